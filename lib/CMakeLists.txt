@@ -19,4 +19,9 @@ endif()
 aiemusic_add_module(_core ${PROJECT_SOURCE_DIR}/python/aiemusic/bindings/core.cc)
 target_link_libraries(_core PRIVATE aiemusic_music)
 
-add_subdirectory(streams)
+# Each other folder builds a native module of its own.
+file(GLOB modules CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(module IN LISTS modules)
+  cmake_path(GET module PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

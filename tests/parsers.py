@@ -8,13 +8,15 @@ from contextlib import suppress
 
 import numpy as np
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.link import backends, wire
+from gnuradio.aiemusic import backends
+from gnuradio.aiemusic.backends.job import Job
+from gnuradio.aiemusic.link import wire
 from gnuradio.aiemusic.link.address import parse_endpoints
 from gnuradio.aiemusic.link.amd import frames
 from gnuradio.aiemusic.link.amd.batch import Batch
 from gnuradio.aiemusic.link.amd.server import Responder
 from gnuradio.aiemusic.link.errors import WireError
-from gnuradio.aiemusic.link.job import Job
+from gnuradio.aiemusic.link.job import encode_job
 from gnuradio.aiemusic.link.service import Service
 from servers import JOB, stream
 
@@ -70,7 +72,7 @@ def endpoint(data):
 
 TARGETS = {f.__name__: f for f in (job, request, reply, amd_request, amd_response, endpoint)}
 SEEDS = {
-    "job": wire.encode_job(_JOB),
+    "job": encode_job(_JOB),
     "request": _HEADER + _X.tobytes(),
     "amd_request": frames.encode_requests(stream(1), 1).tobytes(),
     "endpoint": b"tcp://board-1:5555, amd://[::1]:8888 cpu",

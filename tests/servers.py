@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.link.job import Job
+from gnuradio.aiemusic.backends.job import Job
 from scenes import snapshots
 
 ARRAY = am.Array.ula(8)

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-from gnuradio.aiemusic.aie.compare import mismatches
-from gnuradio.aiemusic.aie.golden import BENCHES, Golden
-from gnuradio.aiemusic.aie.ports import record_fields
+from gnuradio.aiemusic.backends.ports import record_fields
+from gnuradio.aiemusic.tools.aie.compare import mismatches
+from gnuradio.aiemusic.tools.aie.golden import BENCHES, Golden
 
 golden_for = cache(Golden)
 HARSHEST = (1, 0, 2**-12)  # denormals flushed, products rounded twice, the coarsest invsqrt

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from gnuradio.aiemusic import _aie
-from gnuradio.aiemusic.aie.profile import Profile
 from gnuradio.aiemusic.cli.main import main
+from gnuradio.aiemusic.tools.aie.profile import Profile
 from matplotlib.image import imread
 from scenes import ROOT
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from gnuradio.aiemusic.aie import plio_text
 from gnuradio.aiemusic.cli.main import main
+from gnuradio.aiemusic.tools.aie import plio_text
 
 OPTIONS = "--elements", "4", "--samples", "16", "--bins", "8"
 INTERVAL_PS = 8_000_000

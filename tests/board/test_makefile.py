@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-from gnuradio.aiemusic.aie.golden import BENCHES
-from gnuradio.aiemusic.link.backends.xrt import DESIGN_NAME
+from gnuradio.aiemusic.backends.xrt import DESIGN_NAME
+from gnuradio.aiemusic.tools.aie.golden import BENCHES
 from scenes import ROOT
 
 DESIGN = ROOT / "aie_design"

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.link import backends
+from gnuradio.aiemusic import backends
+from gnuradio.aiemusic.backends import Refusal
+from gnuradio.aiemusic.backends.job import Job
 from gnuradio.aiemusic.link.client import Client
-from gnuradio.aiemusic.link.errors import LinkError, Refusal
-from gnuradio.aiemusic.link.job import Job
+from gnuradio.aiemusic.link.errors import LinkError
 from scenes import ROOT, snapshots
 from servers import DEADLINE_S, JOB, ServerProcess, assert_true, stream, wait_for
 
@@ -120,7 +121,7 @@ def test_it_gives_the_truth_and_every_bit_that_the_emulator_gives(bench, release
 def test_chunks_take_two_sets_of_buffers_in_turn(bench):
     bench.xclbin()
     script = """
-from gnuradio.aiemusic.link import backends
+from gnuradio.aiemusic import backends
 from servers import JOB, assert_true, stream
 assert_true(backends.load("xrt", timeout_s=60).open(JOB)(stream(600)).result.azimuth_deg)
 """

@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from gnuradio.aiemusic.bench import estimator, plots, tables
+from gnuradio.aiemusic.tools.bench import estimator, tables
 
 
 def test_it_writes_a_table_json_and_a_plot(tmp_path):
@@ -29,7 +29,7 @@ def test_the_estimator_part_runs_and_sees_numpy_go_blind_beside_the_jammer(monke
     assert blind == ["100 dB jammer"] and all(case["right"] >= 0.99 for case in figures["cases"])
     assert "NumPy right in" in "".join(tables.estimator(figures))
     machine = {"cpu": "any", "simd_target": "any"}
-    assert plots.save({"estimator": figures, "machine": machine}, tmp_path / "speed.png")
+    assert charts.save({"estimator": figures, "machine": machine}, tmp_path / "speed.png")
 
 
 def test_wrong_bearings_stop_it(monkeypatch):

@@ -6,7 +6,7 @@ import time
 import zlib
 
 import zmq
-from gnuradio.aiemusic.link import backends
+from gnuradio.aiemusic import backends
 from gnuradio.aiemusic.link.service import Service
 
 

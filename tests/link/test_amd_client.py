@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from amd_mock import Board, design
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic.backends import Refusal
+from gnuradio.aiemusic.backends.job import Job
 from gnuradio.aiemusic.link.amd.readout import read_out
 from gnuradio.aiemusic.link.client import Client
-from gnuradio.aiemusic.link.errors import LinkError, Refusal
-from gnuradio.aiemusic.link.job import Job
+from gnuradio.aiemusic.link.errors import LinkError
 from gnuradio.aiemusic.link.pipeline import Pipeline
 from scenes import snapshots
 from servers import ARRAY, JOB, Driver, Port, assert_true, fell_back, stream, wait_for

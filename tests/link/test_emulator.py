@@ -5,16 +5,14 @@ import dataclasses
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic import _aie
-from gnuradio.aiemusic.aie import ports
-from gnuradio.aiemusic.aie.decode import decode
+from gnuradio.aiemusic import _aie, backends
+from gnuradio.aiemusic.backends import Refusal, ports
+from gnuradio.aiemusic.backends.decode import decode
+from gnuradio.aiemusic.backends.job import Job
 from gnuradio.aiemusic.dsp import oracle
 from gnuradio.aiemusic.dsp.model import Model
 from gnuradio.aiemusic.dsp.result import Status
-from gnuradio.aiemusic.link import backends
 from gnuradio.aiemusic.link.client import Client
-from gnuradio.aiemusic.link.errors import Refusal
-from gnuradio.aiemusic.link.job import Job
 from scenes import DATA, gaussian, needs_data, snapshots
 
 ULA = am.Array.ula(8)

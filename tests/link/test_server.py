@@ -12,14 +12,16 @@ import numpy as np
 import pytest
 import zmq
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.bench.link import measure
-from gnuradio.aiemusic.link import backends, limits, wire
+from gnuradio.aiemusic import backends
+from gnuradio.aiemusic.backends import Refusal
+from gnuradio.aiemusic.backends.job import Job
+from gnuradio.aiemusic.link import limits, wire
 from gnuradio.aiemusic.link.client import Client
-from gnuradio.aiemusic.link.errors import Refusal
 from gnuradio.aiemusic.link.fair_queue import FairQueue, QueueFull
-from gnuradio.aiemusic.link.job import Job
+from gnuradio.aiemusic.link.job import encode_job
 from gnuradio.aiemusic.link.service import Service
 from gnuradio.aiemusic.link.wire import Header, Kind
+from gnuradio.aiemusic.tools.bench.link import measure
 from scenes import snapshots
 from servers import ARRAY, DEADLINE_S, JOB, ServerProcess, assert_true, resident_mb, stream
 
@@ -44,7 +46,7 @@ def dealer(server, **options):
 
 def request(job=JOB, batch=1, payload=None):
     payload = stream(batch).tobytes() if payload is None else payload
-    return [Header(Kind.REQUEST, 9, batch).pack(), wire.encode_job(job), payload]
+    return [Header(Kind.REQUEST, 9, batch).pack(), encode_job(job), payload]
 
 
 def assert_serves(server):

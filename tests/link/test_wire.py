@@ -10,10 +10,12 @@ import numpy as np
 import parsers
 import pytest
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.link import backends, wire
+from gnuradio.aiemusic import backends
+from gnuradio.aiemusic.backends.job import Job
+from gnuradio.aiemusic.link import wire
 from gnuradio.aiemusic.link.amd import frames
 from gnuradio.aiemusic.link.errors import WireError
-from gnuradio.aiemusic.link.job import Job
+from gnuradio.aiemusic.link.job import decode_job, encode_job
 from gnuradio.aiemusic.link.service import Service
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,7 +56,7 @@ def test_a_client_written_from_the_manual_is_understood():
 @seeded
 @given(jobs, st.integers(0, 5), seeds)
 def test_jobs_and_lossless_samples_survive_bit_for_bit(job, batch, seed):
-    assert wire.decode_job(wire.encode_job(job)) == job
+    assert decode_job(encode_job(job)) == job
     m = job.array.num_elements
     shape, dtype = ((m, m), "c16") if job.covariance else ((m, job.num_samples), "c8")
     data = np.random.default_rng(seed).bytes(batch * m * shape[1] * int(dtype[1:]))

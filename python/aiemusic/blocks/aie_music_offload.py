@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from ..dsp.averaging import Averager
+from ..backends.job import Job
 from ..dsp.geometry import Array
 from ..dsp.music import Music
 from ..dsp.result import Result
-from ..link.job import Job
 from ..link.pipeline import Pipeline
+from ..stream.averaging import Averager
 from .base import Buffers
 from .messages import to_pmt
 from .music_base import Batch, MusicBlock

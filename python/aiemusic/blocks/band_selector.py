@@ -12,8 +12,8 @@ import numpy as np
 from gnuradio import filter as filters
 from gnuradio import gr
 
-from ..dsp.band import Band
 from ..dsp.geometry import Array
+from ..stream.band import Band
 from .base import Block, Buffers, SyncBlock
 from .messages import to_pmt
 from .tags import BAND, FREQ, RATE, TIME, TIMING, Clock, Tag, time_to_pmt, write_tag

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from ..dsp.tracking import Track, Tracker
+from ..emitters.tracking import Track, Tracker
 from .heading import HeadingBlock, timed
 from .messages import report_from_pmt, to_pmt
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pmt
 
-from ..dsp.heading import checked_heading_deg, true_bearing_deg
-from ..dsp.report import Report
+from ..emitters.heading import checked_heading_deg, true_bearing_deg
+from ..stream.report import Report
 from .base import Block
 from .messages import from_pmt
 

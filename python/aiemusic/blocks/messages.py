@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from ..dsp.count import count_threshold
 from ..dsp.geometry import Array
-from ..dsp.report import Report
 from ..dsp.result import Result, Status
+from ..stream.report import Report
 
 VERSION = 1
 # PMT's serial form of a uniform vector: marker, type, length, padding, then big-endian items.

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from ..dsp.checks import whole_number
 from ..dsp.geometry import MAX_ELEMENTS, Array
 from ..dsp.music import Music
-from ..dsp.report import Report
 from ..dsp.result import Result, Status
+from ..stream.report import Report
 from .base import Buffers
 from .calibration_tag import CALIBRATION, calibration_from_pmt
 from .messages import from_pmt, to_pmt

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dsp.channeliser import Channeliser
 from ..dsp.checks import finite
 from ..dsp.geometry import Array
 from ..dsp.music import Music
-from ..dsp.report import Report
+from ..stream.channeliser import Channeliser
+from ..stream.report import Report
 from .base import Buffers
 from .music_base import MusicBlock, with_width
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..dsp.averaging import Averager
 from ..dsp.geometry import Array
+from ..stream.averaging import Averager
 from .base import Buffers
 from .music_base import MusicBlock
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from ..dsp.checks import positive
 from ..dsp.music import Music
-from ..dsp.report import Report
 from ..dsp.result import Result, Status
+from ..stream.report import Report
 from .base import Block
 from .messages import Context, detection_to_pmt, report_to_pmt
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .. import _streams  # type: ignore[attr-defined]
 from ..dsp.checks import whole_number
 from ..dsp.geometry import MAX_ELEMENTS
-from ..dsp.pulses import MAX_WIDTH_SAMPLES, MarkedTrigger, Pulse, PulseTrigger
+from ..stream.triggers import MAX_WIDTH_SAMPLES, MarkedTrigger, Pulse, PulseTrigger
 from .base import Block, Buffers
 from .messages import to_pmt
 from .music_base import batch_items, snapshot_samples

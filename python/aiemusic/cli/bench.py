@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ..bench import plots, tables
 from ..dsp.checks import check_folder_of
 from ..dsp.core import simd_target
+from ..tools.bench import charts, tables
 from .values import check_plot_path
 
 PARTS = ("estimator", "accuracy", "flowgraph", "tracking", "link", "emulator")
@@ -42,12 +42,12 @@ def run(args: argparse.Namespace) -> int:
             measure = (
                 _machine
                 if part == "machine"
-                else import_module(f"..bench.{part}", __package__).measure
+                else import_module(f"..tools.bench.{part}", __package__).measure
             )
             figures[part] = measure()
             print(*getattr(tables, part)(figures[part]), sep="\n", end="\n\n", flush=True)
     args.json.write_text(json.dumps(figures, indent=1) + "\n")
-    print(f"Saved {args.json}" + (f" and {args.plot}" if plots.save(figures, args.plot) else ""))
+    print(f"Saved {args.json}" + (f" and {args.plot}" if charts.save(figures, args.plot) else ""))
     return 0
 
 

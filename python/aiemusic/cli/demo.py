@@ -14,9 +14,9 @@ from ..blocks.runner import run as run_flowgraph
 from ..blocks.snapshot_framer import snapshot_framer
 from ..dsp.geometry import Array
 from ..dsp.music import simd_target
-from ..dsp.report import Report
 from ..dsp.result import Result
 from ..dsp.scene import Emitter
+from ..stream.report import Report
 from .values import check_plot_path, positive_number
 
 # isort: split

@@ -5,11 +5,11 @@ import math
 from pathlib import Path
 
 from .. import _aie  # type: ignore[attr-defined]
-from ..aie import plio_text
-from ..aie.compare import mismatches
-from ..aie.golden import BENCHES, SINGLE_WIRES, Golden
-from ..aie.ports import LANES
+from ..backends.ports import LANES
 from ..dsp.checks import whole_number
+from ..tools.aie import plio_text
+from ..tools.aie.compare import mismatches
+from ..tools.aie.golden import BENCHES, SINGLE_WIRES, Golden
 from .values import positive_number
 
 MAX_LINES = 20

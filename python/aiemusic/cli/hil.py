@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ..backends.job import Job
 from ..dsp.checks import whole_number
 from ..dsp.geometry import Array
 from ..dsp.settings import Settings
-from ..hil import check, plot
 from ..link.address import Address, parse_endpoints
 from ..link.client import Client
-from ..link.job import Job
 from ..link.limits import MAX_BATCH, snapshot_bytes
+from ..tools.hil import check, plot
 from .values import check_plot_path, positive_number
 
 log = logging.getLogger(__name__)

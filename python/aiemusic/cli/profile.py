@@ -7,9 +7,9 @@ from itertools import groupby
 from pathlib import Path
 
 from .. import _aie  # type: ignore[attr-defined]
-from ..aie import placement
-from ..aie.ports import LANES
-from ..aie.profile import (
+from ..backends.ports import LANES
+from ..tools.aie import placement
+from ..tools.aie.profile import (
     AMD_BOARD_NS,
     AMD_SIMULATED_LATENCY_US,
     AMD_TILES,

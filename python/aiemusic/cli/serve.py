@@ -10,8 +10,8 @@ from contextlib import closing
 
 import zmq
 
+from .. import backends
 from ..dsp.model import AmbiguityWarning
-from ..link import backends
 from ..link.address import Address, bindable
 from ..link.amd.server import AmdServer
 from ..link.keys import load_server

@@ -12,8 +12,8 @@ from PyQt5 import QtCore, QtGui, QtWidgets
 
 from ..blocks.messages import Context
 from ..dsp.geometry import Array, wrap_deg
-from ..dsp.heading import true_bearing_deg
-from ..dsp.report import Report
+from ..emitters.heading import true_bearing_deg
+from ..stream.report import Report
 from . import style
 from .panel import Panel, thinned
 from .style import pg

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..blocks.messages import Context
 from ..dsp.geometry import Array
-from ..dsp.report import Report
+from ..stream.report import Report
 from . import style
 from .panel import Panel, covered_deg, true_angles
 from .style import pg

@@ -15,8 +15,8 @@ from PyQt5 import QtWidgets
 from ..blocks.messages import Context
 from ..dsp.count import count_threshold
 from ..dsp.geometry import Array
-from ..dsp.report import Report
 from ..dsp.result import Status
+from ..stream.report import Report
 from . import style
 from .panel import Panel
 from .style import pg

@@ -11,7 +11,7 @@ from PyQt5 import QtCore, QtWidgets
 
 from ..blocks.messages import Context
 from ..dsp.geometry import Array, wrap_deg
-from ..dsp.report import Report
+from ..stream.report import Report
 from . import style
 from .style import pg
 

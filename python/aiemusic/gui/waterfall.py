@@ -12,7 +12,7 @@ from PyQt5 import QtCore
 
 from ..blocks.messages import Context
 from ..dsp.geometry import Array
-from ..dsp.report import Report
+from ..stream.report import Report
 from . import style
 from .panel import MAX_TRACKS, Panel, covered_deg, thinned, true_angles
 from .style import pg

@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dsp.report import Report
 from ..dsp.result import Status
+from ..stream.report import Report
 
 VERSION = 1
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}

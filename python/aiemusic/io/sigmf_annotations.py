@@ -13,7 +13,7 @@ from typing import Any
 
 from sigmf.hashing import calculate_sha512
 
-from ..atomic import replacing
+from .atomic import replacing
 from .sigmf_meta import GENERATOR, SPATIAL, Metadata, flip_azimuth, load_json
 from .sigmf_reader import COLLECTION, META, find_sigmf, read_collection
 from .storage import Blob

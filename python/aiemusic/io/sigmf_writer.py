@@ -15,9 +15,9 @@ import sigmf
 from numpy.typing import NDArray
 
 from .. import __version__
-from ..atomic import replacing
 from ..dsp.checks import check_folder_of, positive, whole_number
 from ..dsp.geometry import MAX_ELEMENTS, SPEED_OF_LIGHT_M_S, Array
+from .atomic import replacing
 from .formats import PathLike
 from .sigmf_meta import ALIGNED, OWN, SPATIAL, format_time
 from .sigmf_reader import ARCHIVES, COLLECTION, DATA, META, unfinished_archive

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .backends import BACKENDS
+from ..backends import BACKENDS
 
 MAX_ENDPOINTS = 64
 _ADDRESS = re.compile(r"(tcp|amd)://([\w.-]+|\*|\[[\da-f:.]+\]):(\d{1,5})/?", re.I | re.A)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .backends import Answer
+from ..backends import Answer
 from .peer import Piece
 
 

@@ -9,10 +9,10 @@ import zmq
 from numpy.typing import NDArray
 from zmq.utils.monitor import recv_monitor_message
 
+from ..backends import Answer
+from ..backends.job import Job
 from . import limits
 from .address import Address
-from .backends import Answer
-from .job import Job
 
 BATCH_BYTES = 1 << 21  # larger requests are no faster, and hold up the other clients
 

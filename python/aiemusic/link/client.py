@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..backends import Answer, Timing
+from ..backends.job import Job
 from ..dsp.result import Result
-from .backends import Answer, Timing
-from .job import Job
 from .pipeline import Pipeline
 
 

@@ -1,10 +1,6 @@
 """How the link fails."""
 
 
-class Refusal(ValueError):
-    """A server or back end cannot serve these settings. Trying again will not help."""
-
-
 class WireError(ValueError):
     """A message breaks the wire format or one of its limits."""
 

@@ -1,58 +1,57 @@
-"""What a client asks of a back end, apart from the samples."""
+"""A job as JSON. Every request carries its job, so a restarted server needs no telling."""
 
-from __future__ import annotations
-
-from dataclasses import asdict, dataclass, field
+import json
+from dataclasses import asdict
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..backends import Refusal
+from ..backends.job import Job
 from ..dsp.calibration import Calibration
+from ..dsp.checks import whole_number
 from ..dsp.geometry import Array
-from ..dsp.music import Music
-from ..dsp.result import Result
 from ..dsp.settings import Settings
+from .errors import WireError
+from .limits import MAX_JOB_BYTES
+from .wire import Bytes
 
 
-@dataclass(frozen=True)
-class Job:
-    """Everything that decides how a batch of snapshots becomes a `Result`."""
+def encode_job(job: Job) -> bytes:
+    text = json.dumps(
+        {
+            "array": job.array.to_dict(),
+            "num_samples": job.num_samples,
+            "settings": asdict(job.settings),
+            "calibration": job.calibration and job.calibration.to_dict(),
+            "spectrum": job.spectrum,
+            "covariance": job.covariance,
+        },
+        separators=(",", ":"),
+    ).encode()
+    _check_size(text)
+    return text
 
-    array: Array
-    num_samples: int = 128
-    settings: Settings = field(default_factory=Settings)
-    calibration: Calibration | None = None
-    spectrum: bool = True  # False: the result's spectrum has no columns
-    covariance: bool = False  # the input is covariances, not samples
 
-    @classmethod
-    def of(
-        cls, music: Music, num_samples: int, spectrum: bool = True, covariance: bool = False
-    ) -> Job:
-        """The job that gives what `music` would."""
-        return cls(
-            music.array, num_samples, music.settings, music.calibration, spectrum, covariance
-        )
+def decode_job(data: Bytes) -> Job:
+    _check_size(data)
+    try:
+        fields = json.loads(bytes(data))
+        calibration = fields["calibration"]
+        with np.errstate(all="ignore"):
+            return Job(
+                Array(**fields["array"]),
+                whole_number("num_samples", fields["num_samples"], 1, 1 << 40),
+                Settings(**fields["settings"]),
+                None if calibration is None else Calibration.from_dict(calibration),
+                bool(fields["spectrum"]),
+                bool(fields["covariance"]),
+            )
+    except KeyError as error:
+        raise WireError(f"the job lacks {error}") from None
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise WireError(f"the job is malformed: {error}") from None
 
-    def music(self, threads: int = 1) -> Music:
-        return Music(
-            self.array, calibration=self.calibration, threads=threads, **asdict(self.settings)
-        )
 
-    @property
-    def max_sources(self) -> int:
-        return self.settings.max_sources(self.array.num_elements)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Of one snapshot, or one covariance."""
-        elements = self.array.num_elements
-        return elements, elements if self.covariance else self.num_samples
-
-    def no_input(self) -> NDArray[np.complex64]:
-        return np.zeros((0, *self.shape), np.complex64)
-
-    def blank(self, batch: int, backend: str) -> Result:
-        """An empty result of the shape that this job's results have."""
-        bins = self.settings.num_bins if self.spectrum else 0
-        return Result.blank(batch, self.array.num_elements, self.max_sources, bins, backend)
+def _check_size(data: Bytes) -> None:
+    if len(data) > MAX_JOB_BYTES:
+        raise Refusal(f"the settings take {len(data)} bytes; the limit is {MAX_JOB_BYTES}")

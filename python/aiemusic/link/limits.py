@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .errors import Refusal
-from .job import Job
+from ..backends import Refusal
+from ..backends.job import Job
 
 MAX_SAMPLE_BYTES = 32 << 20  # in a request, as complex64
 MAX_JOB_BYTES = 8 << 20

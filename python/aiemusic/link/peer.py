@@ -9,10 +9,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from .backends import Answer
+from ..backends import Answer
+from ..backends.job import Job
 from .channel import Channel
 from .errors import LinkError
-from .job import Job
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
 MAX_FLIGHT_BYTES = 8 << 20  # so a snapshot larger than this travels alone

@@ -10,16 +10,16 @@ import numpy as np
 import zmq
 from numpy.typing import NDArray
 
+from ..backends import Answer, Refusal
+from ..backends.job import Job
 from ..dsp.checks import positive
 from ..dsp.result import Status
 from . import limits, wire
 from .address import Address, parse_endpoints
 from .amd.channel import AmdChannel
-from .backends import Answer
 from .backlog import Backlog
 from .channel import Channel, Dropped
-from .errors import LinkError, Refusal, WireError
-from .job import Job
+from .errors import LinkError, WireError
 from .keys import load_client
 from .peer import Peer, Piece, State
 from .throttle import Throttle

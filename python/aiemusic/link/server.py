@@ -7,9 +7,9 @@ import time
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
+from ..backends import Backend
 from . import limits, wire
 from .address import Address
-from .backends import Backend
 from .errors import WireError
 from .fair_queue import FairQueue, QueueFull
 from .keys import ServerKeys

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from ..backends import Backend, Estimator, Refusal
+from ..backends.job import Job
 from . import limits, wire
-from .backends import Backend, Estimator
-from .errors import Refusal, WireError
-from .job import Job
+from .errors import WireError
+from .job import decode_job
 from .throttle import Throttle
 from .wire import Header, Kind
 from .wire.header import HEADER_BYTES, Bytes, expect_size
@@ -77,7 +78,7 @@ class Service:
     def _hold(self, job_text: bytes) -> _Held:
         held = self._held
         if job_text not in held:
-            job = wire.decode_job(job_text)
+            job = decode_job(job_text)
             max_batch, size = limits.max_batch(job), limits.steering_size(job) + len(job_text)
             with _refusing():
                 estimate = self.backend.open(job)

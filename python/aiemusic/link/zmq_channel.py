@@ -7,11 +7,14 @@ from typing import Any
 import zmq
 from numpy.typing import NDArray
 
-from . import backends, limits, wire
+from .. import backends
+from ..backends import Refusal
+from ..backends.job import Job
+from . import limits, wire
 from .address import Address
 from .channel import Channel, Dropped, Reply, TcpChannel, readable
-from .errors import LinkError, Refusal, WireError
-from .job import Job
+from .errors import LinkError, WireError
+from .job import encode_job
 from .keys import ClientKeys
 from .server import Server
 from .wire import Header, Kind
@@ -36,7 +39,7 @@ class _Requests:
 
     def send(self, request_id: int, job: Job, x: NDArray[Any]) -> None:
         if job is not self._encoded[0]:
-            self._encoded = job, wire.encode_job(job)
+            self._encoded = job, encode_job(job)
         encoding = wire.encoding_for(job, x, self._encoding)
         header = Header(Kind.REQUEST, request_id, len(x), encoding).pack()
         self._asked[request_id] = job, len(x)
@@ -86,7 +89,7 @@ class RemoteChannel(TcpChannel):
 
     def check(self, job: Job) -> None:
         super().check(job)
-        wire.encode_job(job)
+        encode_job(job)
 
     def send(self, request_id: int, job: Job, x: NDArray[Any]) -> None:
         self._requests.send(request_id, job, x)

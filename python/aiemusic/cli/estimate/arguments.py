@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...dsp.checks import whole_number
-from ...dsp.pulses import MAX_WIDTH_SAMPLES
 from ...dsp.settings import COUNT_RULES, METHODS
+from ...stream.triggers import MAX_WIDTH_SAMPLES
 from ..options import add_geometry_arguments, add_input_arguments
 from ..values import positive_number, whole_numbers
 

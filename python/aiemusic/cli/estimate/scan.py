@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...dsp.averaging import Averager
 from ...dsp.calibration import Calibration, as_calibration
-from ...dsp.channeliser import Channeliser
 from ...dsp.checks import whole_number
 from ...dsp.geometry import Array
 from ...dsp.music import Music
-from ...dsp.pulses import MarkedTrigger, PulseTrigger
-from ...dsp.report import Report
 from ...dsp.result import Result
 from ...io.recording import CHUNK_VALUES, Recording, Segment
+from ...stream.averaging import Averager
+from ...stream.channeliser import Channeliser
+from ...stream.report import Report
+from ...stream.triggers import MarkedTrigger, PulseTrigger
 from ..options import array_from
 from .stream import Stream
 
@@ -58,7 +58,7 @@ class Scan:
             raise ValueError(f"{recording.name} does not give its rate; give --sample-rate-hz")
         self._selector, self._offset_hz = None, args.offset_hz or 0.0
         if args.bandwidth_hz:
-            from ...dsp.band import Band, BandSelector  # SciPy's filters are slow to load
+            from ...stream.band import Band, BandSelector  # SciPy's filters are slow to load
 
             band = Band(self._rate_hz, self._offset_hz, args.bandwidth_hz, args.filter or "fir")
             self._selector = BandSelector(band)

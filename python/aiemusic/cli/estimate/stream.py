@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ...dsp.pulses import MarkedTrigger, Pulse, PulseTrigger
 from ...io.recording import Recording, Segment
+from ...stream.triggers import MarkedTrigger, Pulse, PulseTrigger
 
 if TYPE_CHECKING:
-    from ...dsp.band import BandSelector
+    from ...stream.band import BandSelector
 
 Batch = tuple[NDArray[np.int64], NDArray[Any]]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...atomic import replacing
+from ...io.atomic import replacing
 from ..geometry import Array
 from .calibration import Calibration, Quality
 from .table import SteeringTable

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...backends import Answer, Timing
+from ...backends.gains import GainCorrection
+from ...backends.job import Job
 from ...dsp.result import Status
-from ..backends import Answer, Timing
-from ..gains import GainCorrection
-from ..job import Job
 from . import frames
 from .readout import read_out
 

@@ -11,10 +11,10 @@ from typing import Any
 import zmq
 from numpy.typing import NDArray
 
+from ...backends import Capabilities, Shape
+from ...backends.job import Job
 from ..address import Address
-from ..backends import Capabilities, Shape
 from ..channel import Dropped, Reply, TcpChannel, readable
-from ..job import Job
 from . import frames
 from .batch import Batch
 

@@ -8,9 +8,9 @@ term is the size of the noise subspace, so it also gives the board's source coun
 import numpy as np
 from numpy.typing import NDArray
 
+from ...backends.job import Job
 from ...dsp.result import Result, Status
 from ..errors import WireError
-from ..job import Job
 from .frames import BINS, ELEMENTS, NULL_THRESHOLD
 
 Real = NDArray[np.float64]

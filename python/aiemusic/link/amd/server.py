@@ -7,12 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from ...backends import Backend
+from ...backends.job import Job
 from ...dsp.geometry import Array
 from ...dsp.settings import Settings
 from .. import limits
 from ..address import Address
-from ..backends import Backend
-from ..job import Job
 from ..throttle import Throttle
 from . import frames
 

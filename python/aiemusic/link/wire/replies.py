@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ...backends import Answer, Timing
+from ...backends.job import Job
 from ...dsp.result import Result
-from ..backends import Answer, Timing
 from ..errors import WireError
-from ..job import Job
 from ..limits import result_bytes
 from .header import HEADER_BYTES, Bytes, Header, Kind, expect_size
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...backends.job import Job
 from ..errors import WireError
-from ..job import Job
 from .header import Bytes, expect_size
 
 ENCODINGS = {"float32": 0, "int16": 1}

@@ -1,0 +1,30 @@
+"""The SIMD core as a back end."""
+
+import time
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..dsp.checks import whole_number
+from .base import Answer, Backend, Estimator, Timing
+from .job import Job
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def __init__(self, threads: int | str = 1) -> None:
+        self._threads = whole_number("threads", int(threads), 1, 1024)
+
+    def prepare(self, job: Job) -> Estimator:
+        music = job.music(self._threads)
+
+        def estimate(x: NDArray[Any]) -> Answer:
+            start_s = time.perf_counter()
+            if job.covariance:
+                result = music.estimate_covariance(x, job.num_samples, job.spectrum)
+            else:
+                result = music.estimate(x, job.spectrum)
+            return Answer(result, Timing((time.perf_counter() - start_s) / len(x)))
+
+        return estimate

@@ -1,0 +1,115 @@
+"""Our design on a VCK190, through XRT. It has run only against a stand-in for that library."""
+
+import logging
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..dsp.geometry import Array
+from ..dsp.settings import Settings
+from .base import Timing
+from .capabilities import Shape
+from .graph import GraphBackend
+from .job import Job
+from .ports import LANES, Floats, Outputs
+
+log = logging.getLogger("aiemusic.server")
+
+# An xclbin does not say what its ports expect, so aie_design/Makefile puts that in its name.
+DESIGN_NAME = re.compile(r"(plio|gmio)_(\d{1,4})x(\d{1,4})x(\d{1,4})(?!\d)", re.I | re.A)
+CHUNK_GROUPS = 16  # half of what the link sends in a request of 8 x 128, so that copies overlap
+SELF_TEST_TOLERANCE_DEG = 0.1
+
+
+class XrtBackend(GraphBackend):
+    """`xclbin` defaults to the one music_*.xclbin in the working folder."""
+
+    name = "xrt"
+
+    def __init__(
+        self, xclbin: str | Path | None = None, device: int | str = 0, timeout_s: float | str = 0.5
+    ) -> None:
+        index = _number("device", device, int, 0, 255)
+        limit_s = _number("timeout_s", timeout_s, float, 0.001, 3600)
+        native = _native(index)
+        path = _find_xclbin(xclbin)
+        design = DESIGN_NAME.search(path.name)
+        if not design:
+            raise ValueError(
+                f"the name of {path} must give its interface and shape, as the Makefile does: "
+                "music_plio_8x128x256.xclbin"
+            )
+        shape, gmio = Shape(*map(int, design.groups()[1:])), design[1].lower() == "gmio"
+        super().__init__([shape])
+        try:
+            self._board = native.Board(index, str(path), *shape, gmio, CHUNK_GROUPS, limit_s)
+            self._test(shape)
+        except (RuntimeError, ValueError) as error:
+            self.close()
+            raise RuntimeError(f"{path} does not work as a {design[0]} design: {error}") from None
+        timer = "the array's counters" if self._board.timed_by_counters else "this host's clock"
+        log.info("%s passed its self-test on XRT %s; times are by %s", path, native.RELEASE, timer)
+
+    def run(self, shape: Shape, settings: Floats, lanes: Floats) -> tuple[Outputs, Timing]:
+        if self._board is None:
+            raise RuntimeError("the xrt back end is closed")
+        outputs, iteration_s = self._board.process(settings, lanes)
+        return Outputs(*outputs), Timing(iteration_s / LANES)
+
+    def close(self) -> None:
+        self._board = None
+
+    def _test(self, shape: Shape) -> None:
+        """Gives every snapshot its own bearing, so that crossed lanes and stale data show.
+
+        XRT does not program the array again with the xclbin that it already holds, so what a
+        killed process left in the graph would shift every later answer.
+        """
+        true_deg = np.linspace(-60, 60, CHUNK_GROUPS * LANES)
+        steps = np.pi * np.outer(np.sin(np.radians(true_deg)), np.arange(shape.num_elements))
+        x = np.exp(1j * (steps[:, :, None] + np.arange(shape.num_samples))).astype(np.complex64)
+        job = Job(Array.ula(shape.num_elements), shape.num_samples, Settings(1, shape.num_bins))
+        found_deg = self.prepare(job)(x).result.azimuth_deg[:, 0]
+        if wrong := np.count_nonzero(~(np.abs(found_deg - true_deg) < SELF_TEST_TOLERANCE_DEG)):
+            raise RuntimeError(
+                f"{wrong} of {len(x)} bearings in the self-test are wrong. "
+                "If an earlier server was killed while it worked, reboot the board"
+            )
+
+
+def _number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
+    with suppress(ValueError, TypeError):
+        if low <= kind(value) <= high:
+            return kind(value)
+    raise ValueError(f"{name} must be a number from {low} to {high}, got {value!r}")
+
+
+def _native(index: int) -> Any:
+    advice = "The xrt back end runs on a VCK190; without one, use the emulator or cpu back end"
+    try:
+        from .. import _xrt  # type: ignore[attr-defined]
+    except ImportError as error:
+        raise RuntimeError(
+            f"no device can be opened, because XRT is missing ({error}). Install libxrt-dev and "
+            f"uuid-dev, and build again. {advice}"
+        ) from None
+    try:
+        _xrt.require_device(index)
+    except RuntimeError as error:
+        raise RuntimeError(f"{error}. {advice}") from None
+    return _xrt
+
+
+def _find_xclbin(given: str | Path | None) -> Path:
+    found = [Path(given).expanduser()] if given else sorted(Path.cwd().glob("music_*.xclbin"))
+    if len(found) != 1:
+        raise ValueError(
+            f"{Path.cwd()} has {len(found)} files named music_*.xclbin; "
+            "name one with --option xclbin=FILE"
+        )
+    if not found[0].is_file():
+        raise ValueError(f"there is no file {found[0]}")
+    return found[0]

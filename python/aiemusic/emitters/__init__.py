@@ -1,0 +1,1 @@
+"""What reports add up to: pulse words, the emitter list, tracks and fixes."""

@@ -1,0 +1,1 @@
+"""Samples in time: the clock, chunks, and the stages from samples to reports."""

@@ -1,0 +1,172 @@
+"""`Music.estimate` beside batched NumPy: the cases, their stages, limits and scaling."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...dsp.core import native
+from ...dsp.geometry import Array
+from ...dsp.music import Music
+from .baseline import BATCH, NumpyMusic
+
+LINE = Array.ula(8)
+LARGE_BATCH = 1 << 16  # 512 MB of 8 x 128
+WITHIN_DEG = 1.5  # of the truth; NumPy, which stays on its grid, gets half a step more
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    array: Array = LINE
+    num_sources: int | str = 2
+    batch: int = BATCH
+    jammer_db: float = 0.0
+    threads: int = 1
+
+
+# A group takes turns together, so that its rows can be compared with each other too.
+GROUPS = (
+    (
+        Case("8 x 128, 2 sources"),
+        Case('"auto"', num_sources="auto"),
+        Case("512 MB batch", batch=LARGE_BATCH),
+        Case("512 MB batch, 2 threads", batch=LARGE_BATCH, threads=2),
+    ),
+    (Case("100 dB jammer", jammer_db=100),),
+    *((Case(f"line of {n}", Array.ula(n)),) for n in (4, 5)),
+    *((Case(f"circle of {n}", Array.uca(n, radius_wavelengths=0.08 * n)),) for n in (4, 5)),
+    *((Case(f"line of {n}", Array.ula(n)),) for n in (16, 32, 64, 128)),
+)
+
+
+def measure(seconds: float = 1.0) -> dict[str, Any]:
+    return {
+        "cases": [row for group in GROUPS for row in compare(group, seconds * len(group))],
+        "stages_us": stages_us(),
+        "limits": limits_us(seconds),
+        "scaling": scaling(seconds),
+    }
+
+
+def scene(
+    array: Array, batch: int, num_samples: int = 128, snr_db: float = 10.0, jammer_db: float = 0.0
+) -> tuple[NDArray[np.complex64], NDArray[np.float64]]:
+    """Two sources, elsewhere in each snapshot, and their angles. Large batches repeat."""
+    rng, distinct = np.random.default_rng(0), min(batch, 8 * BATCH)
+    truth = rng.uniform(-12, 12, (distinct, 2)) + ([-35, 30] if array.is_line else [-60, 50])
+    draws = rng.standard_normal((distinct, 2 + array.num_elements, 2 * num_samples)).view(complex)
+    signals = draws[:, :2] * 10 ** (np.c_[[snr_db + jammer_db, snr_db]] / 20)
+    x = (array.steering(truth).swapaxes(1, 2) @ signals + draws[:, 2:]).astype(np.complex64)
+    rows = np.arange(batch) % distinct
+    return x[rows], truth[rows]
+
+
+def interleaved_s(jobs: Sequence[Callable[[], object]], seconds: float) -> list[float]:
+    """Each job's median time, taking turns so that all of them meet the same machine.
+
+    A turn lasts 20 ms or one call, so that each job runs on caches that it warmed itself.
+    """
+    times: list[list[float]] = [[] for _ in jobs]
+    deadline, turns = time.perf_counter() + seconds, 0
+    while turns < 3 or time.perf_counter() < deadline:
+        turns += 1
+        for job, taken in zip(jobs, times, strict=True):
+            began = now = time.perf_counter()
+            while now - began < 0.02:
+                job()
+                before, now = now, time.perf_counter()
+                taken.append(now - before)
+    return [float(np.median(taken)) for taken in times]
+
+
+def compare(group: Sequence[Case], seconds: float) -> list[dict[str, Any]]:
+    """The cases of a group differ only in settings and batch; NumPy runs the first."""
+    first = group[0]
+    x, truth = scene(first.array, max(case.batch for case in group), jammer_db=first.jammer_db)
+    baseline = partial(NumpyMusic(first.array, 2), x[: first.batch])
+    numpy_right = _share_right(baseline(), truth, np.diff(first.array.grid_deg(256))[0] / 2)
+    jobs = [
+        partial(Music(c.array, c.num_sources, threads=c.threads).estimate, x[: c.batch])
+        for c in group
+    ]
+    rights = [_share_right(job().azimuth_deg[:, :2], truth) for job in jobs]
+    if min(rights) < 0.99 or (numpy_right < 0.99 and not first.jammer_db):
+        raise RuntimeError(
+            f"{first.name}: bearings were right in {min(rights):.0%} of snapshots, "
+            f"and NumPy's in {numpy_right:.0%}"
+        )
+    baseline_s, *ours_s = interleaved_s([baseline, *jobs], seconds)
+    return [
+        {
+            "name": case.name,
+            "us_per_snapshot": 1e6 * taken_s / case.batch,
+            "numpy_us_per_snapshot": 1e6 * baseline_s / first.batch,
+            "times_numpy": baseline_s / first.batch / (taken_s / case.batch),
+            "right": right,
+            "numpy_right": numpy_right,
+        }
+        for case, taken_s, right in zip(group, ours_s, rights, strict=True)
+    ]
+
+
+def numpy_us(seconds: float = 0.3) -> float:
+    """The baseline's time for a snapshot of the first case."""
+    job = partial(NumpyMusic(LINE, 2), scene(LINE, BATCH)[0])
+    return 1e6 * interleaved_s([job], seconds)[0] / BATCH
+
+
+def stages_us() -> dict[str, float]:
+    """Where the first case's time goes, by a clock inside the core."""
+    music, x = Music(LINE, 2), scene(LINE, BATCH)[0]
+    runs = [music.stage_times_s(x) for _ in range(1000)]
+    return {name: 1e6 * float(np.median([run[name] for run in runs])) / BATCH for name in runs[0]}
+
+
+def limits_us(seconds: float) -> dict[str, float]:
+    """The least time for an 8 x 128 snapshot that this core's measured peaks allow."""
+    memory = np.ones(LARGE_BATCH * 2048, np.float32)
+    multiply_adds = max(native.multiply_add_rate() for _ in range(50))
+    bytes_read = max(native.read_rate(memory) for _ in range(5))
+    return {
+        "two_cores_multiply_add": _two_core_gain(
+            lambda _: [native.multiply_add_rate() for _ in range(50)], range(2), seconds
+        ),
+        "two_cores_read": _two_core_gain(native.read_rate, memory.reshape(2, -1), seconds),
+        "multiply_adds_per_s": multiply_adds,
+        "bytes_per_s": bytes_read,
+        "covariance_us": 1e6 * 2 * 8 * 8 * 128 / multiply_adds,
+        "memory_us": 1e6 * 8 * 8 * 128 / bytes_read,
+    }
+
+
+def scaling(seconds: float) -> dict[str, float]:
+    """How many times longer ten times the samples, bins or batch takes."""
+
+    def job(samples: int = 128, bins: int = 256, batch: int = BATCH) -> Callable[[], object]:
+        return partial(Music(LINE, 2, bins).estimate, scene(LINE, batch, samples)[0])
+
+    base_s, *others_s = interleaved_s(
+        [job(), job(samples=1280), job(bins=2560), job(batch=10 * BATCH)], 2 * seconds
+    )
+    return {k: t / base_s for k, t in zip(("samples", "bins", "batch"), others_s, strict=True)}
+
+
+def _two_core_gain(job: Callable[[Any], object], halves: Iterable[Any], seconds: float) -> float:
+    with ThreadPoolExecutor(2) as pool:
+        one_s, two_s = interleaved_s(
+            [lambda: list(map(job, halves)), lambda: list(pool.map(job, halves))], seconds
+        )
+    return one_s / two_s
+
+
+def _share_right(
+    azimuth_deg: NDArray[Any], truth_deg: NDArray[np.float64], slack_deg: float = 0
+) -> float:
+    error_deg = np.abs(azimuth_deg - truth_deg[: len(azimuth_deg)])
+    return float((error_deg < WITHIN_DEG + slack_deg).all(axis=1).mean())

@@ -1,0 +1,180 @@
+"""Speed, latency and memory of whole flowgraphs, built as a user would build them."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gnuradio import blocks, gr
+from numpy.typing import NDArray
+
+from ...blocks.array_source import array_source
+from ...blocks.base import WORK_DONE, Block, Buffers, SyncBlock
+from ...blocks.music_reference import music_reference
+from ...blocks.runner import run
+from ...blocks.snapshot_framer import snapshot_framer
+from ...dsp.geometry import Array
+from ...dsp.scene import Emitter, Scene
+from .estimator import numpy_us
+
+ELEMENTS, SAMPLES = 8, 128
+ARRAY = Array.ula(ELEMENTS)
+TRUTH_DEG = (-20.0, 30.0)
+TABLE_SAMPLES = 128 * SAMPLES
+BUFFER_SAMPLES = 1 << 16
+TIMEOUT_S = 300
+
+
+def measure() -> dict[str, Any]:
+    runs = [(throughput()["us_per_snapshot"], numpy_us()) for _ in range(3)]
+    ours_us, baseline_us = np.median(runs, axis=0).tolist()
+    return {
+        "throughput": {
+            "us_per_snapshot": ours_us,
+            "numpy_us_per_snapshot": baseline_us,
+            "times_numpy": baseline_us / ours_us,
+        },
+        "latency": [latency(100), latency(100_000)],
+        "source": source_rate(),
+        "memory": memory(),
+    }
+
+
+def throughput(num_snapshots: int = 400_000) -> dict[str, float]:
+    """8 vector sources with heads and 64 K-sample buffers, framer, reference block, sink."""
+    top, sink = gr.top_block(), blocks.vector_sink_f(len(TRUTH_DEG), num_snapshots)
+    heads = []
+    for stream in _table():
+        source = blocks.vector_source_c(stream, True)
+        heads.append(blocks.head(gr.sizeof_gr_complex, num_snapshots * SAMPLES))
+        for block in source, heads[-1]:
+            block.set_min_output_buffer(0, BUFFER_SAMPLES)
+        top.connect(source, heads[-1])
+    top.connect(_find_bearings(top, heads), sink)
+    wall_s, cpu_s = _timed(top)
+    return {
+        "us_per_snapshot": 1e6 * wall_s / num_snapshots,
+        "cpu_us_per_snapshot": 1e6 * cpu_s / num_snapshots,
+        "cores": len(os.sched_getaffinity(0)),
+        "worst_error_deg": _checked(np.reshape(sink.data(), (-1, 2)), num_snapshots),
+    }
+
+
+def latency(snapshots_per_s: float, duration_s: float = 2.0) -> dict[str, float]:
+    """From the moment a snapshot's last sample is due until a sink has its bearing.
+
+    A source that falls behind counts against it. The first tenth of the run is left out.
+    """
+    count = round(snapshots_per_s * duration_s)
+    top, source, sink = gr.top_block(), _Receiver(snapshots_per_s, count), _Stopwatch(count)
+    top.connect(_find_bearings(top, [(source, port) for port in range(ELEMENTS)]), sink)
+    run(top, TIMEOUT_S)
+    _checked(sink.azimuth_deg, count)
+    due_s = source.epoch_s + np.arange(1, count + 1) / snapshots_per_s
+    median_ms, p99_ms = 1e3 * np.percentile((sink.arrival_s - due_s)[count // 10 :], [50, 99])
+    return {
+        "snapshots_per_s": snapshots_per_s,
+        "median_ms": float(median_ms),
+        "p99_ms": float(p99_ms),
+    }
+
+
+def source_rate(num_samples: int = 20_000_000) -> dict[str, float]:
+    """The array source with two moving emitters and noise on 8 channels, into a null sink."""
+    emitters = [Emitter(deg, freq_offset_hz=1e3 * deg, rate_deg_s=1) for deg in TRUTH_DEG]
+    top, source = gr.top_block(), array_source(ARRAY, emitters, 1e6, length=num_samples)
+    sink = blocks.null_sink(gr.sizeof_gr_complex)
+    for port in range(ELEMENTS):
+        top.connect((source, port), (sink, port))
+    return {"samples_per_s_per_channel": num_samples / _timed(top)[0]}
+
+
+def memory(num_snapshots: int = 500_000) -> dict[str, float]:
+    """Resident memory after a fifth of a run and at its end, with the results port in use."""
+    top, source = (
+        gr.top_block(),
+        array_source(ARRAY, TRUTH_DEG, 1e6, length=num_snapshots * SAMPLES),
+    )
+    music = _find_bearings(top, [(source, port) for port in range(ELEMENTS)])
+    consumer = Block("consumer")
+    consumer.message_input("in", lambda message: None)
+    top.msg_connect(music, "results", consumer, "in")
+    resident_mb: dict[str, float] = {}
+
+    def note(report: Any) -> None:
+        for name, snapshot in ("early_mb", num_snapshots // 5), ("late_mb", num_snapshots - 1):
+            if report.snapshot[0] <= snapshot <= report.snapshot[-1]:
+                pages = int(Path("/proc/self/statm").read_text().split()[1])
+                resident_mb[name] = pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    music.subscribe(note, spectrum=False)
+    run(top, TIMEOUT_S)
+    return {"snapshots": num_snapshots, **resident_mb}
+
+
+def _table() -> NDArray[np.complex64]:
+    return Scene(ARRAY, TRUTH_DEG, 1e6).samples(TABLE_SAMPLES)
+
+
+def _find_bearings(top: gr.top_block, streams: list[Any]) -> music_reference:
+    framer = snapshot_framer(ELEMENTS, SAMPLES)
+    music = music_reference(ARRAY, SAMPLES, len(TRUTH_DEG))
+    for port, stream in enumerate(streams):
+        top.connect(stream, (framer, port))
+    top.connect(framer, music)
+    return music
+
+
+def _timed(top: gr.top_block) -> tuple[float, float]:
+    wall_s, cpu_s = time.perf_counter(), time.process_time()
+    run(top, TIMEOUT_S)
+    return time.perf_counter() - wall_s, time.process_time() - cpu_s
+
+
+def _checked(azimuth_deg: NDArray[Any], count: int) -> float:
+    worst_deg = float(np.abs(azimuth_deg - TRUTH_DEG).max())
+    if len(azimuth_deg) != count or not worst_deg < 1:
+        raise RuntimeError(
+            f"the flowgraph gave {len(azimuth_deg)} of {count} bearings, "
+            f"up to {worst_deg:.2g} degrees off"
+        )
+    return worst_deg
+
+
+class _Receiver(Block):
+    """Hands over each snapshot's samples as soon as the last of them is due."""
+
+    def __init__(self, snapshots_per_s: float, count: int) -> None:
+        super().__init__("receiver", None, [np.complex64] * ELEMENTS)
+        self._period_s, self._count, self._sent = 1 / snapshots_per_s, count, 0
+        self._table = _table()
+
+    def on_start(self) -> None:
+        self.epoch_s = time.perf_counter()
+
+    def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
+        whole, at = self._sent // SAMPLES, self._sent % TABLE_SAMPLES
+        if whole == self._count:
+            return WORK_DONE
+        time.sleep(max(0.0, self.epoch_s + (whole + 1) * self._period_s - time.perf_counter()))
+        due = max(whole + 1, int((time.perf_counter() - self.epoch_s) / self._period_s))
+        count = min(due, self._count) * SAMPLES - self._sent
+        count = min(count, len(output_items[0]), TABLE_SAMPLES - at)
+        for stream, out in zip(self._table, output_items, strict=True):
+            out[:count] = stream[at : at + count]
+        self._sent += count
+        return count
+
+
+class _Stopwatch(SyncBlock):
+    def __init__(self, count: int) -> None:
+        super().__init__("stopwatch", [(np.float32, (len(TRUTH_DEG),))])
+        self.arrival_s = np.full(count, np.nan)
+        self.azimuth_deg = np.full((count, len(TRUTH_DEG)), np.nan)
+
+    def work(self, input_items: Buffers, output_items: Buffers) -> int:
+        first, count = self.nitems_read(0), len(input_items[0])
+        self.arrival_s[first : first + count] = time.perf_counter()
+        self.azimuth_deg[first : first + count] = input_items[0]
+        return count
