@@ -40,6 +40,12 @@ parameters:
   dtype: real
   default: '0.12'
   hide: ${ 'none' if shape == 'circle' and unit == 'm' else 'all' }
+- id: clockwise
+  label: Elements count
+  dtype: enum
+  options: ['False', 'True']
+  option_labels: [Anticlockwise, Clockwise]
+  hide: ${ ('none' if clockwise == 'True' else 'part') if shape == 'circle' else 'all' }
 - id: positions_m
   label: Positions x, y, z (m)
   dtype: raw
@@ -59,8 +65,8 @@ value: >-
   else aiemusic.Array(aiemusic.read_positions(path), freq_hz or None) if shape == 'file'
   else aiemusic.Array.ula(num_elements, spacing_m=spacing_m, freq_hz=freq_hz or None) if shape == 'line' and unit == 'm'
   else aiemusic.Array.ula(num_elements, spacing_wavelengths, freq_hz=freq_hz or None) if shape == 'line'
-  else aiemusic.Array.uca(num_elements, radius_m, freq_hz or None) if unit == 'm'
-  else aiemusic.Array.uca(num_elements, radius_wavelengths=radius_wavelengths, freq_hz=freq_hz or None) }
+  else aiemusic.Array.uca(num_elements, radius_m, freq_hz or None, clockwise=clockwise == 'True') if unit == 'm'
+  else aiemusic.Array.uca(num_elements, radius_wavelengths=radius_wavelengths, freq_hz=freq_hz or None, clockwise=clockwise == 'True') }
 
 asserts:
 - ${ "An array has 2 to 256 elements" and (shape in ('positions', 'file') or 2 <= num_elements <= 256) }
@@ -77,7 +83,7 @@ templates:
     % elif shape == 'line':
     self.${id} = ${id} = aiemusic.Array.ula(${num_elements}, spacing_${unit}=${spacing_m if unit == 'm' else spacing_wavelengths}, freq_hz=${freq_hz} or None)
     % else:
-    self.${id} = ${id} = aiemusic.Array.uca(${num_elements}, radius_${unit}=${radius_m if unit == 'm' else radius_wavelengths}, freq_hz=${freq_hz} or None)
+    self.${id} = ${id} = aiemusic.Array.uca(${num_elements}, radius_${unit}=${radius_m if unit == 'm' else radius_wavelengths}, freq_hz=${freq_hz} or None, clockwise=${clockwise})
     % endif
   # Keywords are quoted, or a variable of the same name would be substituted for them.
   callbacks:
@@ -87,7 +93,7 @@ templates:
     % elif shape == 'file':
     self.set_${id}(aiemusic.Array(aiemusic.read_positions(${path}), ${freq_hz}))
     % else:
-    self.set_${id}(aiemusic.Array.${'ula' if shape == 'line' else 'uca'}(${num_elements}, **{'${'spacing' if shape == 'line' else 'radius'}_${unit}': ${context.get(('spacing_' if shape == 'line' else 'radius_') + unit)}, 'freq_hz': ${freq_hz} or None}))
+    self.set_${id}(aiemusic.Array.${'ula' if shape == 'line' else 'uca'}(${num_elements}, **{'${'spacing' if shape == 'line' else 'radius'}_${unit}': ${context.get(('spacing_' if shape == 'line' else 'radius_') + unit)}, 'freq_hz': ${freq_hz} or None${", 'clockwise': " + str(clockwise) if shape == 'circle' else ''}}))
     % endif
 
 documentation: |-
@@ -96,7 +102,7 @@ documentation: |-
   Boresight is +x, +y is to the left and +z is up. Azimuth runs from +x toward +y, in degrees.
 
   Line: along y, element 0 lowest. It covers -90 to 90 degrees and cannot tell front from back. Over half a wavelength of spacing makes bearings ambiguous.
-  Circle: element 0 on +x, counted anticlockwise. It covers -180 to 180 degrees.
+  Circle: element 0 on +x, counted anticlockwise or clockwise as seen from above. A KrakenSDR's maker counts clockwise. It covers -180 to 180 degrees.
   Given positions: one (x, y, z) in metres for each channel, in channel order.
   From a CSV file: the same in columns x, y and z, as a spreadsheet saves it.
 

@@ -1,5 +1,8 @@
 """The conventions, and what the estimator makes of each kind of array."""
 
+import json
+import pickle
+
 import numpy as np
 import pytest
 import scenes
@@ -59,3 +62,49 @@ def test_no_null_is_lost_midway_between_search_points(elements):
     line, angles = am.Array.ula(elements), np.degrees(np.arcsin(np.linspace(-1, 1, 257)))[:, None]
     found = am.Music(line).estimate(scenes.snapshots(line, angles, noise=0)).azimuth_deg
     np.testing.assert_allclose(np.abs(found[:, :1]), np.abs(angles), atol=0.05)
+
+
+def test_a_clockwise_circle_is_the_mirror_image():
+    array = am.Array.uca(4, radius_m=0.2, freq_hz=433e6, clockwise=True)
+    np.testing.assert_allclose(array.positions_m[:2], [[0.2, 0, 0], [0, -0.2, 0]], atol=1e-12)
+
+
+def loops(azimuth_deg):
+    rad = np.radians(azimuth_deg)
+    return np.array([np.cos(rad), 1j * np.sin(rad), np.ones_like(rad)])
+
+
+@pytest.mark.parametrize(
+    ("angles", "sector"),
+    [(np.arange(0, 361, 10), None), (np.arange(250, 99, -10), (100, 250))],
+)
+def test_a_measured_pattern_is_interpolated_whatever_each_directions_phase(angles, sector):
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(len(angles)))
+    array = am.Array.measured(angles, 1e-5 * loops(angles) * phases, 13e6)
+    between = np.linspace(101, 249, 50)
+    match = np.abs(np.sum(array.steering(between).conj() * loops(between).T, axis=1))
+    np.testing.assert_allclose(match, 6**0.5, rtol=1e-4)
+    assert array.sector_deg == sector and not array.is_line
+
+
+def test_a_measured_array_is_a_plain_value():
+    angles = np.arange(-60.0, 61, 5)
+    array = am.Array.measured(angles, loops(angles), 13e6)
+    stored = am.Array(**json.loads(json.dumps(array.to_dict())))
+    assert len({array, stored, pickle.loads(pickle.dumps(array))}) == 1
+    assert array != am.Array.measured(angles, loops(angles + 1), 13e6)
+    assert array.at_frequency(14e6).is_off_pattern and not array.is_off_pattern
+
+
+@pytest.mark.parametrize(
+    ("angles", "response", "cause"),
+    [
+        (range(5), loops(np.arange(5.0)).T, "a column for each azimuth"),
+        (range(5), np.ones((3, 5)), "same in every direction"),
+        (range(5), loops(np.arange(5.0)) * np.nan, "finite"),
+        ([0, 5, 10, 90, 95, 100], loops(np.arange(6.0)), "second hole"),
+    ],
+)
+def test_a_useless_pattern_is_refused(angles, response, cause):
+    with pytest.raises(ValueError, match=cause):
+        am.Array.measured(angles, response, 13e6)

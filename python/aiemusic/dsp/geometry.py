@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .checks import positive, whole_number
+from .pattern import Pattern
 
 SPEED_OF_LIGHT_M_S = 299_792_458.0
 MAX_ELEMENTS = 256
+FREQUENCY_TOLERANCE = 0.005  # of the carrier: how far from it a measurement still holds
 
 
 def wrap_deg(angle_deg: ArrayLike) -> NDArray[np.float64]:
@@ -48,10 +50,15 @@ class Array:
     """Antenna positions, shape (num_elements, 3), and the carrier frequency. Immutable.
 
     `freq_hz` is None for an array given in wavelengths alone; its positions then count one
-    metre to the wavelength, and it does not follow a retune.
+    metre to the wavelength, and it does not follow a retune. `pattern` is for `measured`.
     """
 
-    def __init__(self, positions_m: ArrayLike, freq_hz: float | None) -> None:
+    def __init__(
+        self,
+        positions_m: ArrayLike,
+        freq_hz: float | None,
+        pattern: Pattern | dict[str, Any] | None = None,
+    ) -> None:
         positions = np.array(positions_m, float)
         if positions.ndim != 2 or positions.shape[1] != 3:
             raise ValueError(
@@ -60,7 +67,11 @@ class Array:
         whole_number("num_elements", len(positions), 2, MAX_ELEMENTS)
         if not np.isfinite(positions).all():
             raise ValueError("positions_m must be finite")
-        if not np.ptp(positions, axis=0).any():
+        self._pattern = Pattern(**pattern) if isinstance(pattern, dict) else pattern
+        if self._pattern is not None:
+            if positions.any() or len(self._pattern.response) != len(positions):
+                raise ValueError("a measured pattern takes no positions; use Array.measured")
+        elif not np.ptp(positions, axis=0).any():
             raise ValueError("positions_m puts every element in the same place")
         positions.flags.writeable = False
         self._positions_m = positions
@@ -90,11 +101,49 @@ class Array:
         freq_hz: float | None = None,
         *,
         radius_wavelengths: float | None = None,
+        clockwise: bool = False,
     ) -> Array:
-        """A uniform circle in the xy plane: element 0 on +x, counted anticlockwise."""
+        """A uniform circle in the xy plane, element 0 on +x.
+
+        Seen from above, the elements count anticlockwise, or `clockwise` as a KrakenSDR's do.
+        """
         count = whole_number("num_elements", num_elements, 3, MAX_ELEMENTS)
         size_m = _length_m("radius", radius_wavelengths, radius_m, freq_hz)
-        return cls(size_m * direction(np.arange(count) * 360.0 / count), freq_hz)
+        if clockwise not in (True, False):
+            raise ValueError(f"clockwise must be True or False, got {clockwise!r}")
+        turn_deg = -360.0 if clockwise else 360.0
+        return cls(size_m * direction(np.arange(count) * turn_deg / count) + 0.0, freq_hz)
+
+    @classmethod
+    def measured(
+        cls, azimuth_deg: ArrayLike, response: ArrayLike, freq_hz: float | None = None
+    ) -> Array:
+        """Antennas known by their pattern alone, such as crossed loops at one point.
+
+        `response` is complex, (num_elements, directions): what each channel received at
+        `freq_hz` from a source at each of `azimuth_deg`, in any order. Each direction may have
+        a phase of its own. Bearings are searched only where the pattern was measured.
+        """
+        values = np.asarray(response, complex)
+        pattern = Pattern(azimuth_deg, values.real, values.imag, freq_hz)
+        return cls(np.zeros((len(values), 3)), freq_hz, pattern)
+
+    @property
+    def pattern(self) -> Pattern | None:
+        """What a `measured` array has in place of positions, which are then all zero."""
+        return self._pattern
+
+    @property
+    def sector_deg(self) -> tuple[float, float] | None:
+        """From where to where, anticlockwise, a pattern was measured; None for no limit."""
+        return self._pattern.sector_deg if self._pattern else None
+
+    @property
+    def is_off_pattern(self) -> bool:
+        """Whether it has been retuned away from the frequency of its measured pattern."""
+        if not (self._pattern and self._pattern.freq_hz and self._freq_hz):
+            return False
+        return abs(self._freq_hz / self._pattern.freq_hz - 1) > FREQUENCY_TOLERANCE
 
     @property
     def positions_m(self) -> NDArray[np.float64]:
@@ -119,7 +168,7 @@ class Array:
     @cached_property
     def broadside_deg(self) -> float | None:
         """The azimuth that a line faces (0 along y); None for an array that sees all round."""
-        normal = flat_normal(self.positions_wavelengths[:, :2])
+        normal = None if self._pattern else flat_normal(self.positions_wavelengths[:, :2])
         if normal is None:
             return None
         return round(float(np.degrees(np.arctan2(normal[1], normal[0]))), 9) + 0.0
@@ -139,7 +188,7 @@ class Array:
 
     def at_frequency(self, freq_hz: float) -> Array:
         """The same antennas at another carrier. An array given in wavelengths stays as it is."""
-        return self if self._freq_hz is None else Array(self._positions_m, freq_hz)
+        return self if self._freq_hz is None else Array(self._positions_m, freq_hz, self._pattern)
 
     def grid_deg(self, num_bins: int) -> NDArray[np.float64]:
         """The azimuth of each spectrum bin."""
@@ -150,22 +199,34 @@ class Array:
     def steering(
         self, azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0
     ) -> NDArray[np.complex128]:
-        """exp(+j 2 pi p.u / wavelength) for each direction u, shape (..., num_elements)."""
+        """exp(+j 2 pi p.u / wavelength) for each direction u, shape (..., num_elements).
+
+        A measured array gives its pattern, whatever the elevation.
+        """
+        if self._pattern:
+            return self._pattern(np.add(azimuth_deg, np.zeros(np.shape(elevation_deg))))
         turns = direction(azimuth_deg, elevation_deg) @ self.positions_wavelengths.T
         return np.exp(2j * np.pi * turns)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON; `Array(**d)` reads them back."""
-        return {"positions_m": self._positions_m.tolist(), "freq_hz": self._freq_hz}
+        values = {"positions_m": self._positions_m.tolist(), "freq_hz": self._freq_hz}
+        return values | ({"pattern": self._pattern.to_dict()} if self._pattern else {})
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        return tuple(self._positions_m.ravel().tolist()), self._freq_hz, self._pattern
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Array) and self.to_dict() == other.to_dict()
+        return isinstance(other, Array) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash((tuple(self._positions_m.flat), self._freq_hz))
+        return hash(self._key)
 
     def __repr__(self) -> str:
         carrier = "" if self._freq_hz is None else f" at {self._freq_hz / 1e6:g} MHz"
+        if self._pattern:
+            return f"<Array of {self.num_elements} elements with a measured pattern{carrier}>"
         if self.spacing_wavelengths is None:
             return f"<Array of {self.num_elements} elements{carrier}>"
         spacing = f"{self.spacing_wavelengths:.4g} wavelengths apart"

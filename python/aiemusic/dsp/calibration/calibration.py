@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..checks import positive, whole_number
-from ..geometry import Array
+from ..geometry import FREQUENCY_TOLERANCE, Array
+from ..pattern import measured_sector_deg
 from .table import SteeringTable
 
-FREQUENCY_TOLERANCE = 0.005  # of the carrier
 POSITION_TOLERANCE_WAVELENGTHS = 0.02
 MAX_DELAY_SAMPLES = 1 << 20
 
@@ -54,6 +54,10 @@ class Calibration:
         keep("gains", _frozen("gains", self.gains, (count,)))
         for channel in np.flatnonzero((np.abs(self.gains) < 1e-6) | (np.abs(self.gains) > 1e6)):
             raise ValueError(f"the gain of channel {channel} must be within 120 dB of 1")
+        if self.array.pattern and (self.coupling is not None or self.table):
+            raise ValueError(
+                "a measured pattern holds its own coupling and table; give gains alone"
+            )
         if self.coupling is not None:
             keep("coupling", _frozen("coupling", self.coupling, (count, count)))
             strengths = np.linalg.svd(self.coupling, compute_uv=False)
@@ -78,6 +82,25 @@ class Calibration:
     def has_delays(self) -> bool:
         return any(self.delays_samples)
 
+    @property
+    def sector_deg(self) -> tuple[float, float] | None:
+        """From where to where, anticlockwise, its table holds: up to half a step past its ends."""
+        sector = self.table and measured_sector_deg(self.table.azimuth_deg)
+        if not (self.table and sector):
+            return None
+        margin = (sector[1] - sector[0]) / (len(self.table.azimuth_deg) - 1) / 2
+        return sector[0] - margin, sector[1] + margin
+
+    @property
+    def phase_error_deg(self) -> float:
+        """The RMS error that the fit left in each channel's phase; 0 if it was not measured."""
+        return self.quality.residual_deg if self.quality else 0.0
+
+    @property
+    def bearing_error_deg(self) -> float:
+        """The RMS error of bearings at angles left out of the fit; 0 if it was not measured."""
+        return (self.quality and self.quality.cross_validated_deg) or 0.0
+
     def without_delays(self) -> Calibration:
         """For samples whose channels have been aligned already."""
         return replace(self, delays_samples=()) if self.has_delays else self
@@ -96,6 +119,10 @@ class Calibration:
                 f"the calibration is for {own.num_elements} elements, "
                 f"but the array has {array.num_elements}"
             )
+        if own.pattern or array.pattern:
+            if own.pattern != array.pattern:
+                raise ValueError(f"the calibration is for another array, {own!r}")
+            return abs((array.freq_hz or 1) / (own.freq_hz or 1) - 1) <= FREQUENCY_TOLERANCE
         then, now = (a.positions_wavelengths - a.positions_wavelengths[0] for a in (own, array))
         if own.freq_hz and array.freq_hz:
             retune = array.freq_hz / own.freq_hz

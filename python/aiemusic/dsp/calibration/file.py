@@ -48,8 +48,9 @@ def decode(values: object) -> Calibration:
         raise ValueError(f"the calibration has an unknown entry {key!r:.40}")
     coupling, table, quality = (values.get(key) for key in ("coupling", "table", "quality"))
     try:
+        array = values["array"]
         return Calibration(
-            Array(values["array"]["positions_m"], values["array"]["freq_hz"]),
+            Array(array["positions_m"], array["freq_hz"], array.get("pattern")),
             _complex(values["gains"]),
             None if coupling is None else _complex(coupling),
             None if table is None else SteeringTable(table["azimuth_deg"], _complex(table)),
