@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from gnuradio.aiemusic.tools.bench import estimator, tables
+from gnuradio.aiemusic.tools.bench import charts, estimator
 
 
 def test_it_writes_a_table_json_and_a_plot(tmp_path):
@@ -27,7 +27,7 @@ def test_the_estimator_part_runs_and_sees_numpy_go_blind_beside_the_jammer(monke
     figures = estimator.measure(seconds=0)
     blind = [case["name"] for case in figures["cases"] if case["numpy_right"] < 0.5]
     assert blind == ["100 dB jammer"] and all(case["right"] >= 0.99 for case in figures["cases"])
-    assert "NumPy right in" in "".join(tables.estimator(figures))
+    assert "NumPy right in" in "".join(estimator.table(figures))
     machine = {"cpu": "any", "simd_target": "any"}
     assert charts.save({"estimator": figures, "machine": machine}, tmp_path / "speed.png")
 

@@ -1,5 +1,5 @@
 import pytest
-from gnuradio.aiemusic.dsp.core import native
+from gnuradio.aiemusic.dsp.native import native
 
 
 @pytest.fixture(params=native.targets())

@@ -191,7 +191,7 @@ def test_a_clock_set_back_ends_the_tracks_and_fields_may_be_unknown():
     report = bearings(time_s, 0 * time_s + 5)
     report.result.sigma_deg[:] = report.result.power_db[:] = np.nan
     report.result.status[:] = am.Status.PARTIAL
-    report.result.status[-1] |= np.uint16(am.Status.POOR_FIT)
+    report.result.status[-1] |= np.uint32(am.Status.POOR_FIT)
     first, second = follow(report).values()
     assert first[-1].state == "ended"
     assert second[-1].azimuth_deg == pytest.approx(5, abs=0.2)

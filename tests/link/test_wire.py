@@ -43,11 +43,11 @@ def test_a_client_written_from_the_manual_is_understood():
         "spectrum": False,
         "covariance": False,
     }
-    header = struct.pack("<4sHBBQI", b"AIEM", 1, 1, 0, 77, 2)
+    header = struct.pack("<4sHBBQI", b"AIEM", 2, 1, 0, 77, 2)
     request = [header, json.dumps(job).encode(), stream(2).tobytes()]
     reply = Service(backends.load("cpu")).reply(request)
-    assert struct.unpack_from("<4sHBBQI8s", reply) == (b"AIEM", 1, 2, 0, 77, 2, b"cpu\0\0\0\0\0")
-    assert len(reply) == 40 + 2 * (17 * 8 + 16 + 6) + 4
+    assert struct.unpack_from("<4sHBBQI8s", reply) == (b"AIEM", 2, 2, 0, 77, 2, b"cpu\0\0\0\0\0")
+    assert len(reply) == 40 + 2 * (20 * 8 + 20 + 8) + 4
     assert struct.unpack("<I", reply[-4:]) == (zlib.crc32(reply[:-4]),)
     azimuth_deg = struct.unpack_from("<2f", reply, 40 + 2 * 2 * 8 * 8)
     assert azimuth_deg == pytest.approx([-50, -13], abs=0.2)

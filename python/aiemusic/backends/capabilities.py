@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..dsp.settings import COUNT_RULES, METHODS, Settings
+from ..dsp.settings import COUNT_RULES, METHODS, OPTIONS, Settings
 from .job import Job
 
-OPTIONS = ("forward_backward", "subarray_size", "elevation", "masked_channels", "threshold")
+# These are judged by their values. Any other setting that is off its default must be declared.
+_BY_VALUE = ("num_sources", "num_bins", "method")
 
 
 class Refusal(ValueError):
@@ -25,14 +26,14 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Capabilities:
-    """The defaults serve everything. Every back end takes gain and phase corrections."""
+    """Every back end takes gain and phase corrections."""
 
     shapes: tuple[Shape, ...] | None = None
     uniform_line_only: bool = False  # as `Array.ula` lays it out
     spacing_wavelengths: float | None = None  # where the spacing is built in
     methods: tuple[str, ...] = METHODS
     counts: tuple[str, ...] = ("given", *COUNT_RULES)
-    options: tuple[str, ...] = OPTIONS  # the settings that may differ from their defaults
+    options: tuple[str, ...] = ()  # the settings that may differ from their defaults
     full_calibration: bool = True  # coupling and steering tables
     covariance: bool = True  # covariance input, which averaging needs
 
@@ -57,7 +58,9 @@ class Capabilities:
         if (count if isinstance(count, str) else "given") not in self.counts:
             yield f"num_sources={count!r}"
         for name in OPTIONS:
-            if name not in self.options and getattr(settings, name) != getattr(Settings, name):
+            if name not in (*_BY_VALUE, *self.options) and getattr(settings, name) != getattr(
+                Settings, name
+            ):
                 yield f"{name}={getattr(settings, name)!r}"
         calibration = job.calibration
         if calibration and not self.full_calibration:
@@ -74,7 +77,10 @@ class Capabilities:
         geometry = "a uniform line" if self.uniform_line_only else "any array"
         if self.spacing_wavelengths:
             geometry += f" at {self.spacing_wavelengths:g} wavelengths"
-        extras = [*self.options, "any calibration" if self.full_calibration else "gains"]
+        extras = [
+            *(name for name in self.options if name not in _BY_VALUE),
+            "any calibration" if self.full_calibration else "gains",
+        ]
         return "; ".join(
             [
                 " or ".join(map(str, self.shapes)) if self.shapes else "any shape",

@@ -6,12 +6,15 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..dsp.checks import whole_number
+from ..dsp.settings import OPTIONS
 from .base import Answer, Backend, Estimator, Timing
+from .capabilities import Capabilities
 from .job import Job
 
 
 class CpuBackend(Backend):
     name = "cpu"
+    capabilities = Capabilities(options=tuple(OPTIONS))
 
     def __init__(self, threads: int | str = 1) -> None:
         self._threads = whole_number("threads", int(threads), 1, 1024)

@@ -68,8 +68,8 @@ def decode(
         result.status[rows] |= _bits({Status.AMBIGUOUS: aliased, Status.UNRESOLVED: shared})
 
 
-def _bits(flags: dict[Status, NDArray[Any]]) -> NDArray[np.uint16]:
-    return np.asarray(sum(int(bit) * (on != 0) for bit, on in flags.items()), np.uint16)
+def _bits(flags: dict[Status, NDArray[Any]]) -> NDArray[np.uint32]:
+    return np.asarray(sum(int(bit) * (on != 0) for bit, on in flags.items()), np.uint32)
 
 
 def _weak(record: Fields, count: int, num_samples: int) -> NDArray[np.bool_]:

@@ -26,4 +26,4 @@ class GainCorrection:
     def amend(self, result: Result) -> None:
         """Makes the result of corrected samples read as that of a calibrated estimator."""
         result.channel_power *= np.abs(self._gains) ** 2
-        result.status |= np.uint16(Status.OFF_CALIBRATION * self._model.off_calibration)
+        result.status |= np.uint32(Status.OFF_CALIBRATION * self._model.off_calibration)

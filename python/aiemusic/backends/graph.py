@@ -24,7 +24,7 @@ class GraphBackend(Backend):
             uniform_line_only=True,
             methods=("music",),
             counts=("given", "auto", "threshold"),
-            options=("threshold",),
+            options=("threshold", "joint_fit"),
             full_calibration=False,
             covariance=False,
         )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..dsp.calibration import Calibration
 from ..dsp.geometry import Array
 from ..dsp.music import Music
-from ..dsp.result import Result
+from ..dsp.result import Result, Widths
 from ..dsp.settings import Settings
 
 
@@ -49,10 +49,15 @@ class Job:
         elements = self.array.num_elements
         return elements, elements if self.covariance else self.num_samples
 
+    @property
+    def widths(self) -> Widths:
+        """Of this job's results."""
+        bins = self.settings.num_bins if self.spectrum else 0
+        return Widths(self.array.num_elements, self.max_sources, bins)
+
     def no_input(self) -> NDArray[np.complex64]:
         return np.zeros((0, *self.shape), np.complex64)
 
     def blank(self, batch: int, backend: str) -> Result:
         """An empty result of the shape that this job's results have."""
-        bins = self.settings.num_bins if self.spectrum else 0
-        return Result.blank(batch, self.array.num_elements, self.max_sources, bins, backend)
+        return Result.blank(batch, *self.widths, backend)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..dsp.count import count_threshold
 from ..dsp.geometry import Array
-from ..dsp.result import Result, Status
+from ..dsp.result import Result, Status, field_names
 from ..stream.report import Report
 
 VERSION = 1
@@ -22,9 +22,7 @@ VERSION = 1
 # Going through it is twenty times faster than the bindings, which convert item by item.
 _HEADER = struct.Struct(">BBIH")
 _TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
-_PER_SOURCE = ("azimuth_deg", "elevation_deg", "power_db", "sigma_deg")
-_PER_ELEMENT = ("eigenvalues", "channel_power", "channel_status")
-_PER_ROW = ("num_sources", "status")
+_PER_SOURCE, _PER_ELEMENT, _PER_ROW = map(field_names, ("source", "element", "snapshot"))
 _STAMPS = tuple(f.name for f in fields(Report) if f.name != "result")
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ..dsp.checks import whole_number
 from ..dsp.geometry import MAX_ELEMENTS, Array
 from ..dsp.music import Music
-from ..dsp.result import Result, Status
+from ..dsp.result import Result
 from ..stream.report import Report
 from .base import Buffers
 from .calibration_tag import CALIBRATION, calibration_from_pmt
@@ -227,7 +227,7 @@ class MusicBlock(ReportingBlock):
     def emit(self, batch: Batch, result: Result, output_items: Buffers, at: int = 0) -> int:
         """Writes a batch's result from output item `at` on, and reports it. Returns its length."""
         count = len(batch)
-        result = with_width(result, self.max_sources)
+        result = result.with_width(self.max_sources)
         if output_items:
             output_items[0][at : at + count] = result.azimuth_deg
         if len(output_items) > 1:
@@ -313,22 +313,3 @@ def _timing_by_row(tags: list[Tag], first: int) -> dict[int, list[Tag]]:
 
 def _is_ours(tag: Tag) -> bool:
     return pmt.is_dict(tag.value) and pmt.dict_has_key(tag.value, pmt.intern("clock_index"))
-
-
-def with_width(result: Result, width: int) -> Result:
-    """Pads the per-source fields, or keeps the strongest sources and flags the loss."""
-    names = ("azimuth_deg", "elevation_deg", "power_db", "sigma_deg")
-    present = result.azimuth_deg.shape[1]
-    if present == width:
-        return result
-    if present < width:
-        padding = np.full((len(result), width - present), np.nan, np.float32)
-        return replace(result, **{n: np.hstack([getattr(result, n), padding]) for n in names})
-    keep = np.sort(np.argsort(-result.power_db, axis=1, kind="stable")[:, :width], axis=1)
-    lost = np.where(result.num_sources > width, int(Status.UNRESOLVED), 0).astype(np.uint16)
-    return replace(
-        result,
-        **{name: np.take_along_axis(getattr(result, name), keep, 1) for name in names},
-        num_sources=np.minimum(result.num_sources, width),
-        status=result.status | lost,
-    )

@@ -12,7 +12,7 @@ from ..dsp.music import Music
 from ..stream.channeliser import Channeliser
 from ..stream.report import Report
 from .base import Buffers
-from .music_base import MusicBlock, with_width
+from .music_base import MusicBlock
 
 CACHED_TUNINGS = 32
 
@@ -55,7 +55,7 @@ class music_channeliser(MusicBlock):
             raise ValueError("the stream has no rx_rate tag, so samp_rate must be given")
         bank = self._channeliser(batch.music, batch.samp_rate, self.num_subbands, self._min_snr_db)
         result, rows, subband, offset_hz = bank.estimate(batch.x, batch.spectrum)
-        result, count = with_width(result, self.max_sources), len(batch)
+        result, count = result.with_width(self.max_sources), len(batch)
         self.gateway.consume_each(count)
         if output_items:
             azimuth_deg = output_items[0][:count].reshape(count, self.num_subbands, -1)

@@ -6,7 +6,6 @@ import os
 import platform
 import re
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,17 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ..dsp.checks import check_folder_of
-from ..dsp.core import simd_target
-from ..tools.bench import charts, tables
+from ..dsp.native import simd_target
+from ..tools.bench import charts, part, part_names
 from .values import check_plot_path
 
-PARTS = ("estimator", "accuracy", "flowgraph", "tracking", "link", "emulator")
+MACHINE = "{cpu}, {cores} cores; SIMD target {simd_target}; NumPy {numpy} on {blas}"
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    parts = part_names()
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="the parts to run")
     parser.add_argument("--json", type=Path, default=Path("aiemusic-bench.json"), metavar="FILE")
     parser.add_argument("--plot", type=Path, default=Path("aiemusic-bench.png"), metavar="FILE")
 
@@ -36,16 +36,12 @@ def run(args: argparse.Namespace) -> int:
         os.execve(sys.executable, [sys.executable, "-m", "gnuradio.aiemusic", *again], env)
     check_plot_path(args.plot)
     check_folder_of(args.json)
-    figures: dict[str, Any] = {"version": 1}
     with threadpool_limits(1):
-        for part in "machine", *args.only:
-            measure = (
-                _machine
-                if part == "machine"
-                else import_module(f"..tools.bench.{part}", __package__).measure
-            )
-            figures[part] = measure()
-            print(*getattr(tables, part)(figures[part]), sep="\n", end="\n\n", flush=True)
+        figures: dict[str, Any] = {"version": 1, "machine": _machine()}
+        print(MACHINE.format(**figures["machine"]), end="\n\n")
+        for name in args.only:
+            figures[name] = part(name).measure()
+            print(*part(name).table(figures[name]), sep="\n", end="\n\n", flush=True)
     args.json.write_text(json.dumps(figures, indent=1) + "\n")
     print(f"Saved {args.json}" + (f" and {args.plot}" if charts.save(figures, args.plot) else ""))
     return 0

@@ -13,7 +13,7 @@ from ..blocks.music_reference import music_reference
 from ..blocks.runner import run as run_flowgraph
 from ..blocks.snapshot_framer import snapshot_framer
 from ..dsp.geometry import Array
-from ..dsp.music import simd_target
+from ..dsp.native import simd_target
 from ..dsp.result import Result
 from ..dsp.scene import Emitter
 from ..stream.report import Report

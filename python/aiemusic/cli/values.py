@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..dsp.checks import check_folder_of
@@ -12,6 +13,26 @@ def whole_numbers(text: str) -> list[int]:
         return [int(word) for word in text.replace(",", " ").split()]
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected such as 0,1,3,2, got {text!r}") from None
+
+
+def real_numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected such as -60,60, got {text!r}") from None
+
+
+def number_or(words: Sequence[str]) -> Callable[[str], int | str]:
+    def parse(text: str) -> int | str:
+        if text.lower() in words:
+            return text.lower()
+        if not text.isdecimal():
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number or {', '.join(words)}, got {text!r}"
+            )
+        return int(text)
+
+    return parse
 
 
 def positive_number(text: str) -> float:

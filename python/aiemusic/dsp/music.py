@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from .calibration import Calibration, as_calibration
 from .checks import complex_batch, whole_number
-from .core import native, simd_target
-from .count import EIGENVALUE_FLOOR, dead_levels, limits
+from .core import Core
+from .count import EIGENVALUE_FLOOR
 from .geometry import Array
 from .model import Model
-from .plan import make_plan
-from .result import SPECTRUM_FLOOR, Result
+from .result import Result
 from .settings import Settings
-
-__all__ = ["Music", "simd_target"]
 
 CHUNK_BYTES = 1 << 21  # input that needs converting is copied this much at a time
 SINGLE_COVARIANCE_FLOOR = 3e-7  # of the trace: the rounding of a complex64 matrix
@@ -44,23 +41,18 @@ class Music:
         *,
         masked_channels: tuple[int, ...] | list[int] = (),
         threshold: float = 0.05,
+        joint_fit: bool = True,
+        samp_rate: float | None = None,
+        sector_deg: tuple[float, float] | None = None,
+        remove_dc: bool = False,
     ) -> None:
         if not isinstance(array, Array):
             raise ValueError(f"array must be an Array, such as Array.ula(8), got {array!r}")
         self.array, self.calibration = array, as_calibration(calibration)
         self.threads = whole_number("threads", threads, 1, 1024)
-        self.settings = Settings(
-            num_sources,
-            num_bins,
-            method,
-            forward_backward,
-            subarray_size,
-            elevation,
-            masked_channels,  # type: ignore[arg-type]
-            threshold,
-        )
+        self.settings = Settings.pick(locals())
         self._model = Model(array, self.settings, self.calibration)
-        self._plan = make_plan(self._model)
+        self._core = Core(self._model, self.threads)
         self._delays = self.calibration.delays_samples if self.calibration else (0,)
         self.delay_span = max(self._delays) - min(self._delays)
         self.max_sources, self.channels = self._model.max_sources, self._model.channels
@@ -69,7 +61,9 @@ class Music:
     def estimate(self, x: ArrayLike, spectrum: bool = True) -> Result:
         """x: complex, (batch, num_elements, num_samples). `spectrum=False` saves computing it."""
         snapshots = self.snapshots(x)
-        run = partial(self._run, snapshots.shape[2] - self.delay_span, EIGENVALUE_FLOOR, spectrum)
+        run = partial(
+            self._core.run, snapshots.shape[2] - self.delay_span, EIGENVALUE_FLOOR, spectrum
+        )
         if _is_dense(snapshots, np.complex64) and not self.delay_span:
             return run(snapshots)
         return self._in_chunks(snapshots, lambda part: run(self._dense(part)), spectrum)
@@ -85,7 +79,7 @@ class Music:
         matrices = complex_batch("covariances", r, size, size)
         floor = SINGLE_COVARIANCE_FLOOR if matrices.dtype == np.complex64 else EIGENVALUE_FLOOR
         run = partial(
-            self._run, whole_number("num_samples", num_samples, 1, 1 << 62), floor, spectrum
+            self._core.run, whole_number("num_samples", num_samples, 1, 1 << 62), floor, spectrum
         )
         if _is_dense(matrices, np.complex128):
             return run(matrices)
@@ -95,13 +89,11 @@ class Music:
 
     def covariance(self, x: ArrayLike) -> NDArray[np.complex128]:
         """E[x x^H] of each snapshot, summed in double precision."""
-        return np.asarray(native.covariance(self._dense(self.snapshots(x))))
+        return self._core.covariance(self._dense(self.snapshots(x)))
 
     def stage_times_s(self, x: ArrayLike) -> dict[str, float]:
         """How long the core spends in each stage of `estimate(x)`, on one thread."""
-        snapshots, times = self._dense(self.snapshots(x)), np.zeros(len(native.STAGES))
-        self._run(snapshots.shape[2], EIGENVALUE_FLOOR, True, snapshots, times)
-        return dict(zip(native.STAGES, times.tolist(), strict=True))
+        return self._core.stage_times_s(self._dense(self.snapshots(x)))
 
     def snapshots(self, x: ArrayLike) -> NDArray[Any]:
         """`x` as an array, uncopied, or an error that says what `estimate` expects."""
@@ -159,39 +151,6 @@ class Music:
         for start in range(0, len(data), rows):
             result[start : start + rows] = estimate(data[start : start + rows])
         return result
-
-    def _run(
-        self,
-        num_samples: int,
-        floor: float,
-        spectrum: bool,
-        data: NDArray[Any],
-        stage_s: NDArray[np.float64] | None = None,
-    ) -> Result:
-        counting = _limits(
-            self._model.size, num_samples, self._model.independent_samples(num_samples), floor
-        )
-        threads = self.threads if stage_s is None else 1
-        fields = self._plan.run(data, counting, bool(spectrum), threads, stage_s)
-        fields.append(np.frombuffer(_CPU * len(data), "U8"))
-        result = Result(*fields)
-        if spectrum and self.settings.method == "bartlett":
-            # The core gives 1 - beam; users expect its reciprocal, as for the other methods.
-            beam = np.subtract(1, result.spectrum, out=result.spectrum)
-            np.maximum(beam, SPECTRUM_FLOOR, out=beam)
-            np.divide(beam.min(axis=1, keepdims=True), beam, out=beam)
-        return result
-
-
-# Bytes, since NumPy 1.24's `repeat` is not safe on an array that threads share.
-_CPU = bytearray(np.array("cpu", "U8").tobytes())
-
-
-@lru_cache(maxsize=256)
-def _limits(size: int, num_samples: int, independent: int, floor: float) -> Any:
-    return native.Limits(
-        num_samples, independent, floor, *limits(size, independent), dead_levels(num_samples)
-    )
 
 
 def _is_dense(array: NDArray[Any], dtype: type) -> bool:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .core import native
 from .count import WEAK_CHANNEL
 from .geometry import direction
 from .model import Model
+from .native import native
 from .result import Status
 from .settings import COUNT_RULES, METHODS
 

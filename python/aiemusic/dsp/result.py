@@ -1,11 +1,16 @@
-"""What every estimator, on the CPU or offloaded, gives for a batch of snapshots."""
+"""What every estimator, on the CPU or offloaded, gives for a batch of snapshots.
+
+Each field and flag is declared once, here. The wire format, messages, columns, size limits and
+the reference follow from the declarations.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntFlag
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,40 +19,106 @@ SPECTRUM_FLOOR = 1e-7  # float32 resolves no deeper null
 
 
 class Status(IntFlag):
-    """Why a snapshot's result deserves a second look. 0 is good."""
+    """Why a snapshot, a bearing or a channel deserves a second look. 0 is good."""
 
-    NON_FINITE = 1  # NaN or infinity in the input: no bearings
-    NO_SIGNAL = 2  # only zeros: no bearings
-    DEAD_CHANNEL = 4
-    DUPLICATE_CHANNEL = 8
-    POOR_FIT = 16  # the signal does not match the array: calibration, cabling or echoes
-    UNRESOLVED = 32  # fewer bearings than sources
-    AMBIGUOUS = 64  # a bearing has an alias that the spacing cannot rule out
-    FALLBACK = 128  # computed somewhere other than where it was sent
-    PARTIAL = 256  # the back end does not give every field; the rest are NaN
-    OFF_CALIBRATION = 512  # the calibration was made at another frequency
-    NOT_COVARIANCE = 1024  # a given matrix is not Hermitian with a positive diagonal: no bearings
-    WEAK = 2048  # a given count includes a source that noise alone could have made
+    meaning: str
+
+    def __new__(cls, value: int, meaning: str = "") -> Self:
+        flag = int.__new__(cls, value)
+        flag._value_, flag.meaning = value, meaning
+        return flag
+
+    NON_FINITE = 1, "NaN or infinity in the input. No bearings"
+    NO_SIGNAL = 2, "Only zeros. No bearings"
+    DEAD_CHANNEL = 4, "A channel is silent, or has only its receiver's noise"
+    DUPLICATE_CHANNEL = 8, "A channel is a copy of another"
+    POOR_FIT = 16, "The signal does not match the array: check calibration and cabling"
+    UNRESOLVED = 32, "There are fewer bearings than sources"
+    AMBIGUOUS = 64, "Another direction would explain the bearing as well"
+    FALLBACK = 128, "Computed somewhere other than where it was sent"
+    PARTIAL = 256, "The back end does not give every field; the rest are NaN"
+    OFF_CALIBRATION = 512, "The calibration was made at another frequency"
+    NOT_COVARIANCE = 1024, "A given matrix is not Hermitian with a positive diagonal. No bearings"
+    WEAK = 2048, "A given count includes a source that noise alone could have made"
+    ECHO = 4096, "The bearing is a weaker path of another bearing's signal"
+    AT_DC = 8192, "The bearing is that of a constant part, which could be a DC offset"
+    CLIPPED = 16384, "Samples lie at the converter's full scale"
+    NO_Q = 32768, "The samples have no Q, so a bearing cannot be told from its mirror image"
+    CHANNEL_MISMATCH = 65536, "A channel's tags give another frequency, rate or time than the rest"
 
     def describe(self) -> str:
         """For people and logs: "ok", or such as "dead_channel+poor_fit"."""
         return "+".join(str(flag.name).lower() for flag in Status if flag in self) or "ok"
 
 
+class Field(NamedTuple):
+    """How one of a `Result`'s arrays is laid out."""
+
+    dtype: type[np.generic]
+    per: Literal["snapshot", "source", "element", "bin"]  # what the last axis counts
+    blank: float  # where nothing was measured
+    help: str
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+
+class Widths(NamedTuple):
+    """The lengths of a `Result`'s second axes."""
+
+    element: int
+    source: int
+    bin: int
+
+    def shape(self, name: str, batch: int) -> tuple[int, ...]:
+        per = FIELDS[name].per
+        return (batch,) if per == "snapshot" else (batch, getattr(self, per))
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(f.itemsize * math.prod(self.shape(name, 1)) for name, f in FIELDS.items())
+
+
 @dataclass
 class Result:
     """One row a snapshot. Per-source fields ascend in azimuth, with NaN after the last found."""
 
-    azimuth_deg: NDArray[np.float32]  # (batch, max_sources)
-    elevation_deg: NDArray[np.float32]  # (batch, max_sources); 0 unless it was searched
-    power_db: NDArray[np.float32]  # (batch, max_sources); per element, 0 dB is amplitude 1
-    sigma_deg: NDArray[np.float32]  # (batch, max_sources); standard error of the azimuth
-    num_sources: NDArray[np.int32]  # (batch,)
-    spectrum: NDArray[np.float32]  # (batch, num_bins), 0 to 1; no columns if not asked for
-    eigenvalues: NDArray[np.float64]  # (batch, num_elements), descending
-    status: NDArray[np.uint16]  # (batch,) of Status
-    channel_power: NDArray[np.float64]  # (batch, num_elements), mean |x|^2 as received
-    channel_status: NDArray[np.uint8]  # (batch, num_elements): DEAD_ or DUPLICATE_CHANNEL
+    azimuth_deg: Annotated[
+        NDArray[np.float32],
+        Field(np.float32, "source", np.nan, "From boresight, anticlockwise positive"),
+    ]
+    elevation_deg: Annotated[
+        NDArray[np.float32],
+        Field(np.float32, "source", np.nan, "Above the horizon; 0 unless it was searched"),
+    ]
+    power_db: Annotated[
+        NDArray[np.float32],
+        Field(np.float32, "source", np.nan, "At one element; 0 dB is amplitude 1"),
+    ]
+    sigma_deg: Annotated[
+        NDArray[np.float32], Field(np.float32, "source", np.nan, "The azimuth's standard error")
+    ]
+    source_status: Annotated[
+        NDArray[np.uint32], Field(np.uint32, "source", 0, "Each bearing's `Status`")
+    ]
+    num_sources: Annotated[NDArray[np.int32], Field(np.int32, "snapshot", 0, "Bearings found")]
+    spectrum: Annotated[
+        NDArray[np.float32],
+        Field(np.float32, "bin", 1, "The null spectrum, 0 to 1; no columns if not asked for"),
+    ]
+    eigenvalues: Annotated[
+        NDArray[np.float64], Field(np.float64, "element", np.nan, "Of the covariance, descending")
+    ]
+    status: Annotated[
+        NDArray[np.uint32], Field(np.uint32, "snapshot", 0, "The snapshot's `Status`")
+    ]
+    channel_power: Annotated[
+        NDArray[np.float64], Field(np.float64, "element", np.nan, "Mean square, as received")
+    ]
+    channel_status: Annotated[
+        NDArray[np.uint32], Field(np.uint32, "element", 0, "Each channel's `Status`")
+    ]
     backend: NDArray[np.str_]  # (batch,): "cpu", "emulator", "xrt", "amd" or "oracle"
 
     @classmethod
@@ -55,32 +126,41 @@ class Result:
         cls, batch: int, num_elements: int, max_sources: int, num_bins: int, backend: str
     ) -> Result:
         """No bearings, a flat spectrum and NaN for every measurement, ready to be filled in."""
-
-        def per_source() -> NDArray[np.float32]:
-            return np.full((batch, max_sources), np.nan, np.float32)
-
-        return cls(
-            azimuth_deg=per_source(),
-            elevation_deg=per_source(),
-            power_db=per_source(),
-            sigma_deg=per_source(),
-            num_sources=np.zeros(batch, np.int32),
-            spectrum=np.ones((batch, num_bins), np.float32),
-            eigenvalues=np.full((batch, num_elements), np.nan),
-            status=np.zeros(batch, np.uint16),
-            channel_power=np.full((batch, num_elements), np.nan),
-            channel_status=np.zeros((batch, num_elements), np.uint8),
-            backend=np.full(batch, backend, "U8"),
-        )
+        widths = Widths(num_elements, max_sources, num_bins)
+        arrays = {n: np.full(widths.shape(n, batch), f.blank, f.dtype) for n, f in FIELDS.items()}
+        return cls(**arrays, backend=np.full(batch, backend, "U8"))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Result]) -> Result:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        """The rows of all the parts, in order."""
+        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in _NAMES))
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(self.eigenvalues.shape[1], self.azimuth_deg.shape[1], self.spectrum.shape[1])
 
     @property
     def spectrum_db(self) -> NDArray[np.float32]:
         """The pseudo-spectrum: sources are peaks, and it is always finite."""
         return np.log10(np.maximum(self.spectrum, SPECTRUM_FLOOR)) * np.float32(-10)
+
+    def with_width(self, max_sources: int) -> Result:
+        """Pads the per-source fields, or keeps the strongest sources and flags the loss."""
+        spare = max_sources - self.widths.source
+        if not spare:
+            return self
+        arrays = {name: getattr(self, name) for name in field_names("source")}
+        if spare > 0:
+            pad = (0, 0), (0, spare)
+            padded = {n: np.pad(a, pad, constant_values=FIELDS[n].blank) for n, a in arrays.items()}
+            return replace(self, **padded)
+        keep = np.sort(np.argsort(-self.power_db, axis=1, kind="stable")[:, :max_sources], axis=1)
+        return replace(
+            self,
+            **{name: np.take_along_axis(array, keep, 1) for name, array in arrays.items()},
+            num_sources=np.minimum(self.num_sources, max_sources),
+            status=self.status | (self.num_sources > max_sources) * np.uint32(Status.UNRESOLVED),
+        )
 
     def __len__(self) -> int:
         return len(self.status)
@@ -89,8 +169,21 @@ class Result:
         """The snapshots picked by a slice, a mask or a list of indices."""
         if isinstance(rows, int | np.integer):
             rows = [rows]
-        return Result(*(getattr(self, f.name)[rows] for f in fields(self)))
+        return Result(*(getattr(self, name)[rows] for name in _NAMES))
 
     def __setitem__(self, rows: Any, other: Result) -> None:
-        for field in fields(self):
-            getattr(self, field.name)[rows] = getattr(other, field.name)
+        for name in _NAMES:
+            getattr(self, name)[rows] = getattr(other, name)
+
+
+_NAMES = tuple(f.name for f in fields(Result))
+FIELDS: dict[str, Field] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(Result, include_extras=True).items()
+    if name != "backend"
+}
+
+
+def field_names(per: str) -> tuple[str, ...]:
+    """The numeric fields that have a value for each "snapshot", "source", "element" or "bin"."""
+    return tuple(name for name, declared in FIELDS.items() if declared.per == per)

@@ -24,11 +24,6 @@ def snapshot_bytes(job: Job) -> int:
     return 16 * elements**2 if job.covariance else 8 * elements * job.num_samples
 
 
-def result_bytes(job: Job) -> int:
-    bins = job.settings.num_bins if job.spectrum else 0
-    return 4 * bins + 16 * job.max_sources + 17 * job.array.num_elements + 6
-
-
 def steering_size(job: Job) -> int:
     """About how many complex numbers the job's spectrum and search grids hold."""
     with np.errstate(all="ignore"):
@@ -52,5 +47,5 @@ def max_batch(job: Job) -> int:
             f"a server holds at most {MAX_STEERING}"
         )
     work = elements * size // 8 + 10 * elements**3 + job.max_sources * steering
-    fits = min(MAX_SAMPLE_BYTES // size, (MAX_REPLY_BYTES - 64) // result_bytes(job))
+    fits = min(MAX_SAMPLE_BYTES // size, (MAX_REPLY_BYTES - 64) // job.widths.row_bytes)
     return max(1, min(MAX_BATCH, fits, MAX_WORK // work))

@@ -28,7 +28,7 @@ from .zmq_channel import EmbeddedChannel, RemoteChannel
 SETUP_WAIT_S = 2.0
 WAITING_BYTES = 4 << 20  # of samples not yet sent: enough for AMD's largest batch
 REORDER_BYTES = 32 << 20  # of results held back behind a slow or silent server
-FALLBACK = np.uint16(Status.FALLBACK)
+FALLBACK = np.uint32(Status.FALLBACK)
 log = logging.getLogger("aiemusic.link")
 
 
@@ -99,7 +99,7 @@ class Pipeline:
         """How many more snapshots to submit now. This is the back-pressure."""
         job = self._sample.job
         waiting = max(1, WAITING_BYTES // limits.snapshot_bytes(job)) - self._backlog.waiting
-        held = max(1, REORDER_BYTES // limits.result_bytes(job)) - self.pending
+        held = max(1, REORDER_BYTES // job.widths.row_bytes) - self.pending
         return 0 if self.failure else max(0, min(waiting, held))
 
     @property

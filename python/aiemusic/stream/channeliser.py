@@ -137,7 +137,7 @@ class Channeliser:
         filler, measured = self.music.blank(len(empty), spectrum), survey[loudest * batch + empty]
         for name in ("eigenvalues", "channel_power", "channel_status"):
             setattr(filler, name, getattr(measured, name))
-        filler.status = measured.status & ~np.uint16(ABOUT_BEARINGS)
+        filler.status = measured.status & ~np.uint32(ABOUT_BEARINGS)
         snapshots, bands = np.r_[snapshots[real], empty], np.r_[bands[real], loudest]
         order = np.lexsort((bands, snapshots))
         return Result.concatenate([found[real], filler])[order], snapshots[order], bands[order]

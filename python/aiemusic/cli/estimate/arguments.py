@@ -2,14 +2,14 @@
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from ...dsp.checks import whole_number
-from ...dsp.settings import COUNT_RULES, METHODS
 from ...stream.triggers import MAX_WIDTH_SAMPLES
 from ..options import add_geometry_arguments, add_input_arguments
-from ..values import positive_number, whole_numbers
+from ..settings import add_settings_arguments
+from ..values import number_or, positive_number
 
 NEEDS = {
     "offset_hz": "bandwidth_hz",
@@ -47,19 +47,6 @@ def check_arguments(args: argparse.Namespace) -> None:
                 raise ValueError(f"{flag(other)} does not apply with {flag(name)}")
 
 
-def number_or(words: Sequence[str]) -> Callable[[str], int | str]:
-    def parse(text: str) -> int | str:
-        if text.lower() in words:
-            return text.lower()
-        if not text.isdecimal():
-            raise argparse.ArgumentTypeError(
-                f"expected a whole number or {', '.join(words)}, got {text!r}"
-            )
-        return int(text)
-
-    return parse
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # argparse would take -200e3 for a flag.
     parser._negative_number_matcher = re.compile(r"-\.?\d")
@@ -79,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_geometry_arguments(parser)
     _snapshots(parser.add_argument_group("snapshots").add_argument)
     _bands_and_pulses(parser.add_argument_group("crowded bands and pulses").add_argument)
-    _estimator(parser.add_argument_group("estimator").add_argument)
+    _estimator(parser.add_argument_group("estimator"))
     add = parser.add_argument_group("output").add_argument
     add(
         "--plot",
@@ -148,32 +135,8 @@ def _bands_and_pulses(add: Callable[..., object]) -> None:
     )
 
 
-def _estimator(add: Callable[..., object]) -> None:
-    add(
-        "--sources",
-        type=number_or(COUNT_RULES),
-        default="auto",
-        metavar="N",
-        help=f"how many, or a rule to count them: {', '.join(COUNT_RULES)} (default: auto)",
-    )
-    add(
-        "--threshold",
-        type=float,
-        default=0.05,
-        metavar="X",
-        help="of the largest eigenvalue, for --sources threshold (default: 0.05)",
-    )
-    add("--method", choices=METHODS, default="music", type=str.lower, help="default: music")
-    add("--bins", type=int, default=256, metavar="N", help="of the spectrum (default: 256)")
-    add("--forward-backward", action="store_true", help="average with the mirrored array")
-    add("--subarray-size", type=int, metavar="N", help="spatial smoothing, against echoes")
-    add("--elevation", action="store_true", help="search elevation too")
+def _estimator(group: "argparse._ArgumentGroup") -> None:
+    add_settings_arguments(group)
+    add = group.add_argument
     add("--calibration", type=Path, metavar="FILE", help="from `aiemusic calibrate`")
-    add(
-        "--mask",
-        type=whole_numbers,
-        default=[],
-        metavar="LIST",
-        help="elements to leave out, counted from 0",
-    )
     add("--threads", type=int, default=1, metavar="N", help="default: 1")

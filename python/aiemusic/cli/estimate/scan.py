@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from ...dsp.checks import whole_number
 from ...dsp.geometry import Array
 from ...dsp.music import Music
 from ...dsp.result import Result
+from ...dsp.settings import Settings
 from ...io.recording import CHUNK_VALUES, Recording, Segment
 from ...stream.averaging import Averager
 from ...stream.channeliser import Channeliser
@@ -109,19 +110,8 @@ class Scan:
 
     def _make_music(self, array: Array) -> Music:
         args = self._args
-        return Music(
-            array,
-            args.sources,
-            args.bins,
-            args.method,
-            args.forward_backward,
-            args.subarray_size,
-            args.elevation,
-            self._calibration,
-            args.threads,
-            masked_channels=args.mask,
-            threshold=args.threshold,
-        )
+        options = asdict(Settings.pick(vars(args)))
+        return Music(array, calibration=self._calibration, threads=args.threads, **options)
 
     def _snapshot_length(self) -> int:
         args, recording = self._args, self.recording

@@ -44,7 +44,7 @@ def estimate_covariance(
             row.status[0], row.eigenvalues[0] = Status.NO_SIGNAL, 0
         else:
             _estimate_one(model, live, num_samples, row)
-    result.status |= np.uint16(Status.OFF_CALIBRATION * model.off_calibration)
+    result.status |= np.uint32(Status.OFF_CALIBRATION * model.off_calibration)
     return result
 
 

@@ -32,7 +32,7 @@ class Bearings(NamedTuple):
     elevation_deg: NDArray[np.float32]
     sigma_deg: NDArray[np.float32]
     power_db: NDArray[np.float32]
-    status: NDArray[np.uint16]
+    status: NDArray[np.uint32]
 
     @classmethod
     def of(cls, report: Report, rows: slice) -> Bearings:

@@ -56,11 +56,11 @@ class Batch:
         result[self._sent] = read_out(self._responses["spectrum"].real, job)
         if held.any():
             local = job.music().estimate(self._x[held], job.spectrum)
-            result.status[held] = local.status | np.uint16(Status.PARTIAL | Status.UNRESOLVED)
+            result.status[held] = local.status | np.uint32(Status.PARTIAL | Status.UNRESOLVED)
             result.channel_status[held] = local.channel_status
         self._correction.amend(result)
         if held.any() and falls_back:
-            local.status |= np.uint16(Status.FALLBACK)
+            local.status |= np.uint32(Status.FALLBACK)
             result[held] = local
         # For a lone snapshot the board's figure is neither a rate nor a latency.
         if len(self._responses) < 2:

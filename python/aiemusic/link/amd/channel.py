@@ -24,7 +24,7 @@ CAPABILITIES = Capabilities(
     spacing_wavelengths=frames.SPACING_WAVELENGTHS,
     methods=("music",),
     counts=("given", "auto", "threshold"),
-    options=(),
+    options=("joint_fit",),
     full_calibration=False,
     covariance=False,
 )

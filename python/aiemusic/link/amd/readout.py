@@ -59,9 +59,9 @@ def read_out(spectrum: NDArray[np.float32], job: Job) -> Result:
     result.azimuth_deg[:], result.elevation_deg[:] = azimuth_deg, 0 * np.abs(azimuth_deg)
     result.num_sources[:] = keep.sum(axis=1)
     result.status[:] = Status.PARTIAL
-    result.status[(poor & keep).any(axis=1) | broken] |= np.uint16(Status.POOR_FIT)
+    result.status[(poor & keep).any(axis=1) | broken] |= np.uint32(Status.POOR_FIT)
     short = result.num_sources < (job.max_sources if given else count)
-    result.status[short] |= np.uint16(Status.UNRESOLVED)
+    result.status[short] |= np.uint32(Status.UNRESOLVED)
     if job.spectrum:
         result.spectrum[count > 0] = np.clip(values[count > 0] / ELEMENTS, 0, 1)
     return result

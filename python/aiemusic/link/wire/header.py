@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..errors import WireError
 
 MAGIC = b"AIEM"
-VERSION = 1
+VERSION = 2
 _LAYOUT = struct.Struct("<4sHBBQI")
 HEADER_BYTES = _LAYOUT.size
 

@@ -8,26 +8,14 @@ import numpy as np
 
 from ...backends import Answer, Timing
 from ...backends.job import Job
-from ...dsp.result import Result
+from ...dsp.result import FIELDS, Result
 from ..errors import WireError
-from ..limits import result_bytes
 from .header import HEADER_BYTES, Bytes, Header, Kind, expect_size
 
 MAX_TEXT_BYTES = 2000
 _ORIGIN = struct.Struct("<8sd?3x")  # back end, seconds a snapshot, modelled
-# Widest first, so that each is aligned. Axes: batch, elements (M), sources (K), spectrum bins.
-_COLUMNS = {
-    "eigenvalues": ("<f8", "BM"),
-    "channel_power": ("<f8", "BM"),
-    "azimuth_deg": ("<f4", "BK"),
-    "elevation_deg": ("<f4", "BK"),
-    "power_db": ("<f4", "BK"),
-    "sigma_deg": ("<f4", "BK"),
-    "spectrum": ("<f4", "BS"),
-    "num_sources": ("<i4", "B"),
-    "status": ("<u2", "B"),
-    "channel_status": ("u1", "BM"),
-}
+# Widest first, so that each is aligned.
+COLUMNS = sorted(FIELDS, key=lambda name: -FIELDS[name].itemsize)
 
 
 def _seal(header: Header, *body: bytes) -> bytes:
@@ -59,28 +47,21 @@ def encode_answer(request_id: int, answer: Answer, backend: str) -> bytes:
     return _seal(
         Header(Kind.ANSWER, request_id, len(result)),
         _ORIGIN.pack(backend.encode(), *timing),
-        *(
-            np.asarray(getattr(result, name), dtype).tobytes()
-            for name, (dtype, _) in _COLUMNS.items()
-        ),
+        *(np.asarray(getattr(result, name), FIELDS[name].dtype).tobytes() for name in COLUMNS),
     )
 
 
 def decode_answer(body: Bytes, job: Job, batch: int) -> Answer:
-    expect_size(f"{batch} results", len(body), _ORIGIN.size + batch * result_bytes(job))
+    expect_size(f"{batch} results", len(body), _ORIGIN.size + batch * job.widths.row_bytes)
     name, per_snapshot_s, modelled = _ORIGIN.unpack_from(body)
     if not (name := name.rstrip(b"\0")).isalnum():
         raise WireError(f"got {name!r} for the back end's name, expected letters and digits")
-    sizes = {
-        "B": batch,
-        "M": job.array.num_elements,
-        "K": job.max_sources,
-        "S": job.settings.num_bins if job.spectrum else 0,
-    }
     columns: dict[str, Any] = {}
     writable, at = bytearray(body[_ORIGIN.size :]), 0
-    for field, (dtype, axes) in _COLUMNS.items():
-        columns[field] = np.ndarray([sizes[axis] for axis in axes], dtype, writable, at)
+    for field in COLUMNS:
+        columns[field] = np.ndarray(
+            job.widths.shape(field, batch), FIELDS[field].dtype, writable, at
+        )
         at += columns[field].nbytes
     result = Result(**columns, backend=np.full(batch, name.decode(), "U8"))
     if ((result.num_sources < 0) | (result.num_sources > job.max_sources)).any():

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _streams  # type: ignore[attr-defined]
-from ...dsp.core import native
+from ...dsp.native import native
 
 CELL_SAMPLES = 16
 CEILING = 1e9  # of whitened power, so that sums stay exact enough beside any pulse

@@ -1,5 +1,6 @@
 """How fast the emulated graph serves on this host, beside the cpu back end."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -24,3 +25,7 @@ def measure(seconds: float = 0.5, rounds: int = 5) -> dict[str, Any]:
         runs = [[served_hz(end, job, x, seconds) for end in (emulator, cpu)] for _ in range(rounds)]
     emulator_hz, cpu_hz = np.max(runs, axis=0).tolist()
     return {"emulator_hz": emulator_hz, "cpu_hz": cpu_hz, "of_cpu": emulator_hz / cpu_hz}
+
+
+def table(f: dict[str, Any]) -> Iterator[str]:
+    yield "AI Engine graph emulated on this host: {emulator_hz:,.0f} snapshots/s".format(**f)

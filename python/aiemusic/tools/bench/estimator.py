@@ -1,18 +1,19 @@
 """`Music.estimate` beside batched NumPy: the cases, their stages, limits and scaling."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from ...dsp.core import native
 from ...dsp.geometry import Array
 from ...dsp.music import Music
+from ...dsp.native import native
 from .baseline import BATCH, NumpyMusic
 
 LINE = Array.ula(8)
@@ -170,3 +171,40 @@ def _share_right(
 ) -> float:
     error_deg = np.abs(azimuth_deg - truth_deg[: len(azimuth_deg)])
     return float((error_deg < WITHIN_DEG + slack_deg).all(axis=1).mean())
+
+
+def table(f: dict[str, Any]) -> Iterator[str]:
+    yield f"{'us a snapshot':<26}{'Music':>8}{'NumPy':>9}{'ratio':>9}"
+    for case in f["cases"]:
+        row = "{name:<26}{us_per_snapshot:>8.3f}{numpy_us_per_snapshot:>9.1f}{times_numpy:>7.1f} x"
+        wrong = f"  NumPy right in {case['numpy_right']:.0%}" if case["numpy_right"] < 0.99 else ""
+        yield row.format(**case) + wrong
+    first, auto, large, threaded = (case["us_per_snapshot"] for case in f["cases"][:4])
+    yield (
+        f"Of the first row's speed: auto {first / auto:.0%}, the large batch {first / large:.0%}. "
+        f"Two threads: {large / threaded:.2f} x one; "
+        f"bare multiply-adds gain {f['limits']['two_cores_multiply_add']:.2f} x, "
+        f"bare reads {f['limits']['two_cores_read']:.2f} x."
+    )
+    yield "Stages, us: " + ", ".join(f"{name} {us:.3f}" for name, us in f["stages_us"].items())
+    limits = f["limits"]
+    yield (
+        f"Multiply-add limit {limits['multiply_adds_per_s'] / 1e9:.0f} G/s: the covariance alone "
+        f"needs {limits['covariance_us']:.3f} us; the first row takes "
+        f"{first / limits['covariance_us']:.1f} x that."
+    )
+    yield (
+        f"Memory limit {limits['bytes_per_s'] / 1e9:.0f} GB/s: reading a snapshot needs "
+        f"{limits['memory_us']:.3f} us; the large batch takes "
+        f"{large / limits['memory_us']:.1f} x that."
+    )
+    yield "Time for ten times the " + ", ".join(f"{k}: {v:.1f} x" for k, v in f["scaling"].items())
+
+
+def draw(axes: Axes, values: dict[str, Any]) -> None:
+    cases = values["cases"][::-1]
+    bars = axes.barh([c["name"] for c in cases], [c["times_numpy"] for c in cases])
+    labels = [f"{c['times_numpy']:.0f} x, {c['us_per_snapshot']:.3g} µs" for c in cases]
+    axes.bar_label(bars, labels, padding=3, fontsize="small")
+    axes.margins(x=0.25)
+    axes.set_xlabel("Speed (times batched NumPy on one thread), and time a snapshot")

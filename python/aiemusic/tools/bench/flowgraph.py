@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -178,3 +179,21 @@ class _Stopwatch(SyncBlock):
         self.arrival_s[first : first + count] = time.perf_counter()
         self.azimuth_deg[first : first + count] = input_items[0]
         return count
+
+
+def table(f: dict[str, Any]) -> Iterator[str]:
+    yield (
+        "Whole flowgraph: {us_per_snapshot:.2f} us a snapshot, {times_numpy:.1f} x "
+        "NumPy's bare estimator".format(**f["throughput"])
+    )
+    for row in f["latency"]:
+        yield (
+            "Latency at {snapshots_per_s:,} snapshots/s: median {median_ms:.2f} ms, "
+            "99th percentile {p99_ms:.2f} ms".format(**row)
+        )
+    rate = f["source"]["samples_per_s_per_channel"]
+    yield f"Array source: {rate / 1e6:.0f} million samples/s on each of 8 channels"
+    yield (
+        "Memory over {snapshots:,} snapshots: {early_mb:.0f} MB a fifth of the way, "
+        "{late_mb:.0f} MB at the end".format(**f["memory"])
+    )

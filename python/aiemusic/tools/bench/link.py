@@ -38,7 +38,7 @@ def measure(seconds: float = 0.5, rounds: int = 5) -> dict[str, Any]:
     serve = ("-m", "gnuradio.aiemusic", "serve", "--bind", "tcp://127.0.0.1:0")
     with (
         _process(*serve) as endpoint,
-        _process("-c", _BARE_SERVER, str(len(x) * limits.result_bytes(job))) as bare_endpoint,
+        _process("-c", _BARE_SERVER, str(len(x) * job.widths.row_bytes)) as bare_endpoint,
         closing(Pipeline(endpoint, job, "stop", 30)) as lossless,
         closing(Pipeline(endpoint, job, "stop", 30, "int16")) as int16,
     ):
@@ -101,3 +101,12 @@ def _bare_hz(endpoint: str, x: NDArray[np.complex64], seconds: float) -> float:
         for _ in range(Channel.window):
             socket.recv(copy=False)
         return sent * len(x) / (time.perf_counter() - start_s)
+
+
+def table(f: dict[str, Any]) -> Iterator[str]:
+    yield (
+        "Loopback link, cpu back end: {link_hz:,.0f} snapshots/s, {times_gigabit:.1f} x gigabit "
+        "Ethernet, {of_bare:.0%} of bare pyzmq".format(**f)
+    )
+    yield f"With the int16 encoding: {f['int16_hz']:,.0f} snapshots/s"
+    yield f"One snapshot's round trip: {f['round_trip_s'] * 1e3:.2f} ms"

@@ -1,6 +1,7 @@
 """The tracker's cost beside that of the estimator that feeds it."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -40,3 +41,7 @@ def measure(rounds: int = 5) -> dict[str, Any]:
         "tracker_hz": BATCHES * BATCH / min(tracker_s),
         "ratio": min(estimator_s) / min(tracker_s),
     }
+
+
+def table(f: dict[str, Any]) -> Iterator[str]:
+    yield "Tracker: {tracker_hz:,.0f} snapshots/s, {ratio:.1f} x the estimator's rate".format(**f)

@@ -1,0 +1,52 @@
+"""The public names. Type checkers read this list, and the package loads each from it."""
+
+from .backends.job import Job as Job
+from .blocks.aie_music_offload import aie_music_offload as aie_music_offload
+from .blocks.array_source import array_source as array_source
+from .blocks.band_selector import band_selector as band_selector
+from .blocks.bearing_log import bearing_log as bearing_log
+from .blocks.bearing_tracker import bearing_tracker as bearing_tracker
+from .blocks.calibrator import calibrator as calibrator
+from .blocks.kraken_source import kraken_source as kraken_source
+from .blocks.messages import report_from_pmt as report_from_pmt
+from .blocks.messages import report_to_pmt as report_to_pmt
+from .blocks.music_channeliser import music_channeliser as music_channeliser
+from .blocks.music_reference import music_reference as music_reference
+from .blocks.runner import run as run
+from .blocks.sigmf_sink import sigmf_sink as sigmf_sink
+from .blocks.sigmf_source import sigmf_source as sigmf_source
+from .blocks.snapshot_framer import snapshot_framer as snapshot_framer
+from .dsp.bound import cramer_rao_deg as cramer_rao_deg
+from .dsp.calibration import Calibration as Calibration
+from .dsp.calibration.capture import CalibrationError as CalibrationError
+from .dsp.calibration.fit import calibrate as calibrate
+from .dsp.geometry import Array as Array
+from .dsp.model import AmbiguityWarning as AmbiguityWarning
+from .dsp.music import Music as Music
+from .dsp.native import simd_target as simd_target
+from .dsp.result import Result as Result
+from .dsp.result import Status as Status
+from .dsp.scene import Echo as Echo
+from .dsp.scene import Emitter as Emitter
+from .dsp.scene import Scene as Scene
+from .dsp.settings import Settings as Settings
+from .emitters.heading import true_bearing_deg as true_bearing_deg
+from .emitters.tracking import Track as Track
+from .emitters.tracking import Tracker as Tracker
+from .gui.displays import compass_display as compass_display
+from .gui.displays import frequency_display as frequency_display
+from .gui.displays import health_display as health_display
+from .gui.displays import waterfall_display as waterfall_display
+from .io.formats import open_recording as open_recording
+from .io.log import BearingLog as BearingLog
+from .io.tables import read_angles as read_angles
+from .io.tables import read_positions as read_positions
+from .link.client import Client as Client
+from .stream.averaging import Averager as Averager
+from .stream.band import Band as Band
+from .stream.band import BandSelector as BandSelector
+from .stream.channeliser import Channeliser as Channeliser
+from .stream.report import Report as Report
+from .stream.triggers import PulseTrigger as PulseTrigger
+
+__version__: str
