@@ -34,21 +34,29 @@ PORTS = {
     "truth": (32, ("time_s", "azimuth_deg", "num_emitters", "freq_hz")),
     "status": (1, ("state",)),
 }
+EVERY_MESSAGE = (4096, ())  # for any other port
+SAMPLED = ("results", "truth")  # of the other ports' messages, each one counts
 
 # Held until Qt destroys them: a widget must not be collected on a block's thread.
 _widgets: dict[int, Panel] = {}
 
 
 class Display(Block):
-    """`widget` is the QWidget to dock or show."""
+    """`widget` is the QWidget to dock or show. A port's messages go to its `take_<port>`."""
 
     widget: Any
 
     def attach(
-        self, make: Callable[..., Panel], array: Array, label: str, update_s: float, *ports: str
+        self,
+        make: Callable[..., Panel],
+        array: Array | None,
+        label: str,
+        update_s: float,
+        *ports: str,
     ) -> None:
+        """Makes the widget as `make(array, label)`. Only `results` needs an array."""
         period_ms = max(10, round(1000 * min(positive("update_s", update_s), 3600)))
-        if not isinstance(array, Array):
+        if "results" in ports and not isinstance(array, Array):
             raise ValueError(f"array must be an Array, such as Array.ula(8), got {array!r}")
         if not isinstance(QtWidgets.QApplication.instance(), QtWidgets.QApplication):
             raise RuntimeError(
@@ -58,7 +66,9 @@ class Display(Block):
         key = id(self)
         self.widget = _widgets[key] = make(array, str(label))
         self.widget.destroyed.connect(lambda: _widgets.pop(key, None))
-        self._queues: dict[str, deque[Any]] = {p: deque(maxlen=PORTS[p][0]) for p in ports}
+        self._queues: dict[str, deque[Any]] = {
+            port: deque(maxlen=PORTS.get(port, EVERY_MESSAGE)[0]) for port in ports
+        }
         self._lock = threading.Lock()
         self._kept_s = dict.fromkeys(ports, 0.0)
         for port in ports:
@@ -78,7 +88,7 @@ class Display(Block):
         now_s = time.monotonic()
         with self._lock:
             queue = self._queues[port]
-            if port != "tracks" and len(queue) >= BURST and now_s - self._kept_s[port] < SAMPLE_S:
+            if port in SAMPLED and len(queue) >= BURST and now_s - self._kept_s[port] < SAMPLE_S:
                 queue[-1] = message
             else:
                 queue.append(message)
@@ -110,7 +120,8 @@ class Display(Block):
                         self.widget.take_results(timed(report), context_from_pmt(message))
                     continue
                 values = from_pmt(message)
-                if not isinstance(values, dict) or not set(PORTS[port][1]) <= set(values):
+                keys = PORTS.get(port, EVERY_MESSAGE)[1]
+                if not isinstance(values, dict) or not set(keys) <= set(values):
                     raise ValueError(f"the {port} input must come from a block's {port} output")
                 getattr(self.widget, f"take_{port}")(values)
 
