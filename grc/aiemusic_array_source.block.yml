@@ -58,6 +58,36 @@ parameters:
   dtype: raw
   default: '0'
   hide: part
+- id: delay_error_samples
+  label: Delay errors (samples)
+  category: Receiver
+  dtype: raw
+  default: '0'
+  hide: part
+- id: iq_gain_error_db
+  label: IQ gain errors (dB)
+  category: Receiver
+  dtype: raw
+  default: '0'
+  hide: part
+- id: iq_phase_error_deg
+  label: IQ phase errors (deg)
+  category: Receiver
+  dtype: raw
+  default: '0'
+  hide: part
+- id: dc_offset
+  label: DC offsets
+  category: Receiver
+  dtype: raw
+  default: '0'
+  hide: part
+- id: full_scale
+  label: Clips at
+  category: Receiver
+  dtype: real
+  default: '0'
+  hide: part
 
 outputs:
 - domain: stream
@@ -71,6 +101,7 @@ asserts:
 - ${ "Array must name an Antenna Array variable" and hasattr(array, 'num_elements') }
 - ${ "The sample rate must be positive" and samp_rate > 0 }
 - ${ "Length and seed cannot be negative" and length >= 0 and seed >= 0 }
+- ${ "The clipping level cannot be negative" and full_scale >= 0 }
 
 templates:
   imports: from gnuradio import aiemusic
@@ -78,7 +109,10 @@ templates:
     aiemusic.array_source(
         ${array}, ${emitters}, ${samp_rate}, seed=${seed},
         length=${length} or None, throttle=${throttle}, noise=${noise}, noise_db=${noise_db},
-        gain_error_db=${gain_error_db}, phase_error_deg=${phase_error_deg})
+        gain_error_db=${gain_error_db}, phase_error_deg=${phase_error_deg},
+        delay_error_samples=${delay_error_samples}, iq_gain_error_db=${iq_gain_error_db},
+        iq_phase_error_deg=${iq_phase_error_deg}, dc_offset=${dc_offset},
+        full_scale=${full_scale} or None)
   callbacks:
   - set_emitters(${emitters})
   - set_array(${array})
@@ -89,7 +123,8 @@ documentation: |-
   Emitters: a list of Simulated Emitter variables, of azimuths in degrees, or of (azimuth, SNR in dB). They can change while running.
   Length: samples on each output before the stream ends; 0 never ends.
   Noise level: the power that SNRs refer to; 0 dB is amplitude 1.
-  Gain and phase errors: a list with a value for each channel, or one standard deviation to draw them from.
+  Errors and DC offsets: a list with a value for each channel, or one standard deviation to draw them from. Delays may be fractions of a sample.
+  Clips at: the largest amplitude of I and of Q; 0 never clips.
 
   Outputs: a stream for each element, tagged with rx_rate and rx_freq.
   truth: the true angles, for a display or for comparison.

@@ -5,8 +5,9 @@ from scenes import steering
 from scipy import stats
 
 RATE = 1e6
+C_M_S = 299_792_458
 ARRAY = am.Array.ula(4)
-WAVEFORMS = ["noise", "tone", "bpsk", "pulse", "chirp"]
+WAVEFORMS = ["noise", "tone", "bpsk", "pulse", "chirp", "fm"]
 
 
 def clean(emitter, count=4000, array=ARRAY, **options):
@@ -29,11 +30,103 @@ def test_thermal_noise_is_white_gaussian_and_independent():
 
 @pytest.mark.parametrize("waveform", WAVEFORMS)
 def test_each_waveform_arrives_as_a_plane_wave_of_the_set_power(waveform):
-    array = am.Array(np.random.default_rng(0).uniform(-5, 5, (5, 3)), 20e6)
+    array = am.Array(np.random.default_rng(0).uniform(-0.3, 0.3, (5, 3)), None)
     x = clean(am.Emitter(-120, 13, 4e5, waveform, elevation_deg=25), 40_000, array)
-    a = steering(array.at_frequency(20.4e6), [-120], 25)
+    a = steering(array, [-120], 25)
     np.testing.assert_allclose(x, a / a[0] * x[0], atol=1e-4)
     assert np.mean(np.abs(x[x != 0]) ** 2) == pytest.approx(10**1.3, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "emitter",
+    [
+        am.Emitter(50),
+        am.Emitter(50, 10, 2e5, bandwidth_hz=3e5),
+        am.Emitter(50, 10, -1e5, "chirp", bandwidth_hz=6e5, pulse_width_s=5e-4),
+        am.Emitter(50, 10, 0, "pulse", period_s=2e-3, hops_hz=[-4e5, 1e5, 3e5]),
+    ],
+)
+def test_each_frequency_has_its_own_steering_and_each_channel_its_delay(emitter):
+    array, late = am.Array.uca(5, freq_hz=2e6, radius_wavelengths=0.6), [0, 0.4, -0.25, 3.5, 0]
+    x = clean(emitter, 1 << 15, array, delay_error_samples=late)
+    spectra, offset_hz = np.fft.fft(x * np.hanning(1 << 15)), np.fft.fftfreq(1 << 15, 1 / RATE)
+    busy = (np.abs(spectra[0]) > 0.2 * np.abs(spectra[0]).max()) & (np.abs(offset_hz) < 4.5e5)
+    ahead_s = array.positions_m[:, :2] @ [np.cos(np.radians(50)), np.sin(np.radians(50))] / C_M_S
+    turns = np.outer(ahead_s, 2e6 + offset_hz[busy]) - np.outer(late, offset_hz[busy] / RATE)
+    assert np.ptp(offset_hz[busy]) > 2.9e5
+    expected = np.exp(2j * np.pi * (turns - turns[0]))
+    np.testing.assert_allclose(spectra[:, busy] / spectra[0, busy], expected, atol=0.01)
+
+
+def test_a_loud_wide_emitter_spreads_into_the_eigenvalue_that_theory_gives():
+    array = am.Array.ula(8, freq_hz=1e9)
+    x = clean(am.Emitter(30, 80, bandwidth_hz=2e5), 100_000, array).astype(complex)
+    values = np.linalg.eigvalsh(x @ x.conj().T)
+    spread = (2 * np.pi) ** 2 * np.var(np.arange(8) * 0.25 / 1e9) * 2e5**2 / 12
+    assert values[-2] / values[-1] == pytest.approx(spread, rel=0.1)
+    assert values[-3] < 1e-12 * values[-1]
+
+
+def test_an_echo_has_its_doppler_and_a_fraction_of_a_samples_delay():
+    tone = {"azimuth_deg": 0, "snr_db": 0, "freq_offset_hz": 1e5, "waveform": "tone"}
+    direct = clean(tone)[0]
+    echo = clean(tone | {"echoes": [am.Echo(0, 0, 0, 2.5, doppler_hz=13)]})[0] - direct
+    turns = -2.5 * 0.1 + 13 * (np.arange(4000) - 2.5) / RATE
+    np.testing.assert_allclose(echo, direct * np.exp(2j * np.pi * turns), atol=1e-5)
+
+
+def test_the_receiver_adds_an_image_and_dc_and_clips():
+    tone = am.Emitter(20, 0, RATE / 8, "tone")
+    x = clean(tone, iq_gain_error_db=[0, 1, 0, 1], iq_phase_error_deg=[0, 0, 5, 5])
+    lines = np.abs(np.fft.fft(x)) ** 2
+    gain, cos = 10 ** (np.array([0, 1, 0, 1]) / 20), np.cos(np.radians([0, 0, 5, 5]))
+    image = (1 + gain**2 - 2 * gain * cos) / (1 + gain**2 + 2 * gain * cos)
+    np.testing.assert_allclose(lines[:, -500] / lines[:, 500], image, atol=1e-6)
+    dc = np.array([0.1, -0.2j, 0, 1 + 1j])
+    np.testing.assert_allclose(clean(tone, dc_offset=dc).mean(axis=1), dc, atol=1e-4)
+    clipped = np.clip(clean(tone).view(np.float32), -0.5, 0.5)
+    np.testing.assert_array_equal(clean(tone, full_scale=0.5).view(np.float32), clipped)
+
+
+def test_the_true_pulses_are_those_in_the_samples():
+    radar = am.Emitter(
+        *(20, 30, 1e4, "pulse"),
+        pulse_width_s=2e-5,
+        period_s=2e-4,
+        start_s=1.05e-4,
+        jitter_s=2e-5,
+        hops_hz=[-2e5, 0, 3e5],
+        missing_share=0.1,
+        scan_period_s=0.1,
+        beamwidth_deg=30,
+    )
+    scene = am.Scene(ARRAY, [(0, -300), radar], RATE, noise=False)
+    signal, truth = scene.samples(200_000)[0], scene.pulses(199_900)
+    rises = np.flatnonzero(np.diff(1 * (np.abs(signal[:199_900]) > 0.1)) == 1) + 1
+    np.testing.assert_array_equal(truth.sample_index, rises)
+    assert len(truth) == pytest.approx(900, abs=30) and set(truth.emitter) == {1}
+    measured = 20 * np.log10(np.abs(signal[rises + 19]))
+    np.testing.assert_allclose(measured, truth.snr_db, atol=1e-3)
+    np.testing.assert_allclose(frequency_hz(signal)[rises], truth.freq_offset_hz, atol=1)
+    assert set(truth.freq_offset_hz) == {-1.9e5, 1e4, 3.1e5}
+    intervals = np.diff(rises)[np.diff(rises) < 300]
+    assert stats.kstest(intervals, "uniform", (179.5, 41)).pvalue > 0.01
+    in_beam = truth.sample_index[(truth.snr_db > 27) & (np.abs(rises - 100_000) < 50_000)]
+    assert np.ptp(in_beam) == pytest.approx(100_000 * 30 / 360, abs=500)
+    assert truth.snr_db.min() == 0
+    np.testing.assert_array_equal(scene.pulses(99_900, 100_000), truth[rises >= 100_000])
+
+
+def test_a_stagger_takes_its_periods_in_turn():
+    signal = clean(am.Emitter(0, 0, 0, "pulse", pulse_width_s=1e-6, period_s=[3e-4, 5e-4, 7e-4]))
+    assert np.flatnonzero(signal[0]).tolist() == [0, 300, 800, 1500, 1800, 2300, 3000, 3300, 3800]
+
+
+def test_an_fm_station_plays_its_audio_in_a_loop():
+    audio = 0.8 * np.sin(2 * np.pi * np.arange(48) / 48) + 0.1
+    signal = clean(am.Emitter(0, 0, 5e4, "fm", bandwidth_hz=1.5e5, audio=audio))[0]
+    played = 0.8 * np.sin(2 * np.pi * 1e3 * (np.arange(3999) + 0.5) / RATE) + 0.1
+    np.testing.assert_allclose((frequency_hz(signal) - 5e4) / 75e3, played, atol=0.003)
 
 
 def test_a_tone_keeps_its_frequency_after_days_of_samples():
@@ -72,7 +165,7 @@ def test_an_echo_is_a_delayed_copy_from_its_own_direction():
     direct = clean(am.Emitter(10))
     echo = clean(am.Emitter(10, echoes=[am.Echo(-40, -6, 90, 5)])) - direct
     expected = steering(ARRAY, [-40]) * 1j * 10 ** (-6 / 20) * direct[0, :-5]
-    np.testing.assert_allclose(echo, np.pad(expected, ((0, 0), (5, 0))), atol=1e-5)
+    np.testing.assert_allclose(echo[:, 5:], expected, atol=1e-5)
 
 
 def test_a_moving_emitter_turns_at_its_limits_and_is_where_the_truth_says():
@@ -111,12 +204,17 @@ def test_samples_depend_on_the_seed_but_not_on_the_cuts(seed):
             waveform,
             rate_deg_s=rng.choice([0, 500]),
             bandwidth_hz=rng.uniform(1e3, 5e5),
-            echoes=[(5, -3, 0, 17)],
+            echoes=[(5, -3, 0, 17), (9, -6, 0, 2.5, 0, 11)],
+            period_s=[7.1e-4, 9e-4],
+            jitter_s=rng.choice([0, 1e-4]),
+            hops_hz=[(), (-1e5, 2e5)][rng.integers(2)],
+            scan_period_s=[None, 0.01][rng.integers(2)],
         )
         for waveform in WAVEFORMS
     ]
     array = am.Array.uca(5, 0.2, 433e6)
-    scene = am.Scene(array, emitters, RATE, seed, gain_error_db=1, phase_error_deg=20)
+    faults = {"delay_error_samples": 0.4, "iq_phase_error_deg": 3, "dc_offset": 1} if seed else {}
+    scene = am.Scene(array, emitters, RATE, seed, gain_error_db=1, phase_error_deg=20, **faults)
     cuts = np.unique([0, 1, 3, *rng.integers(0, 20_000, 20), 20_000])
     pieces = [scene.samples(count, at) for at, count in zip(cuts, np.diff(cuts), strict=False)]
     np.testing.assert_array_equal(np.hstack(pieces), scene.samples(20_000))
@@ -135,6 +233,11 @@ def test_samples_depend_on_the_seed_but_not_on_the_cuts(seed):
         ([{"azimuth_deg": 0, "pulse_width_s": 2, "period_s": 1}], "longer than period_s"),
         ([{"azimuth_deg": 0, "pulse_width_s": 1e-9}], "must last a sample"),
         ([{"azimuth_deg": 0, "pulse_width_s": 1e-15}], "must last a sample"),
+        ([{"azimuth_deg": 0, "period_s": [1e-3, -1]}], "period_s must be a positive"),
+        ([{"azimuth_deg": 0, "period_s": 1e-3, "jitter_s": 1e-3}], "leave room for a pulse"),
+        ([{"azimuth_deg": 0, "freq_offset_hz": 4e5, "hops_hz": [0, 2e5]}], "with any hop"),
+        ([{"azimuth_deg": 0, "audio": [0, 3000]}], "from -1 to 1"),
+        ([{"azimuth_deg": 0, "echoes": [(0, -3, 0, -1)]}], "must not be negative"),
     ],
 )
 def test_bad_emitters_are_refused(emitters, words):

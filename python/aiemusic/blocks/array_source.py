@@ -36,9 +36,31 @@ class array_source(Block):
         *,
         length: int | None = None,
         throttle: bool = False,
-        **options: Any,
+        noise: bool = True,
+        noise_db: float = 0.0,
+        gain_error_db: ArrayLike = 0.0,
+        phase_error_deg: ArrayLike = 0.0,
+        delay_error_samples: ArrayLike = 0.0,
+        iq_gain_error_db: ArrayLike = 0.0,
+        iq_phase_error_deg: ArrayLike = 0.0,
+        dc_offset: ArrayLike = 0.0,
+        full_scale: float | None = None,
     ) -> None:
-        self.scene = Scene(array, emitters, samp_rate, seed, **options)
+        self.scene = Scene(
+            array,
+            emitters,
+            samp_rate,
+            seed,
+            noise=noise,
+            noise_db=noise_db,
+            gain_error_db=gain_error_db,
+            phase_error_deg=phase_error_deg,
+            delay_error_samples=delay_error_samples,
+            iq_gain_error_db=iq_gain_error_db,
+            iq_phase_error_deg=iq_phase_error_deg,
+            dc_offset=dc_offset,
+            full_scale=full_scale,
+        )
         super().__init__("array_source", None, [np.complex64] * array.num_elements)
         self._length = math.inf if length is None else whole_number("length", length, 0, 2**62)
         self._pace = Pace(self.scene.samp_rate) if throttle else None
@@ -67,8 +89,9 @@ class array_source(Block):
 
     def set_array(self, array: Array) -> None:
         """Retunes, with an rx_freq tag."""
-        if array.num_elements != self.scene.array.num_elements:
-            raise ValueError(f"the array must keep its {self.scene.array.num_elements} elements")
+        count = self.scene.array.num_elements
+        if not isinstance(array, Array) or array.num_elements != count:
+            raise ValueError(f"the array must keep its {count} elements, got {array!r}")
         self._array = array
 
     def on_start(self) -> None:

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ... import _streams  # type: ignore[attr-defined]
-from ..checks import finite, positive, whole_number
+from ..checks import positive, whole_number
 from ..geometry import Array, wrap_deg
-from .emitter import MAX_LEVEL_DB, Emitter, build_all
+from .arrival import STEP_SAMPLES, Arrival
+from .draws import derive_key
+from .emitter import Emitter, build_all
+from .receiver import Receiver
 from .waveform import Waveform
 
-STEP_SAMPLES = 64  # a moving emitter holds each direction this long
 CHUNK_SAMPLES = 8192  # keeps the working set in the cache
+PULSE_FIELDS = np.dtype(
+    [("emitter", np.int64), ("sample_index", np.int64)]
+    + [(name, float) for name in ("width_s", "freq_offset_hz", "bandwidth_hz", "snr_db")]
+    + [("azimuth_deg", float)]
+)
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,18 @@ class _Source:
 class Scene:
     """Each sample depends on the seed and its index alone, so any stretch can be asked for.
 
-    `gain_error_db` and `phase_error_deg` are a value for each channel, or one standard deviation
-    to draw them from. `noise_db` is the level that SNRs refer to, even with `noise` off.
+    Where the array has a carrier, a signal reaches each element with its true delay, so each
+    frequency in it has its own steering. That holds to within 4% of the band's edges.
+
+    Args:
+        emitters: each an `Emitter`, an azimuth, a tuple of its leading fields or a dictionary.
+        noise_db: the level that SNRs refer to, even with `noise` off.
+        gain_error_db, phase_error_deg: these, like each error below, are a value for each
+            channel, or one standard deviation to draw them from. `gains` holds the result.
+        delay_error_samples: how late each channel is; `delays_samples` holds the result.
+        iq_gain_error_db, iq_phase_error_deg: of Q against I.
+        dc_offset: a complex amplitude, added to the samples.
+        full_scale: the amplitude at which I and Q are each clipped.
     """
 
     def __init__(
@@ -45,18 +61,30 @@ class Scene:
         noise_db: float = 0.0,
         gain_error_db: ArrayLike = 0.0,
         phase_error_deg: ArrayLike = 0.0,
+        delay_error_samples: ArrayLike = 0.0,
+        iq_gain_error_db: ArrayLike = 0.0,
+        iq_phase_error_deg: ArrayLike = 0.0,
+        dc_offset: ArrayLike = 0.0,
+        full_scale: float | None = None,
     ) -> None:
         if not isinstance(array, Array):
             raise ValueError(f"array must be an Array, such as Array.ula(8), got {array!r}")
         self.array, self.samp_rate = array, positive("samp_rate", samp_rate)
         self._seed = whole_number("seed", seed, 0, 2**63)
-        self._noise = bool(noise)
-        rng = np.random.default_rng([self._seed, 0])
-        gain_db = _per_channel("gain_error_db", gain_error_db, array.num_elements, rng)
-        phase_deg = _per_channel("phase_error_deg", phase_error_deg, array.num_elements, rng)
-        self.gains = 10 ** (gain_db / 20) * np.exp(1j * np.radians(phase_deg))
-        self._scale = self.gains * 10 ** (finite("noise_db", noise_db, MAX_LEVEL_DB) / 20)
-        self._noise_keys = [self._key(1, channel) for channel in range(array.num_elements)]
+        self._receiver = Receiver(
+            array.num_elements,
+            self._seed,
+            noise=noise,
+            noise_db=noise_db,
+            gain_error_db=gain_error_db,
+            phase_error_deg=phase_error_deg,
+            delay_error_samples=delay_error_samples,
+            iq_gain_error_db=iq_gain_error_db,
+            iq_phase_error_deg=iq_phase_error_deg,
+            dc_offset=dc_offset,
+            full_scale=full_scale,
+        )
+        self.gains, self.delays_samples = self._receiver.gains, self._receiver.delays_samples
         self._lock = threading.RLock()
         self._sources: list[_Source] = []
         self.set_emitters(emitters)
@@ -72,7 +100,10 @@ class Scene:
             for i, new in enumerate(build_all(Emitter, emitters)):
                 old = self._sources[i] if i < len(self._sources) else None
                 since_s = old.since_s if old and _motion(old.emitter) == _motion(new) else time_s
-                waveform = Waveform(new, self.samp_rate, self._key(2, i))
+                if old and old.emitter is new:
+                    waveform = old.waveform
+                else:
+                    waveform = Waveform(new, self.samp_rate, derive_key(self._seed, 2, i))
                 sources.append(_Source(new, waveform, since_s))
                 if self.array.freq_hz is not None:
                     positive("carrier + freq_offset_hz", self.array.freq_hz + new.freq_offset_hz)
@@ -94,6 +125,30 @@ class Scene:
             angles[..., i] = source.emitter.azimuth_at(time_s - source.since_s)
         return np.where((angles < -180) | (angles >= 180), wrap_deg(angles), angles)
 
+    def pulses(self, count: int, start: int = 0) -> np.recarray[Any, Any]:
+        """The true pulses that begin in `count` samples from `start`, in order of arrival.
+
+        Fields: `emitter` (its place in the list), `sample_index`, `width_s`, `freq_offset_hz`,
+        `bandwidth_hz` (of the modulation), `snr_db` and `azimuth_deg`.
+        """
+        parts = [np.empty(0, PULSE_FIELDS)]
+        for i, source in enumerate(self._sources):
+            emitter, timing = source.emitter, source.waveform.timing
+            if not timing.pulsed:
+                continue
+            begin, hop, sent = timing.periods(start, start + count)
+            index = np.ceil(begin)
+            kept = sent & (begin >= timing.start) & (index >= start) & (index < start + count)
+            part = np.empty(np.count_nonzero(kept), PULSE_FIELDS)
+            part["emitter"], part["sample_index"] = i, index[kept]
+            part["width_s"] = timing.width / self.samp_rate
+            part["freq_offset_hz"] = emitter.freq_offset_hz + hop[kept] * self.samp_rate
+            part["bandwidth_hz"] = source.waveform.bandwidth * self.samp_rate
+            part["snr_db"] = emitter.snr_db + timing.gain_db(begin[kept])
+            part["azimuth_deg"] = self.azimuth_deg(index[kept])[:, i]
+            parts.append(part)
+        return np.sort(np.concatenate(parts), order="sample_index").view(np.recarray)
+
     def samples(self, count: int, start: int = 0) -> NDArray[np.complex64]:
         """Shape (num_elements, count)."""
         out = np.empty((self.array.num_elements, count), np.complex64)
@@ -110,63 +165,31 @@ class Scene:
         array, sources = self.array, self._sources
         for at in range(0, len(channels[0]), CHUNK_SAMPLES):
             parts = [channel[at : at + CHUNK_SAMPLES] for channel in channels]
-            for part, key, scale in zip(parts, self._noise_keys, self._scale, strict=True):
-                _streams.noise(key, start + at, abs(scale) * self._noise, part)
+            self._receiver.write_noise(parts, start + at)
             for source in sources:
-                self._add(source, array, parts, start + at)
+                for arrival in self._arrivals(source, start + at, len(parts[0])):
+                    arrival.add_to(parts, start + at, array, self.samp_rate, self._receiver)
+            self._receiver.convert(parts)
 
-    def _add(
-        self, source: _Source, array: Array, parts: list[NDArray[np.complex64]], start: int
-    ) -> None:
-        emitter, count = source.emitter, len(parts[0])
-        positions = array.positions_wavelengths
-        if array.freq_hz is not None:
-            positions = positions * (1 + emitter.freq_offset_hz / array.freq_hz)
-        scale = self._scale * 10 ** (emitter.snr_db / 20)
-        signal = source.waveform(start, count)
-        step, skip = count, 0
+    def _arrivals(self, source: _Source, start: int, count: int) -> Iterator[Arrival]:
+        emitter = source.emitter
         azimuth_deg = np.array([emitter.azimuth_deg], float)
         if emitter.rate_deg_s:
-            step, skip = STEP_SAMPLES, start % STEP_SAMPLES
-            middles = np.arange(start - skip, start + count, step) + (step - 1) / 2
-            azimuth_deg = emitter.azimuth_at(middles / self.samp_rate - source.since_s)
-        weights = _weights(positions, azimuth_deg, emitter.elevation_deg, scale)
-        for part, row in zip(parts, weights, strict=True):
-            _streams.mix(signal, row, step, skip, part)
+            firsts = np.arange(start - start % STEP_SAMPLES, start + count, STEP_SAMPLES)
+            middles_s = (firsts + (STEP_SAMPLES - 1) / 2) / self.samp_rate
+            azimuth_deg = emitter.azimuth_at(middles_s - source.since_s)
+        gain = 10 ** (emitter.snr_db / 20)
+        yield Arrival(source.waveform, azimuth_deg, emitter.elevation_deg, gain)
         for echo in emitter.echoes:
-            copy = source.waveform(start - echo.delay_samples, count)
-            gain = 10 ** (echo.gain_db / 20) * np.exp(1j * np.radians(echo.phase_deg))
-            weights = _weights(positions, [echo.azimuth_deg], echo.elevation_deg, scale * gain)
-            for part, row in zip(parts, weights, strict=True):
-                _streams.mix(copy, row, count, 0, part)
-
-    def _key(self, purpose: int, index: int) -> int:
-        sequence = np.random.SeedSequence([self._seed, purpose, index])
-        return int(sequence.generate_state(1, np.uint64)[0])
-
-
-def _weights(
-    positions_wavelengths: NDArray[np.float64],
-    azimuth_deg: ArrayLike,
-    elevation_deg: float,
-    scale: NDArray[np.complex128],
-) -> NDArray[np.complex64]:
-    """Scaled steering, (elements, azimuths), rounded alike however many azimuths there are."""
-    azimuth, elevation = np.radians(azimuth_deg), np.radians(elevation_deg)
-    x, y, z = positions_wavelengths.T[:, :, None]
-    turns = (x * np.cos(azimuth) + y * np.sin(azimuth)) * np.cos(elevation) + z * np.sin(elevation)
-    phasors = _streams.phasor(turns + np.angle(scale)[:, None] / (2 * np.pi))
-    return phasors * np.abs(scale).astype(np.float32)[:, None]
+            yield Arrival(
+                source.waveform,
+                np.array([echo.azimuth_deg], float),
+                echo.elevation_deg,
+                gain * 10 ** (echo.gain_db / 20) * np.exp(1j * np.radians(echo.phase_deg)),
+                echo.delay_samples,
+                echo.doppler_hz / self.samp_rate,
+            )
 
 
 def _motion(emitter: Emitter) -> tuple[Any, ...]:
     return emitter.azimuth_deg, emitter.rate_deg_s, emitter.limits_deg
-
-
-def _per_channel(
-    name: str, value: ArrayLike, count: int, rng: np.random.Generator
-) -> NDArray[np.float64]:
-    draw, given = rng.standard_normal(count), np.asarray(value, float)
-    if given.shape not in ((), (count,)) or not np.isfinite(given).all():
-        raise ValueError(f"{name} must be one finite number, or {count} of them; got {value!r}")
-    return given if given.ndim else given * draw
