@@ -5,7 +5,8 @@ import pmt
 import pytest
 from flowgraphs import Inbox, run
 from gnuradio import blocks, gr
-from gnuradio.aiemusic.blocks.base import MAX_QUEUED_MESSAGES, WORK_DONE, Block, SyncBlock
+from gnuradio.aiemusic.blocks.base import WORK_DONE, Block, SyncBlock
+from gnuradio.aiemusic.blocks.consumer import MAX_QUEUED_MESSAGES
 
 PORT = pmt.intern("in")
 

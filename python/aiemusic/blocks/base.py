@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import ctypes
-import gc
 import logging
+import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
-from types import SimpleNamespace
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pmt
-from gnuradio import gr
-from numpy.typing import NDArray
 
 from . import runner
+from .consumer import Consumer
+from .internals import Buffers as Buffers
+from .internals import Gateway
+from .refusals import catch_in_window
 
 WORK_DONE = -1
-MAX_QUEUED_MESSAGES = 32
 LOG_INTERVAL_S = 10.0
-
-Buffers = Sequence[NDArray[Any]]
+LAST_MESSAGE_WAIT_S = 5.0  # on stopping, for senders that are still finishing
 
 log = logging.getLogger("aiemusic")
-# GNU Radio does not own a Python block, and crashes if one is collected while it runs.
-_connected: set[Block] = set()
-_address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
-class Block(gr.basic_block):
+class Block(Gateway):
     """Write `general_work`, handlers given to `message_input`, and the `on_` hooks.
 
     Any of them may raise: the error is logged, kept in `error`, and ends the flowgraph.
@@ -42,19 +35,20 @@ class Block(gr.basic_block):
         self.error: Exception | None = None
         self._handlers: dict[str, Callable[[Any], None]] = {}
         self._outputs: dict[str, bool] = {}
-        self._consumers: list[tuple[Any, Any]] = []
-        self._senders: set[tuple[int, str, str]] = set()
+        self._consumers: list[Consumer] = []
+        self._senders: list[Block] = []  # one for each connection
         self._senders_done = 0
         self._ended = False
+        self._silent = threading.Event()  # it will publish no more
         self._batch_items = 1
         self._logged_s: dict[Hashable, float] = {}
-        self.gateway.set_msg_handler_pybind(pmt.intern("system"), "_on_system")
+        catch_in_window()
 
     def on_start(self) -> None:
-        """Before the first work or message, on the block's thread."""
+        """Before the first work or message, on the block's thread. Also after each `unlock`."""
 
     def on_end(self) -> None:
-        """In a block without streams, after the last message. What it publishes still arrives."""
+        """After the last work or message, unless it failed. What it publishes still arrives."""
 
     def on_stop(self) -> None:
         """Last of all, even after an error. Release files and sockets here."""
@@ -71,8 +65,7 @@ class Block(gr.basic_block):
     def message_input(self, port: str, handler: Callable[[Any], None]) -> None:
         self._handlers[port] = handler
         self.message_port_register_in(pmt.intern(port))
-        setattr(self, f"_on_message_{port}", lambda message: self._handle(port, message))
-        self.gateway.set_msg_handler_pybind(pmt.intern(port), f"_on_message_{port}")
+        self.handle_messages(port, partial(self._handle, port))
 
     def message_output(self, port: str) -> None:
         self._outputs[port] = False
@@ -81,9 +74,6 @@ class Block(gr.basic_block):
     def is_connected(self, port: str) -> bool:
         """Whether anything listens, so that a message is worth making. Known from the start."""
         return self._outputs[port]
-
-    def publish(self, port: str, message: Any) -> None:
-        self.gateway.message_port_pub(pmt.intern(port), message)
 
     def warn(self, text: str, kind: Hashable = None) -> None:
         """Logs a warning, unless one of its kind (by default, the same text) was logged lately."""
@@ -100,21 +90,14 @@ class Block(gr.basic_block):
             expected = isinstance(error, ValueError | OSError | RuntimeError)
             log.error("%s: %s", self.name(), error, exc_info=None if expected else error)
             runner.record_failure(self.alias(), error)
-            self.to_basic_block()._post(pmt.intern("system"), _done())
+            self.ask_to_end()
 
     # GNU Radio calls the rest.
 
-    def to_basic_block(self) -> Any:
-        if not self._ended:
-            _connected.add(self)
-        return super().to_basic_block()
-
     def start(self) -> bool:
-        _connected.add(self)
-        # Else every call from the scheduler makes and destroys a Python thread state, which
-        # maps and unmaps memory, and takes longer than a small batch.
-        self._thread_state = ctypes.pythonapi.PyGILState_Ensure()
+        super().start()
         self.error, self._ended, self._senders_done = None, False, 0
+        self._silent.clear()
         if self._batch_items > 1:
             self.set_output_multiple(1)
         self._guarded(self._find_consumers)
@@ -122,14 +105,19 @@ class Block(gr.basic_block):
         return True
 
     def stop(self) -> bool:
+        if not self._has_streams():
+            self._await_senders()
         self._end()
         self._guarded(self.on_stop)
+        self._silent.set()
         if self._batch_items > 1:
             self.set_output_multiple(self._batch_items)
-        self._consumers, self._senders = [], set()
-        ctypes.pythonapi.PyGILState_Release(self._thread_state)
-        _connected.discard(self)
-        return True
+        for consumer in self._consumers:
+            if consumer.dropped:
+                lost = f"{consumer.dropped} messages to {consumer.block.alias()} were dropped"
+                log.warning("%s: %s in all", self.name(), lost)
+        self._consumers, self._senders = [], []
+        return super().stop()
 
     def handle_forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         if self.error is None:
@@ -139,21 +127,14 @@ class Block(gr.basic_block):
                 self.fail(error)
         return [0] * ninputs  # so that work is called, and can end the stream
 
-    def handle_general_work(
-        self, noutput_items: int, ninput_items: list[int], inputs: list[Any], outputs: list[Any]
-    ) -> int:
+    def serve(self, buffers: Callable[[], tuple[Buffers, Buffers]]) -> int:
         try:
-            if self.error is not None or any(_has_failed(b) for b, _ in self._consumers):
+            if self._has_failed():
                 return WORK_DONE
             if self._consumers and self._is_congested():
                 time.sleep(0.001)
                 return 0
-            in_types = self.in_sig().port_types(len(inputs))
-            out_types = self.out_sig().port_types(len(outputs))
-            return self.general_work(
-                [_view(*port) for port in zip(inputs, in_types, ninput_items, strict=True)],
-                [_view(*port, noutput_items) for port in zip(outputs, out_types, strict=True)],
-            )
+            return self.general_work(*buffers())
         except Exception as error:
             self.fail(error)
             return WORK_DONE
@@ -172,51 +153,66 @@ class Block(gr.basic_block):
         if self.error is None:
             self._guarded(self._handlers[port], message)
 
-    def _on_system(self, message: Any) -> None:
-        """GNU Radio would end the block at the first sender's "done", with messages unread."""
+    def is_over(self) -> bool:
         if self.error is None:
             self._senders_done += 1
-            detail = self.detail()
-            if detail.ninputs() or detail.noutputs() or self._senders_done < len(self._senders):
-                return
+            if self._has_streams() or self._senders_done < len(self._senders):
+                return False
             self._end()
-        self.gateway.system_handler(message)
+        return True
 
-    def _end(self) -> None:
-        if self._ended:
-            return
-        self._ended = True
+    def _has_streams(self) -> bool:
+        return bool(self.detail().ninputs() or self.detail().noutputs())
+
+    def _has_failed(self, seen: tuple[Block, ...] = ()) -> bool:
+        """Whether it has, or any block that its messages lead to."""
+        onward = (consumer.block for consumer in self._consumers)
+        return self.error is not None or any(
+            block._has_failed((*seen, self))
+            for block in onward
+            if isinstance(block, Block) and block not in seen
+        )
+
+    def _await_senders(self) -> None:
+        """`stop` ends every thread at once, so a sender may yet publish its last message."""
+        deadline_s = time.monotonic() + LAST_MESSAGE_WAIT_S
+        for sender in self._senders:
+            while not (self._ended or self.error or sender is self or sender._silent.wait(0.001)):
+                if time.monotonic() > deadline_s:
+                    return
+                self._read_queues()
+
+    def _read_queues(self) -> None:
         for port in self._handlers:
             for _ in range(self.nmsgs(pmt.intern(port))):
                 self._handle(port, self.delete_head_nowait(pmt.intern(port)))
-        if self.error is None:
-            self._guarded(self.on_end)
+
+    def _end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._read_queues()
+            if self.error is None:
+                self._guarded(self.on_end)
 
     def _find_consumers(self) -> None:
-        """Message queues have no limit, so a sender must watch those of its Python consumers."""
-        edges = []
         for port in self._outputs:
-            targets = self.message_subscribers(pmt.intern(port))
-            self._outputs[port] = not pmt.is_null(targets)
-            while pmt.is_pair(targets):
-                edges.append((port, str(pmt.caar(targets)), pmt.cdar(targets)))
-                targets = pmt.cdr(targets)
-        blocks = {block.alias(): block for block in list(_connected)}
-        if any(alias not in blocks for _, alias, _ in edges):
-            found = (o for o in gc.get_objects() if issubclass(type(o), gr.gateway.gateway_block))
-            blocks = {b.alias(): b for b in found if "gateway" in vars(b)} | blocks
-        for port, alias, their_port in edges:
-            if consumer := blocks.get(alias):
-                self._consumers.append((consumer, their_port))
-                if isinstance(consumer, Block):
-                    consumer._senders.add((id(self), port, str(their_port)))
+            targets = list(self.consumers(port))
+            self._outputs[port] = bool(targets)
+            for block, their_port in targets:
+                if block is not None:
+                    self._consumers.append(Consumer(block, their_port))
+                if isinstance(block, Block):
+                    block._senders.append(self)
 
     def _is_congested(self) -> bool:
-        return any(
-            block.nmsgs(port) >= MAX_QUEUED_MESSAGES
-            and not (block.finished() or block.detail().done())
-            for block, port in self._consumers
-        )
+        congested = False
+        for consumer in self._consumers:
+            dropped = consumer.dropped
+            congested |= consumer.is_congested()
+            if consumer.dropped > dropped:
+                alias = consumer.block.alias()
+                self.warn(f"{alias} takes no messages, so its oldest are dropped")
+        return congested
 
 
 class SyncBlock(Block):
@@ -226,26 +222,5 @@ class SyncBlock(Block):
         count = min(len(items) for items in (*input_items, *output_items))
         done = self.work([x[:count] for x in input_items], [y[:count] for y in output_items])
         if done > 0:
-            self.gateway.consume_each(done)
+            self.consume_each(done)
         return done
-
-
-def _done() -> Any:
-    return pmt.cons(pmt.intern("done"), pmt.from_long(1))
-
-
-def _has_failed(block: Any) -> bool:
-    return isinstance(block, Block) and (
-        block.error is not None or any(_has_failed(b) for b, _ in block._consumers)
-    )
-
-
-def _view(capsule: Any, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
-    """As GNU Radio's own, which defines a class for every port and call and takes far longer."""
-    interface = {
-        "data": (_address_of(capsule, None), False),
-        "typestr": dtype.base.str,
-        "shape": (count, *dtype.shape),
-        "version": 3,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))

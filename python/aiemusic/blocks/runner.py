@@ -1,7 +1,5 @@
 """Gets a block's error out of its thread, to the caller or to the exit status."""
 
-import atexit
-import os
 import signal
 import sys
 import threading
@@ -11,11 +9,10 @@ from collections.abc import Callable
 
 from gnuradio import gr
 
-POLL_S = 0.02
+from .internals import POLL_S, fail_generated_script
 
 _failures: deque[tuple[str, Exception]] = deque(maxlen=64)
 _supervised: list[gr.top_block] = []
-_script_failed = threading.Event()
 
 
 def run(
@@ -25,7 +22,8 @@ def run(
 ) -> None:
     """Runs a flowgraph to its end, or until `until()` is true. Raises what a block raised.
 
-    Past `timeout_s` it raises TimeoutError. However it ends, the flowgraph is stopped.
+    Past `timeout_s` it raises TimeoutError. However it ends, the flowgraph is stopped, so that
+    files are complete: Ctrl-C raises KeyboardInterrupt then, and SIGTERM raises SystemExit.
     """
     deadline_s = None if timeout_s is None else time.monotonic() + timeout_s
     earlier = list(_failures)
@@ -44,6 +42,12 @@ def run(
                 raise error
 
     _supervised.append(top_block)
+    takes_sigterm = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if takes_sigterm:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         top_block.start()
         members = top_block.edge_list() + top_block.msg_edge_list()
@@ -54,6 +58,8 @@ def run(
                 raise TimeoutError(f"the flowgraph did not end within {timeout_s:g} s")
             ended.wait(POLL_S)
     finally:
+        if takes_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         top_block.stop()
         if waiter.ident is None:
             wait()
@@ -64,28 +70,5 @@ def run(
 
 def record_failure(alias: str, error: Exception) -> None:
     _failures.append((alias, error))
-    if not _supervised and _is_generated_script():
-        _script_failed.set()
-        threading.Thread(target=_ask_script_to_stop, daemon=True).start()
-
-
-def _is_generated_script() -> bool:
-    """Companion writes `main(top_block_cls=...)`, which cannot learn of an error by itself."""
-    code = getattr(getattr(sys.modules["__main__"], "main", None), "__code__", None)
-    return code is not None and code.co_varnames[:1] == ("top_block_cls",)
-
-
-def _ask_script_to_stop() -> None:
-    # Its handler stops the flowgraph and closes its window, but is installed after the start.
-    while not callable(signal.getsignal(signal.SIGTERM)):
-        time.sleep(POLL_S)
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-
-
-@atexit.register  # early, so that other exit handlers run before it
-def _set_exit_status() -> None:
-    if _script_failed.is_set():
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)
+    if not _supervised:
+        fail_generated_script()

@@ -1,0 +1,116 @@
+"""What each workaround of GNU Radio's internals is for."""
+
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pmt
+import pytest
+import zmq
+from flowgraphs import Inbox, run
+from gnuradio import blocks, gr, zeromq
+from gnuradio.aiemusic.blocks.base import Block, SyncBlock
+from gnuradio.aiemusic.blocks.consumer import MAX_QUEUED_MESSAGES
+from servers import wait_for
+
+
+class Talker(SyncBlock):
+    """Publishes a count for each item, and one more as it ends."""
+
+    def __init__(self):
+        super().__init__("talker", [np.int32])
+        self.message_output("out")
+        self.sent, self.local = 0, threading.local()
+
+    def on_start(self):
+        self.local.kept = True
+
+    def work(self, input_items, output_items):
+        self.kept_thread_state = hasattr(self.local, "kept")
+        self.say()
+        return 1
+
+    def on_end(self):
+        threading.Event().wait(0.05)  # by now its consumers have been told to stop
+        self.say()
+
+    def say(self):
+        self.publish("out", pmt.from_long(self.sent))
+        self.sent += 1
+
+
+def endless(top):
+    talker = Talker()
+    top.connect(blocks.null_source(4), talker)
+    return talker
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_flowgraph_owns_its_blocks_and_no_longer_than_it_lives(nested):
+    top = inner = gr.top_block()
+    if nested:
+        inner = gr.hier_block2("inner", gr.io_signature(0, 0, 0), gr.io_signature(0, 0, 0))
+        top.connect(inner)
+    talker = weakref.ref(endless(inner))
+    del inner
+    for _ in range(2):
+        gc.collect()
+        sent = talker().sent
+        run(top, until=lambda sent=sent: talker().sent > sent + 1)
+    assert talker().kept_thread_state
+    del top
+    gc.collect()
+    assert talker() is None
+
+
+def test_a_disconnected_block_is_let_go():
+    top, source, talker, inbox = gr.top_block(), blocks.null_source(4), Talker(), Inbox()
+    top.connect(source, talker)
+    top.msg_connect((talker, "out"), (inbox, "in"))
+    top.msg_disconnect(talker, "out", inbox, "in")
+    kept, gone = weakref.ref(talker), weakref.ref(inbox)
+    del talker, inbox
+    gc.collect()
+    assert kept() and not gone()
+    top.disconnect_all()
+    gc.collect()
+    assert not kept()
+
+
+def test_stopping_loses_no_message_down_a_chain():
+    top, relay, inbox = gr.top_block(), Block("relay"), Inbox()
+    relay.message_output("out")
+    relay.message_input("in", lambda message: relay.publish("out", message))
+    talker = endless(top)
+    top.msg_connect(talker, "out", relay, "in")
+    top.msg_connect(relay, "out", inbox, "in")
+    run(top, until=lambda: talker.sent > 200)
+    assert [pmt.to_long(message) for message in inbox.messages] == list(range(talker.sent))
+
+
+def test_a_zmq_sink_with_no_peer_holds_up_neither_the_others_nor_the_stop(caplog):
+    top, sink, inbox = gr.top_block(), zeromq.push_msg_sink("tcp://127.0.0.1:0"), Inbox()
+    talker = endless(top)
+    top.msg_connect(talker, "out", sink, "in")
+    top.msg_connect(talker, "out", inbox, "in")
+    run(top, until=lambda: talker.sent > 1000)
+    assert len(inbox.messages) == talker.sent
+    queued = sink.nmsgs(pmt.intern("in"))
+    assert queued <= MAX_QUEUED_MESSAGES + 2
+    assert f"{talker.sent - queued - 1} messages to {sink.alias()} were dropped" in caplog.text
+
+
+def test_a_zmq_sink_with_a_peer_gets_everything():
+    top, talker, sink = gr.top_block(), Talker(), zeromq.push_msg_sink("tcp://127.0.0.1:0")
+    top.connect(blocks.vector_source_i(range(500)), talker)
+    top.msg_connect(talker, "out", sink, "in")
+    with zmq.Context() as context, context.socket(zmq.PULL) as peer:
+        peer.rcvtimeo = 60_000
+        peer.connect(sink.last_endpoint())
+        top.start()
+        got = [pmt.to_long(pmt.deserialize_str(peer.recv())) for _ in range(500)]
+        wait_for(lambda: talker.sent == 501)
+        top.stop()
+        top.wait()
+    assert got == list(range(500))
