@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from gnuradio import aiemusic as am
 from gnuradio.aiemusic.dsp.calibration import (
-    CalibrationWatcher,
     Quality,
     SteeringTable,
     as_calibration,
 )
 from gnuradio.aiemusic.dsp.calibration.delays import Aligner
+from gnuradio.aiemusic.io.calibration_watch import CalibrationWatcher
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import snapshots
@@ -82,13 +82,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "version 2; this release reads version 1"),
+        ({"version": 3}, "version 3; this release reads versions 1 to 2"),
         ({"format": "other"}, "not a calibration"),
         ({"delay_samples": [0, 1, 2]}, "unknown entry 'delay_samples'"),
         ({"array": {}}, "lacks the entry 'positions_m'"),
         ({"gains": {"gain_db": [0, 0], "phase_deg": [0, 0]}}, r"shape \(3,\), got \(2,\)"),
         ({"gains": {"gain_db": [0, -200, 0], "phase_deg": [0, 0, 0]}}, "channel 1"),
-        ({"delays_samples": [0, -1, 0]}, "a delay in samples must be a whole number from 0"),
+        ({"delays_samples": [0, -1, 0]}, "a delay in samples must be from 0"),
         ({"coupling": {"gain_db": [[0] * 3] * 3, "phase_deg": [[0] * 3] * 3}}, "invertible"),
     ],
 )

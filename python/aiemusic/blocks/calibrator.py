@@ -14,13 +14,14 @@ import numpy as np
 import pmt
 from gnuradio import gr
 
-from ..dsp.calibration import Calibration, CalibrationWatcher, describe
+from ..dsp.calibration import Calibration, describe
 from ..dsp.calibration.capture import CalibrationError
 from ..dsp.calibration.delays import Aligner
 from ..dsp.calibration.session import Session
 from ..dsp.checks import whole_number
 from ..dsp.geometry import Array
 from ..dsp.music import Music
+from ..io.calibration_watch import CalibrationWatcher
 from .base import Block, Buffers
 from .calibration_tag import CALIBRATION, calibration_from_pmt, calibration_to_pmt
 from .messages import to_pmt

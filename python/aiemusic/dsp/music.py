@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable
 from dataclasses import asdict
@@ -22,6 +23,9 @@ from .settings import Settings
 
 CHUNK_BYTES = 1 << 21  # input that needs converting is copied this much at a time
 SINGLE_COVARIANCE_FLOOR = 3e-7  # of the trace: the rounding of a complex64 matrix
+
+# (num_samples, eigenvalue floor, spectrum, dense snapshots or covariances) -> Result
+Pass = Callable[[int, float, bool, NDArray[Any]], Result]
 
 
 class Music:
@@ -53,6 +57,7 @@ class Music:
         self.settings = Settings.pick(locals())
         self._model = Model(array, self.settings, self.calibration)
         self._core = Core(self._model, self.threads)
+        self._pass: Pass = self._core.run
         self._delays = self.calibration.delays_samples if self.calibration else (0,)
         self.delay_span = max(self._delays) - min(self._delays)
         self.max_sources, self.channels = self._model.max_sources, self._model.channels
@@ -61,9 +66,7 @@ class Music:
     def estimate(self, x: ArrayLike, spectrum: bool = True) -> Result:
         """x: complex, (batch, num_elements, num_samples). `spectrum=False` saves computing it."""
         snapshots = self.snapshots(x)
-        run = partial(
-            self._core.run, snapshots.shape[2] - self.delay_span, EIGENVALUE_FLOOR, spectrum
-        )
+        run = partial(self._pass, snapshots.shape[2] - self.delay_span, EIGENVALUE_FLOOR, spectrum)
         if _is_dense(snapshots, np.complex64) and not self.delay_span:
             return run(snapshots)
         return self._in_chunks(snapshots, lambda part: run(self._dense(part)), spectrum)
@@ -79,7 +82,7 @@ class Music:
         matrices = complex_batch("covariances", r, size, size)
         floor = SINGLE_COVARIANCE_FLOOR if matrices.dtype == np.complex64 else EIGENVALUE_FLOOR
         run = partial(
-            self._core.run, whole_number("num_samples", num_samples, 1, 1 << 62), floor, spectrum
+            self._pass, whole_number("num_samples", num_samples, 1, 1 << 62), floor, spectrum
         )
         if _is_dense(matrices, np.complex128):
             return run(matrices)
@@ -121,6 +124,15 @@ class Music:
     def replace(self, **changes: Any) -> Music:
         """A copy with some constructor arguments changed."""
         return Music(**(self._arguments() | changes))
+
+    def with_pass(self, make: Callable[[Model], Pass]) -> Music:
+        """For back ends: a copy whose passes run in `make(model)`, in place of `Core.run`.
+
+        Copies made of it by `replace`, `aligned` or pickling run on the CPU again.
+        """
+        other = copy.copy(self)
+        other._pass = make(self._model)
+        return other
 
     def __reduce__(self) -> tuple[Callable[[], Music], tuple[()]]:
         return partial(Music, **self._arguments()), ()

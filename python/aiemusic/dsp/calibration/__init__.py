@@ -1,6 +1,7 @@
 """How a real array differs from its drawing."""
 
-from .calibration import Calibration, Quality, as_calibration
+from .calibration import Calibration, as_calibration
+from .quality import Quality
 from .table import SteeringTable
 from .watch import CalibrationWatcher
 

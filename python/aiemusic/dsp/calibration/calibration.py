@@ -3,46 +3,44 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..checks import positive, whole_number
+from ...io import calibration_file  # upward, for `load` and `save`; it imports nothing back
+from ..checks import finite, positive
 from ..geometry import FREQUENCY_TOLERANCE, Array
 from ..pattern import measured_sector_deg
+from .quality import Quality
 from .table import SteeringTable
+from .values import decode, encode
 
 POSITION_TOLERANCE_WAVELENGTHS = 0.02
 MAX_DELAY_SAMPLES = 1 << 20
-
-
-@dataclass(frozen=True)
-class Quality:
-    """How well a fit went, in RMS degrees. None is a figure that the captures cannot give."""
-
-    residual_deg: float  # of phase, between the captures and the fitted model
-    uncalibrated_deg: float | None = None  # of bearing, on the captures as they were
-    fitted_deg: float | None = None  # the same with the calibration
-    cross_validated_deg: float | None = None  # the same, each angle left out of its own fit
-    gains_only_deg: float | None = None  # cross-validated, without the coupling and the table
+# The skew filter: flat to 0.45 of the sample rate, and alike on all channels to -55 dB.
+SKEW_TAPS, SKEW_CUTOFF, SKEW_KAISER_BETA = 63, 0.476, 5.0
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """The array receives `gains * response(azimuth) * array.steering(azimuth)`. Immutable.
 
-    That holds once the first `delays_samples[m]` samples of each channel `m` are dropped.
+    That holds once each channel `m` is advanced by `delays_samples[m] + skews_samples[m]`.
+    Delays may be given with fractions, which move to the skews.
     """
 
     array: Array
     gains: NDArray[np.complex128]  # (num_elements,)
     coupling: NDArray[np.complex128] | None = None  # (num_elements, num_elements)
     table: SteeringTable | None = None
-    delays_samples: tuple[int, ...] = ()  # one a channel; () stands for all zero
+    delays_samples: tuple[int, ...] = ()  # whole samples, one a channel; () stands for all zero
     samp_rate: float | None = None  # at which the delays were counted
     quality: Quality | None = None
+    skews_samples: tuple[float, ...] = ()  # the delays' fractions, from -0.5 to 0.5
+    delays_known: bool = True  # False if the source, such as a tone, could not show them
 
     def __post_init__(self) -> None:
         def keep(name: str, value: object) -> None:
@@ -65,11 +63,16 @@ class Calibration:
                 raise ValueError("coupling must be an invertible matrix near the identity")
         if self.table is not None and self.table.factors.shape[1] != count:
             raise ValueError(f"the steering table must have {count} channels")
-        delays = list(self.delays_samples) or [0] * count
-        if len(delays) != count:
-            raise ValueError(f"delays_samples must have {count} values, got {len(delays)}")
-        delays = [whole_number("a delay in samples", d, 0, MAX_DELAY_SAMPLES) for d in delays]
-        keep("delays_samples", tuple(delays))
+        delays, skews = (
+            _per_channel(name, getattr(self, name), count)
+            for name in ("delays_samples", "skews_samples")
+        )
+        skews += delays - delays.round()
+        whole = delays.round() + skews.round()
+        if not 0 <= whole.min() <= whole.max() <= MAX_DELAY_SAMPLES:
+            raise ValueError(f"a delay in samples must be from 0 to {MAX_DELAY_SAMPLES}")
+        keep("delays_samples", tuple(whole.astype(int).tolist()))
+        keep("skews_samples", tuple((skews - skews.round()).round(6).tolist()))
         if self.samp_rate is not None:
             keep("samp_rate", positive("samp_rate", self.samp_rate))
 
@@ -80,7 +83,21 @@ class Calibration:
 
     @property
     def has_delays(self) -> bool:
-        return any(self.delays_samples)
+        """Whether any channel is late, by whole samples or a fraction."""
+        return any(self.delays_samples) or any(self.skews_samples)
+
+    def skew_taps(self) -> NDArray[np.float32] | None:
+        """Filters (num_elements, L) that take the skews out of a stream; None if there are none.
+
+        `out[m, t] = sum(taps[m, i] * x[m, t + i - L // 2])`. No filter can shift a fraction at
+        the very edge of the band, so all channels fade there alike.
+        """
+        if not any(self.skews_samples):
+            return None
+        lag = np.arange(SKEW_TAPS) - SKEW_TAPS // 2 - np.array(self.skews_samples)[:, None]
+        window = np.i0(SKEW_KAISER_BETA * np.sqrt(1 - (2 * lag / (SKEW_TAPS + 1)) ** 2))
+        taps = np.sinc(2 * SKEW_CUTOFF * lag) * window
+        return np.asarray(taps / taps.sum(axis=1, keepdims=True), np.float32)
 
     @property
     def sector_deg(self) -> tuple[float, float] | None:
@@ -103,7 +120,7 @@ class Calibration:
 
     def without_delays(self) -> Calibration:
         """For samples whose channels have been aligned already."""
-        return replace(self, delays_samples=()) if self.has_delays else self
+        return replace(self, delays_samples=(), skews_samples=()) if self.has_delays else self
 
     def response(self, array: Array, azimuth_deg: ArrayLike) -> NDArray[np.complex128]:
         """The factor that depends on direction, shape (..., num_elements)."""
@@ -148,32 +165,31 @@ class Calibration:
                 f"{samp_rate:g}; align the channels before resampling, or calibrate at this rate"
             )
 
-    # The file's module builds Calibrations, so it can only be imported once this one has been.
-
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, as the file holds them."""
-        from .file import encode
-
-        return encode(self)
+        return encode(vars(self))
 
     @staticmethod
     def from_dict(values: object) -> Calibration:
         """Reads `to_dict` back. Anything else raises ValueError."""
-        from .file import decode
-
-        return decode(values)
+        try:
+            return Calibration(**decode(values))
+        except KeyError as error:
+            raise ValueError(f"the calibration lacks the entry {error}") from None
+        except (TypeError, IndexError, AttributeError, OverflowError) as error:
+            raise ValueError(f"the calibration has a value of the wrong kind: {error}") from None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replaces the file in one step: a reader sees the old one or the new one, whole."""
-        from .file import save
-
-        save(self, path)
+        calibration_file.write(self.to_dict(), path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Calibration:
-        from .file import load
-
-        return load(path)
+        """Reads a file that `save` wrote. Anything else raises ValueError."""
+        try:
+            return Calibration.from_dict(calibration_file.read(path))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
 
 
 def as_calibration(value: Calibration | str | os.PathLike[str] | None) -> Calibration | None:
@@ -183,6 +199,13 @@ def as_calibration(value: Calibration | str | os.PathLike[str] | None) -> Calibr
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"calibration must be a Calibration, a path or None, got {value!r}")
     return Calibration.load(value) if value else None
+
+
+def _per_channel(name: str, values: Iterable[object], count: int) -> NDArray[np.float64]:
+    numbers = [finite("a delay in samples", value) for value in values] or [0.0] * count
+    if len(numbers) != count:
+        raise ValueError(f"{name} must have {count} values, got {len(numbers)}")
+    return np.array(numbers)
 
 
 def _frozen(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.complex128]:

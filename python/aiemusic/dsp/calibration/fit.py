@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from ..geometry import Array, wrap_deg
 from ..music import Music
 from . import solve
-from .calibration import Calibration, Quality
+from .calibration import Calibration
 from .capture import CalibrationError, Complex, Measurement, measure, usable_samples
 from .delays import align, find_delays
 from .diagnose import refuse_misfit, refuse_mistakes, rms
+from .quality import Quality
 from .table import MAX_ANGLES, SteeringTable, in_front_deg
 
 MIN_ANGLES = 4  # for coupling or a table
