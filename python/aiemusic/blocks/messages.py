@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from ..dsp.count import count_threshold
 from ..dsp.geometry import Array
 from ..dsp.result import Result, Status, field_names
-from ..stream.report import Report
+from ..stream.clock import NS_PER_S
+from ..stream.report import STAMPS, Report
 
 VERSION = 1
 # PMT's serial form of a uniform vector: marker, type, length, padding, then big-endian items.
@@ -23,7 +24,9 @@ VERSION = 1
 _HEADER = struct.Struct(">BBIH")
 _TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
 _PER_SOURCE, _PER_ELEMENT, _PER_ROW = map(field_names, ("source", "element", "snapshot"))
-_STAMPS = tuple(f.name for f in fields(Report) if f.name != "result")
+_COUNTS = ("snapshot", "sample_index", "span_samples")
+# A report's `bandwidth_hz` goes under another name, since the context has one too.
+_STAMP_KEYS = {name: name for name in STAMPS if name != "time_ns"} | {"bandwidth_hz": "band_hz"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,17 @@ def from_pmt(message: Any) -> Any:
     return pmt.to_python(message)
 
 
+def split_times(time_ns: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
+    """Exact times as a message holds them: `pmt.to_python` knows no vector of 64-bit integers."""
+    whole_s, rest_ns = np.divmod(time_ns, NS_PER_S)
+    return {"time_whole_s": whole_s.astype(float), "time_rest_ns": rest_ns.astype(float)}
+
+
+def join_times(whole_s: NDArray[np.float64], rest_ns: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The reverse of `split_times`."""
+    return whole_s.astype(np.int64) * NS_PER_S + rest_ns.astype(np.int64)
+
+
 def report_to_pmt(report: Report, context: Context | None = None) -> Any:
     """Every field but the spectra, flattened row after row. `context` brings a recent spectrum."""
     result = report.result
@@ -79,8 +93,9 @@ def report_to_pmt(report: Report, context: Context | None = None) -> Any:
     values = {"version": VERSION, "backend_names": ",".join(names), "backend": backend}
     values |= {"max_sources": result.azimuth_deg.shape[1]}
     values |= {"num_elements": result.eigenvalues.shape[1]}
-    # Counts too go as doubles, which hold them exactly: `pmt.to_python` knows no 64-bit integers.
-    values |= {name: getattr(report, name).astype(float) for name in _STAMPS}
+    # Counts too go as doubles, which hold them exactly.
+    values |= {key: getattr(report, name).astype(float) for name, key in _STAMP_KEYS.items()}
+    values |= split_times(report.time_ns)
     values |= {name: getattr(result, name) for name in (*_PER_SOURCE, *_PER_ELEMENT, *_PER_ROW)}
     if context is not None:
         values |= {
@@ -104,8 +119,9 @@ def report_from_pmt(message: Any) -> Report:
     rows |= {name: read(name).reshape(-1, read("num_elements")) for name in _PER_ELEMENT}
     backend = np.array(read("backend_names").split(","), "U8")[read("backend")]
     result = Result(**rows, backend=backend, spectrum=np.empty((len(backend), 0), np.float32))
-    snapshot, sample_index, *rest = map(read, _STAMPS)
-    return Report(result, snapshot.astype(np.int64), sample_index.astype(np.int64), *rest)
+    stamps = {name: read(key) for name, key in _STAMP_KEYS.items()}
+    stamps |= {name: stamps[name].astype(np.int64) for name in _COUNTS}
+    return Report(result, **stamps, time_ns=join_times(read("time_whole_s"), read("time_rest_ns")))
 
 
 def context_from_pmt(message: Any) -> Context | None:
@@ -122,7 +138,7 @@ def detection_to_pmt(report: Report, row: int, num_samples: int) -> Any:
     """One row of a report, with a vector item for each bearing found."""
     result = report.result
     count = int(result.num_sources[row])
-    values = {name: getattr(report, name)[row] for name in _STAMPS}
+    values = {name: getattr(report, name)[row] for name in STAMPS}
     values |= {"num_sources": count}
     values |= {name: getattr(result, name)[row, :count] for name in _PER_SOURCE}
     values |= {"status": Status(int(result.status[row])).describe(), "backend": result.backend[row]}

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import pmt
 
 from ..dsp.checks import positive
+from ..stream.clock import MAX_TIME_NS, NO_TIME, NS_PER_S
 from .messages import from_pmt
 
 TIME, FREQ, RATE = "rx_time", "rx_freq", "rx_rate"
 TIMING = (TIME, FREQ, RATE)
 GAP = "gap"  # samples are missing before this one, and nobody knows how many
+HEADING = "heading_deg"  # of boresight, clockwise from true north
 BAND = "band_offset_hz"  # from the band selector: the stream was moved down by this much
 FRAME = "frame"  # from the framer, where a snapshot does not simply follow the one before
 
@@ -28,19 +30,51 @@ class Tag(NamedTuple):
 
 def read_tags(block: Any, start: int, stop: int, port: int = 0) -> list[Tag]:
     """The tags on an input's items from `start` up to `stop`, in order."""
-    found = block.gateway.get_tags_in_range(port, start, stop)
+    found = block.get_tags_in_range(port, start, stop)
     tags = [Tag(t.offset, str(t.key), t.value, t.srcid) for t in found]
     return sorted(tags, key=lambda tag: tag.offset)
 
 
 def write_tag(block: Any, tag: Tag, offset: int, port: int = 0) -> None:
-    block.gateway.add_item_tag(port, offset, pmt.intern(tag.key), tag.value, tag.srcid)
+    block.add_item_tag(port, offset, pmt.intern(tag.key), tag.value, tag.srcid)
 
 
 def time_to_pmt(time_s: float) -> Any:
     """An `rx_time` value: whole seconds and their fraction."""
     whole_s = max(0, math.floor(time_s))
     return pmt.make_tuple(pmt.from_uint64(whole_s), pmt.from_double(time_s - whole_s))
+
+
+def time_ns_to_pmt(time_ns: int) -> Any:
+    """An `rx_time` value: whole seconds and their fraction, which is NaN for NO_TIME."""
+    whole_s = max(0, time_ns // NS_PER_S)
+    rest_s = math.nan if time_ns == NO_TIME else (time_ns - whole_s * NS_PER_S) / NS_PER_S
+    return pmt.make_tuple(pmt.from_uint64(whole_s), pmt.from_double(rest_s))
+
+
+def time_ns_from_pmt(value: Any) -> tuple[int, float]:
+    """The time in an `rx_time` value, NO_TIME if it is useless, and its precision in ns."""
+    is_tuple = pmt.is_tuple(value)
+    items = [pmt.tuple_ref(value, i) for i in range(pmt.length(value))] if is_tuple else [value]
+    if not is_tuple and pmt.is_pair(value):
+        items = [pmt.car(value), pmt.cdr(value)]
+    time_ns, precision_ns = 0, 0.0
+    for item in items:
+        part = pmt.to_uint64(item) if pmt.is_uint64(item) else from_pmt(item)
+        if not isinstance(part, int | float):
+            raise ValueError(f"the {TIME} tag must be (whole seconds, fraction), got {value}")
+        if not abs(part) < MAX_TIME_NS / NS_PER_S:
+            return NO_TIME, 0.0
+        time_ns += int(part) * NS_PER_S + round((part - int(part)) * NS_PER_S)
+        precision_ns += math.ulp(part) * NS_PER_S if isinstance(part, float) else 0
+    return (time_ns, precision_ns) if abs(time_ns) < MAX_TIME_NS else (NO_TIME, 0.0)
+
+
+def number_in(key: str, value: Any) -> float:
+    """The number that a tag's value must be."""
+    if not isinstance(number := from_pmt(value), int | float):
+        raise ValueError(f"the {key} tag must be a number, got {value}")
+    return float(number)
 
 
 @dataclass(frozen=True)

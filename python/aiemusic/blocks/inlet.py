@@ -1,0 +1,182 @@
+"""A block's parallel sample inputs and their tags, as chunks."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import pmt
+
+from ..dsp.geometry import Array
+from ..stream.chunk import Break, Chunk
+from ..stream.clock import Clock
+from .base import Block, Buffers
+from .tag_follower import FOLLOWED, Carrier, TagFollower
+from .tags import GAP, HEADING, TIMING, Tag, read_tags
+
+# Past both of these, as in a long wait for a pulse, only the latest tag of each key is kept.
+MAX_WAITING_TAGS = 4096
+STALE_SAMPLES = 1 << 24
+BEYOND_ANY_BUFFER = 1 << 40  # samples
+
+_OFFSET = attrgetter("offset")
+
+
+class Inlet:
+    """In `general_work`, write `for chunk in inlet.chunks(input_items)`; in `on_stop`, `stop()`.
+
+    Samples are counted as GNU Radio counts them: from 0 again, after a gap, at each restart.
+
+    Args:
+        block: Its first `num_ports` inputs are the channels.
+        samp_rate: Outranks the rx_rate tag.
+        array: A first carrier over an octave from this one's is refused, unless there is a
+            `converter_hz`, which is added to rx_freq.
+        keep_tags: Whether tags wait for `tags_before`, to be passed on.
+        burst_tag: The key of the tags that become the chunks' `bursts`.
+        burst_samples: The length of a burst whose tag gives none.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        num_ports: int,
+        samp_rate: float | None = None,
+        array: Array | None = None,
+        converter_hz: float | None = None,
+        *,
+        keep_tags: bool = False,
+        burst_tag: str | None = None,
+        burst_samples: int = 1,
+    ) -> None:
+        self._block, self._num_ports = block, num_ports
+        self._follower = TagFollower(block.warn, samp_rate, Carrier(array, converter_hz))
+        self._keep_tags, self._burst_tag, self._burst_samples = keep_tags, burst_tag, burst_samples
+        self._waiting: list[Tag] = []
+        self._next = 0
+        self._breaks = Break.NONE
+        self._unread: list[tuple[int, list[tuple[int, Tag]]]] = []
+
+    @property
+    def clock(self) -> Clock:
+        """As far as the stream has been read."""
+        return self._follower.clock
+
+    def chunks(self, input_items: Buffers, most: int | None = None) -> Iterator[Chunk]:
+        """The samples that all inputs hold, `most` at most. Read to the end, which consumes them.
+
+        A chunk's samples are views of GNU Radio's buffers, good until the next is asked for.
+        """
+        streams, first = input_items[: self._num_ports], self._block.nitems_read(0)
+        count = min(*map(len, streams), BEYOND_ANY_BUFFER if most is None else most)
+        if first != self._next:
+            self._restart(first)
+        start, bursts, state = 0, [], self._state()
+        for offset, found in self._tags(first, first + count):
+            breaks = self._follow(offset, found)
+            # A time that only goes on with the clock, or a tag of no meaning here, cuts nothing.
+            if breaks or self._state() != state:
+                if offset - first > start:
+                    yield self._chunk(streams, first, start, offset - first, state, bursts)
+                    start, bursts = offset - first, []
+                state, self._breaks = self._state(), self._breaks | breaks
+            tags = _without_copies(found) if self._keep_tags or self._burst_tag else []
+            bursts += [(offset, self._length(t.value)) for t in tags if t.key == self._burst_tag]
+            if self._keep_tags:
+                self._waiting += tags
+        if count > start:
+            yield self._chunk(streams, first, start, count, state, bursts)
+        self._next, self._unread = first + count, []
+        for port in range(self._num_ports):
+            self._block.consume(port, count)
+        if (
+            len(self._waiting) > MAX_WAITING_TAGS
+            and self._waiting[0].offset < first - STALE_SAMPLES
+        ):
+            self._waiting = sorted({t.key: t for t in self._waiting}.values(), key=_OFFSET)
+
+    def tags_before(self, sample_index: int) -> list[Tag]:
+        """Takes the kept tags before that sample. Of those on the clock, it gives the latest."""
+        count = bisect_left(self._waiting, sample_index, key=_OFFSET)
+        tags = self._waiting[:count]
+        del self._waiting[:count]
+        latest = {tag.key: tag for tag in tags if tag.key in (*TIMING, GAP, HEADING)}
+        return [tag for tag in tags if latest.get(tag.key, tag) is tag]
+
+    @property
+    def next_tag_index(self) -> int | None:
+        """The sample of the first tag that is kept."""
+        return self._waiting[0].offset if self._waiting else None
+
+    def stop(self) -> None:
+        """Notes the tags left in the buffers. A restart may drop those, with a retune in them."""
+        if self._block.nitems_read(0) == self._next:
+            self._unread = self._tags(self._next, self._next + BEYOND_ANY_BUFFER)
+
+    def _restart(self, first: int) -> None:
+        for offset, found in self._unread:
+            self._follow(offset, found)
+            self._waiting += [tag for tag in _without_copies(found) if tag.key in FOLLOWED]
+        self._follower.recount(max(self._next, self.clock.sample_index), first)
+        # What describes the stream still holds, except its time.
+        lasting = {tag.key: tag for tag in self._waiting if tag.key in FOLLOWED - {TIMING[0]}}
+        self._waiting = [tag._replace(offset=first) for tag in lasting.values() if self._keep_tags]
+        self._next, self._breaks, self._unread = first, Break.GAP, []
+
+    def _tags(self, start: int, stop: int) -> list[tuple[int, list[tuple[int, Tag]]]]:
+        """For each sample that has any, its tags with their ports."""
+        found = [
+            (port, tag)
+            for port in range(self._num_ports)
+            for tag in read_tags(self._block, start, stop, port)
+        ]
+        found.sort(key=lambda item: item[1].offset)
+        return [(at, list(group)) for at, group in groupby(found, lambda item: item[1].offset)]
+
+    def _follow(self, offset: int, found: list[tuple[int, Tag]]) -> Break:
+        said: dict[int, dict[str, Any]] = {}
+        for port, tag in found:
+            if tag.key in FOLLOWED:
+                said.setdefault(port, {})[tag.key] = tag.value
+        return self._follower.follow(offset, said) if said else Break.NONE
+
+    def _state(self) -> dict[str, Any]:
+        names = ("clock", "heading_deg", "aligned", "calibration", "stray_channels")
+        return {name: getattr(self._follower, name) for name in names}
+
+    def _chunk(
+        self,
+        streams: Buffers,
+        first: int,
+        start: int,
+        stop: int,
+        state: dict[str, Any],
+        bursts: list[tuple[int, int | None]],
+    ) -> Chunk:
+        breaks, self._breaks = self._breaks, Break.NONE
+        rows = [stream[start:stop] for stream in streams]
+        return Chunk(rows, first + start, breaks=breaks, bursts=bursts, **state)
+
+    def _length(self, value: Any) -> int | None:
+        if pmt.is_bool(value):
+            return None if pmt.to_bool(value) else 0
+        if pmt.is_integer(value) or pmt.is_uint64(value):
+            return max(0, int(pmt.to_python(value)))
+        return self._burst_samples
+
+
+def _without_copies(found: list[tuple[int, Tag]]) -> list[Tag]:
+    """A tag that several inputs have on one sample counts once."""
+    kept: list[tuple[int, Tag]] = []
+    for port, tag in found:
+        if not any(
+            port != other
+            and tag.key == seen.key
+            and (tag.key in TIMING or pmt.equal(tag.value, seen.value))
+            for other, seen in kept
+        ):
+            kept.append((port, tag))
+    return [tag for _, tag in kept]

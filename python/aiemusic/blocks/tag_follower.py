@@ -1,0 +1,222 @@
+"""What a stream's tags say of it, weighed against what the user has said."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import pmt
+
+from ..dsp.calibration import Calibration
+from ..dsp.checks import finite, positive
+from ..dsp.geometry import Array
+from ..stream.chunk import Break
+from ..stream.clock import NO_TIME, NS_PER_S, Clock
+from ..stream.timekeeper import Timekeeper
+from .calibration_tag import CALIBRATION, calibration_from_pmt
+from .tags import FREQ, GAP, HEADING, RATE, TIME, number_in, time_ns_from_pmt
+
+FOLLOWED = frozenset((TIME, FREQ, RATE, GAP, HEADING, CALIBRATION))
+SAME_RATE = 1e-4  # a radio's true rate is this near to the one that was asked for
+SAME_CARRIER = 1e-6  # synthesisers that are set alike report frequencies this near
+SAME_TIME_NS = 2_000_000  # less than this between channels is a skew, for a calibration to remove
+MAX_CARRIER_RATIO = 2.0  # an array is not built for one frequency and first used an octave away
+
+Said = Mapping[int, Mapping[str, Any]]  # the tags on one sample: {channel: {key: PMT}}
+
+
+class Carrier:
+    """The frequency at the antennas, from the one that the radio is tuned to."""
+
+    def __init__(self, array: Array | None, converter_hz: float | None) -> None:
+        """`converter_hz` is added. Without it, a first carrier far from the array's is refused."""
+        self._offset_hz = 0.0 if converter_hz is None else finite("converter_hz", converter_hz)
+        self._expected_hz = array.freq_hz if array and converter_hz is None else None
+
+    def at(self, tuned_hz: float) -> float:
+        if self._expected_hz and tuned_hz > 0:
+            if not 1 / MAX_CARRIER_RATIO <= tuned_hz / self._expected_hz <= MAX_CARRIER_RATIO:
+                raise ValueError(
+                    f"the stream is tuned to {tuned_hz / 1e6:g} MHz, but the array is for "
+                    f"{self._expected_hz / 1e6:g} MHz. Behind a frequency converter, give "
+                    f"converter_hz={self._expected_hz - tuned_hz:.0f}; with none, converter_hz=0"
+                )
+            self._expected_hz = None
+        if (freq_hz := tuned_hz + self._offset_hz) <= 0:
+            raise ValueError(
+                f"converter_hz is {self._offset_hz:g}, which puts a stream tuned to "
+                f"{tuned_hz / 1e6:g} MHz below 0 Hz"
+            )
+        return freq_hz
+
+
+class GivenRate:
+    """A rate that the user gave outranks the first tag: a stock decimator passes it on unscaled.
+
+    Later tags are scaled alike, so that a change of the radio's rate is still followed.
+    """
+
+    def __init__(self, samp_rate: float | None, warn: Callable[[str, Hashable], None]) -> None:
+        self.samp_rate = math.nan if samp_rate is None else positive("samp_rate", samp_rate)
+        self._warn, self._first = warn, math.nan
+
+    def at(self, tagged: float) -> float:
+        if math.isnan(tagged) or math.isnan(self.samp_rate):
+            return self.samp_rate if math.isnan(tagged) else tagged
+        if math.isnan(self._first):
+            self._first = tagged
+            if not self._agrees:
+                self._warn(
+                    f"samp_rate is {self.samp_rate:g}, but the stream's {RATE} tag says "
+                    f"{tagged:g}; using {self.samp_rate:g}",
+                    RATE,
+                )
+        return tagged if self._agrees else self.samp_rate * (tagged / self._first)
+
+    @property
+    def _agrees(self) -> bool:
+        return math.isclose(self._first, self.samp_rate, rel_tol=SAME_RATE)
+
+
+class TagFollower:
+    """The state of parallel streams. Channels that are never tagged go along with the rest."""
+
+    def __init__(
+        self,
+        warn: Callable[[str, Hashable], None],
+        samp_rate: float | None = None,
+        carrier: Carrier | None = None,
+    ) -> None:
+        self._warn, self._carrier = warn, carrier or Carrier(None, None)
+        self._rate = GivenRate(samp_rate, warn)
+        self._keeper = Timekeeper(Clock(self._rate.samp_rate))
+        self._told: dict[str, dict[int, float]] = {RATE: {}, FREQ: {}}  # the latest of each channel
+        self._stamps: dict[int, tuple[int, int, float]] = {}  # (sample, time, precision)
+        self._strays: dict[str, set[int]] = {RATE: set(), FREQ: set(), TIME: set()}
+        self.heading_deg = math.nan
+        self.aligned = False
+        self.calibration: Calibration | None = None
+        self.stray_channels: tuple[int, ...] = ()
+
+    @property
+    def clock(self) -> Clock:
+        return self._keeper.clock
+
+    def recount(self, sample_index: int, new_index: int) -> None:
+        """That sample has this number from now on."""
+        self._keeper.recount(sample_index, new_index)
+        self._stamps.clear()
+
+    def follow(self, sample_index: int, said: Said) -> Break:
+        """Takes in the tags on one sample."""
+        values: dict[str, dict[int, Any]] = {}
+        for channel, tags in said.items():
+            for key, value in tags.items():
+                values.setdefault(key, {})[channel] = value
+        breaks = Break.GAP if GAP in values else Break.NONE
+        tuning = {k: _parsed(values[k], k, number_in) for k in (RATE, FREQ) if k in values}
+        if len(tuning) == 2 and TIME not in values and self._is_repeat(tuning):
+            breaks = Break.GAP  # all that gr-soapy says of an overflow
+        if RATE in tuning:
+            breaks |= self._follow_rate(sample_index, tuning[RATE])
+        if FREQ in tuning:
+            # Receivers and files that know no carrier say 0.
+            known = {c: hz if 0 < hz < math.inf else math.nan for c, hz in tuning[FREQ].items()}
+            breaks |= self._keeper.set_freq(self._carrier.at(self._agreed(FREQ, known)))
+        if TIME in values:
+            stamps = _parsed(values[TIME], TIME, lambda _, value: time_ns_from_pmt(value))
+            breaks |= self._follow_time(sample_index, stamps)
+        if HEADING in values:
+            heading_deg = number_in(HEADING, next(iter(values[HEADING].values())))
+            self.heading_deg = heading_deg % 360 if math.isfinite(heading_deg) else math.nan
+        if CALIBRATION in values:
+            breaks |= Break.RETUNE
+            self._follow_calibration(next(iter(values[CALIBRATION].values())))
+        strays = tuple(sorted(set().union(*self._strays.values())))
+        if strays != self.stray_channels:
+            self.stray_channels, breaks = strays, breaks | Break.RETUNE
+        return breaks
+
+    def _is_repeat(self, tuning: dict[str, dict[int, float]]) -> bool:
+        return all(told.items() <= self._told[key].items() for key, told in tuning.items())
+
+    def _follow_rate(self, sample_index: int, rates: dict[int, float]) -> Break:
+        if bad := [rate for rate in rates.values() if not 0 < rate < math.inf]:
+            self._warn(f"an {RATE} tag of {bad[0]:g} was ignored", (RATE, "bad"))
+            return Break.NONE
+        breaks = self._keeper.set_rate(sample_index, self._rate.at(self._agreed(RATE, rates)))
+        if breaks:
+            self._stamps.clear()
+        return breaks
+
+    def _agreed(self, key: str, news: dict[int, float]) -> float:
+        """The value that most channels have."""
+        told = self._told[key]
+        told.update(news)
+        known = {channel: value for channel, value in told.items() if value > 0}
+        share = SAME_RATE if key == RATE else SAME_CARRIER
+        lead = self._vote(key, known, share * max(known.values(), default=0))
+        return math.nan if lead is None else known[lead]
+
+    def _follow_time(self, sample_index: int, stamps: dict[int, tuple[int, float]]) -> Break:
+        self._stamps.update({c: (sample_index, *stamp) for c, stamp in stamps.items()})
+        period_ns = NS_PER_S / self.clock.samp_rate if self.clock.samp_rate > 0 else 0
+        now_ns = {
+            channel: time_ns + (sample_index - then) * period_ns
+            for channel, (then, time_ns, _) in self._stamps.items()
+            if time_ns != NO_TIME and (period_ns or then == sample_index)
+        }
+        # A calibrator upstream has lined the channels up, whatever their radios' watches say.
+        lead = self._vote(TIME, now_ns, math.inf if self.aligned else SAME_TIME_NS + period_ns)
+        if lead is None:
+            self._warn(f"an {TIME} tag holds no usable time; times are unknown", (TIME, "bad"))
+            return self._keeper.set_time(sample_index, NO_TIME)
+        if lead not in stamps:
+            return Break.NONE
+        was_dated, expected_ns = self.clock.is_dated, self.clock.time_ns_of(sample_index)
+        breaks = self._keeper.set_time(sample_index, *stamps[lead])
+        if breaks and was_dated and sample_index and expected_ns != NO_TIME:
+            self._warn(
+                f"{TIME} jumps by {(stamps[lead][0] - expected_ns) / NS_PER_S:+.6g} s: samples "
+                f"were lost, or the rate is not {self.clock.samp_rate:g} (give samp_rate)",
+                (TIME, "gap"),
+            )
+        return breaks
+
+    def _vote(self, key: str, values: dict[int, float], tolerance: float) -> int | None:
+        """The first channel of the largest group that agrees. The others are noted as strays."""
+        self._strays[key] = set()
+        if not values or max(values.values()) - min(values.values()) <= tolerance:
+            return min(values, default=None)
+        groups = {
+            c: {other for other in values if abs(values[other] - values[c]) <= tolerance}
+            for c in sorted(values)
+        }
+        lead = max(groups, key=lambda channel: len(groups[channel]))
+        self._strays[key] = set(values) - groups[lead]
+        stray = min(self._strays[key])
+        unit, scale = {FREQ: ("MHz", 1e6), RATE: ("samples/s", 1), TIME: ("s", NS_PER_S)}[key]
+        self._warn(
+            f"the {key} of channel {stray} is {(values[stray] - values[lead]) / scale:+g} {unit} "
+            f"from that of channel {lead} (counting from 0); results are flagged channel_mismatch",
+            (key, "stray"),
+        )
+        return lead
+
+    def _follow_calibration(self, value: Any) -> None:
+        """Any tag says that the delays are out, but False, which takes that back."""
+        self.aligned = not (pmt.is_bool(value) and not pmt.to_bool(value))
+        try:
+            if self.aligned:
+                self.calibration = calibration_from_pmt(value) or self.calibration
+                self._strays[TIME] = set()
+        except ValueError as error:
+            self._warn(f"keeping the calibration in use, as the new tag is unfit: {error}", "tag")
+
+
+def _parsed(values: dict[int, Any], key: str, parse: Callable[[str, Any], Any]) -> dict[int, Any]:
+    """Each channel's value. Most are copies of the first, and are not parsed again."""
+    first = next(iter(values.values()))
+    common = parse(key, first)
+    return {c: common if pmt.equal(v, first) else parse(key, v) for c, v in values.items()}

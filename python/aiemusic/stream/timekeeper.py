@@ -1,0 +1,92 @@
+"""Keeps a stream's clock from what its source says of time, rate and carrier."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import replace
+
+from .chunk import Break
+from .clock import NO_TIME, NS_PER_S, Clock
+
+# Sources that take their time from a computer round it to one of these.
+ROUNDINGS_NS = (1_000_000, 1_000, 1)
+RECENT_STAMPS = 64  # enough to see the whole spread of the rounding, and too few for drift to show
+DRIFT = 1.01  # how far drift may widen that spread
+
+
+class Timekeeper:
+    """Tells real gaps from time stamps that are repeated, rounded or moved by a decimator.
+
+    With nothing lost, the stamps' errors against the count of samples spread over less than
+    their rounding, or less than a sample. A gap moves them further.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self._rounding_ns = ROUNDINGS_NS[0]
+        self._errors_ns: deque[int] = deque([0], RECENT_STAMPS)
+
+    @property
+    def slack_ns(self) -> float:
+        """Two stamps of one instant differ by less than this."""
+        period_ns = NS_PER_S / self.clock.samp_rate if self.clock.samp_rate > 0 else 0
+        # Each of two exact stamps may be a nanosecond off, and one lost sample must still show.
+        return max(self._rounding_ns, period_ns / 2, period_ns - 2)
+
+    def set_freq(self, freq_hz: float) -> Break:
+        """NaN is unknown."""
+        if freq_hz == self.clock.freq_hz or (
+            math.isnan(freq_hz) and math.isnan(self.clock.freq_hz)
+        ):
+            return Break.NONE
+        self.clock = replace(self.clock, freq_hz=freq_hz)
+        return Break.RETUNE
+
+    def set_rate(self, sample_index: int, samp_rate: float) -> Break:
+        """The rate from that sample on."""
+        if samp_rate == self.clock.samp_rate:
+            return Break.NONE
+        if self.clock.samp_rate > 0:
+            self._anchor(sample_index, self.clock.time_ns_of(sample_index), self.clock.is_dated)
+        self.clock = replace(self.clock, samp_rate=samp_rate)
+        return Break.RETUNE
+
+    def set_time(self, sample_index: int, time_ns: int, precision_ns: float = 0) -> Break:
+        """Takes the stamp of a sample: NO_TIME for a useless one. A float's has a precision."""
+        expected_ns = self.clock.time_ns_of(sample_index)
+        if time_ns == NO_TIME:
+            self._anchor(sample_index, NO_TIME, False)
+            return Break.NONE if expected_ns == NO_TIME else Break.GAP
+        self._rounding_ns = next(
+            unit
+            for unit in ROUNDINGS_NS
+            if unit <= self._rounding_ns and min(time_ns % unit, -time_ns % unit) <= precision_ns
+        )
+        errors, error_ns = self._errors_ns, time_ns - expected_ns
+        slack_ns = max(self.slack_ns, 2 * precision_ns, 2)
+        if slack_ns == self._rounding_ns and max(errors) > min(errors):
+            slack_ns = DRIFT * slack_ns + 2 * precision_ns
+        if not self.clock.is_dated:
+            is_gap = abs(error_ns) >= min(slack_ns, NS_PER_S / 2 / self.clock.samp_rate)
+            self._anchor(sample_index, time_ns, True)
+            return Break.GAP if is_gap else Break.NONE
+        if max(*errors, error_ns) - min(*errors, error_ns) >= slack_ns:
+            self._anchor(sample_index, time_ns, True)
+            return Break.GAP
+        errors.append(error_ns)
+        if abs(error_ns) >= slack_ns:  # the sample clock has drifted from the source's watch
+            self.clock = replace(self.clock, sample_index=sample_index, time_ns=time_ns)
+            self._errors_ns = deque((error - error_ns for error in errors), RECENT_STAMPS)
+        return Break.NONE
+
+    def recount(self, sample_index: int, new_index: int) -> None:
+        """That sample has this number from now on."""
+        moved = self.clock.sample_index + new_index - sample_index
+        self.clock = replace(self.clock, sample_index=moved)
+
+    def _anchor(self, sample_index: int, time_ns: int, is_dated: bool) -> None:
+        self.clock = Clock(
+            self.clock.samp_rate, self.clock.freq_hz, sample_index, time_ns, is_dated
+        )
+        self._errors_ns = deque([0], RECENT_STAMPS)

@@ -1,0 +1,129 @@
+"""Tags as the stock sources and filters write them, into chunks and out again."""
+
+import numpy as np
+import pytest
+from flowgraphs import run, tag, tags_of
+from gnuradio import aiemusic as am
+from gnuradio import blocks, gr
+from gnuradio import filter as filters
+from gnuradio.aiemusic.blocks.base import Block
+from gnuradio.aiemusic.blocks.inlet import Inlet
+from gnuradio.aiemusic.blocks.outlet import Outlet
+from gnuradio.aiemusic.stream.chunk import Break
+from gnuradio.aiemusic.stream.clock import NO_TIME
+
+EPOCH_S = 1_700_000_000
+
+
+class Relay(Block):
+    def __init__(self, count, **options):
+        super().__init__("relay", [np.complex64] * count, [np.complex64] * count)
+        self.set_tag_propagation_policy(gr.TPP_DONT)
+        self.inlet, self.outlet = Inlet(self, count, keep_tags=True, **options), Outlet(self)
+        self.chunks = []
+
+    def general_work(self, input_items, output_items):
+        for chunk in self.inlet.chunks(input_items, len(output_items[0])):
+            self.chunks.append(chunk.part(0, 0))
+            self.outlet.put(chunk, self.inlet.tags_before(chunk.stop_index))
+        return self.outlet.write(output_items)
+
+
+def relayed(tags, count=10_000, before=lambda: [], **options):
+    """tags: a list for each channel."""
+    top, relay = gr.top_block(), Relay(len(tags), **options)
+    relay.sinks = [blocks.vector_sink_c() for _ in tags]
+    for port, own in enumerate(tags):
+        top.connect(blocks.vector_source_c([1] * count, False, 1, own), *before(), (relay, port))
+        top.connect((relay, port), relay.sinks[port])
+    run(top)
+    return relay
+
+
+def stamp(at, time_ns):
+    return tag(at, "rx_time", (time_ns // 10**9, time_ns % 10**9 / 1e9))
+
+
+def uhd(at, time_ns, rate=1e6, freq_hz=915e6):
+    return [stamp(at, time_ns), tag(at, "rx_rate", rate), tag(at, "rx_freq", freq_hz)]
+
+
+def gaps(relay):
+    return [c.sample_index for c in relay.chunks if c.breaks & Break.GAP and c.sample_index]
+
+
+def test_uhd_tags_give_exact_times_and_one_lost_sample_is_a_gap():
+    start_ns = EPOCH_S * 10**9 + 123_456_789
+    tags = uhd(0, start_ns, 1e8) + uhd(1003, start_ns + 10_030, 1e8)
+    tags += uhd(2000, start_ns + 20_010, 1e8) + uhd(3000, start_ns + 30_010, 1e8, 868e6)
+    relay = relayed([tags + [tag(5000, "note", 7)]] * 2)
+    broken = [(c.sample_index, c.time_ns - start_ns, c.breaks) for c in relay.chunks if c.breaks]
+    assert broken[1:] == [(2000, 20_010, Break.GAP), (3000, 30_010, Break.RETUNE)]
+    found = tags_of(relay.sinks[1])
+    assert {(2000, "gap", True), (3000, "rx_freq", 868e6), (5000, "note", 7)} <= set(found)
+    assert (2000, "rx_time", (EPOCH_S, 0.123476799)) in found
+
+
+def test_soapy_marks_an_overflow_by_repeating_rate_and_carrier():
+    tags = [tag(at, k, v) for at in (0, 4321) for k, v in (("rx_rate", 1e6), ("rx_freq", 1e8))]
+    assert gaps(relayed([tags] * 2)) == [4321]
+
+
+@pytest.mark.parametrize("rounded", [round, int])
+@pytest.mark.parametrize("drift", [0, 3e-5])
+def test_times_rounded_to_the_millisecond_break_only_where_a_packet_was_lost(rounded, drift):
+    def at_ms(packet):
+        return rounded(0.3 + 1.024 * (1 + drift) * (packet + (packet >= 150)))
+
+    tags = [stamp(1024 * p, (EPOCH_S * 1000 + at_ms(p)) * 10**6) for p in range(300)]
+    assert gaps(relayed([tags] * 2, 300 * 1024, samp_rate=1e6)) == [150 * 1024]
+
+
+def test_the_given_rate_outranks_a_tag_that_a_stock_decimator_passed_on(caplog):
+    tags = [t for at in range(0, 9000, 1003) for t in uhd(at, 5 * 10**9 + at * 1000 + 1)]
+    relay = relayed([tags] * 2, before=lambda: [filters.fir_filter_ccf(10, [1])], samp_rate=1e5)
+    assert {c.samp_rate for c in relay.chunks} == {1e5} and not gaps(relay)
+    assert "samp_rate is 100000, but the stream's rx_rate tag says 1e+06" in caplog.text
+
+
+def test_a_change_of_rate_keeps_the_time_so_far():
+    relay = relayed([uhd(0, 10**9) + [tag(1000, "rx_rate", 2e6)]] * 2, samp_rate=1e6)
+    assert relay.inlet.clock.time_ns_of(3000) == 10**9 + 2_000_000
+
+
+@pytest.mark.parametrize("value", [float("nan"), (0, float("nan")), 2.0**63, (2**62, 0.0)])
+def test_a_useless_time_leaves_times_unknown_until_the_next(value):
+    tags = uhd(0, 10**9) + [tag(100, "rx_time", value), stamp(200, 7 * 10**9)]
+    times = {c.sample_index: c.time_ns for c in relayed([tags] * 2).chunks}
+    assert [times[at] for at in (0, 100, 200)] == [10**9, NO_TIME, 7 * 10**9]
+
+
+@pytest.mark.parametrize("stray", [0, 2])
+@pytest.mark.parametrize(
+    ("odd", "words"), [({"freq_hz": 1015e6}, "+100 MHz"), ({"time_ns": 6 * 10**9}, "+1 s")]
+)
+def test_a_channel_tagged_apart_is_named_and_outvoted(stray, odd, words, caplog):
+    tags = [uhd(0, **{"time_ns": 5 * 10**9} | (odd if c == stray else {})) for c in range(3)]
+    first = relayed(tags).chunks[0]
+    assert (first.stray_channels, first.freq_hz, first.time_ns) == ((stray,), 915e6, 5 * 10**9)
+    assert f"channel {stray} is {words}" in caplog.text
+
+
+def test_a_converter_is_added_or_asked_for():
+    array, tags = am.Array.ula(2, freq_hz=10.5e9), [uhd(0, 0, freq_hz=2.2e9)] * 2
+    assert relayed(tags, array=array, converter_hz=8.3e9).chunks[0].freq_hz == 10.5e9
+    with pytest.raises(ValueError, match="2200 MHz, but the array is for 10500 MHz"):
+        relayed(tags, array=array)
+
+
+def test_a_file_meta_source_plays_its_segments_as_one_stream(tmp_path):
+    path, top = str(tmp_path / "x.dat"), gr.top_block()
+    sink = blocks.file_meta_sink(8, path, 1e6, 1, blocks.GR_FILE_FLOAT, True, 999)
+    top.connect(blocks.vector_source_c([1] * 9000, False, 1, uhd(0, EPOCH_S * 10**9 + 7)), sink)
+    run(top)
+    sink.close()
+    top, relay = gr.top_block(), Relay(1)
+    top.connect(blocks.file_meta_source(path), relay, blocks.null_sink(8))
+    run(top)
+    assert not gaps(relay)
+    assert relay.inlet.clock.time_ns_of(8000) == EPOCH_S * 10**9 + 8_000_007
