@@ -1,6 +1,7 @@
 """Tags as the stock sources and filters write them, into chunks and out again."""
 
 import numpy as np
+import pmt
 import pytest
 from flowgraphs import run, tag, tags_of
 from gnuradio import aiemusic as am
@@ -41,7 +42,11 @@ def relayed(tags, count=10_000, before=lambda: [], **options):
 
 
 def stamp(at, time_ns):
-    return tag(at, "rx_time", (time_ns // 10**9, time_ns % 10**9 / 1e9))
+    return tag(
+        at,
+        "rx_time",
+        pmt.make_tuple(pmt.from_uint64(time_ns // 10**9), pmt.from_double(time_ns % 10**9 / 1e9)),
+    )
 
 
 def uhd(at, time_ns, rate=1e6, freq_hz=915e6):
@@ -56,7 +61,7 @@ def test_uhd_tags_give_exact_times_and_one_lost_sample_is_a_gap():
     start_ns = EPOCH_S * 10**9 + 123_456_789
     tags = uhd(0, start_ns, 1e8) + uhd(1003, start_ns + 10_030, 1e8)
     tags += uhd(2000, start_ns + 20_010, 1e8) + uhd(3000, start_ns + 30_010, 1e8, 868e6)
-    relay = relayed([tags + [tag(5000, "note", 7)]] * 2)
+    relay = relayed([[*tags, tag(5000, "note", 7)]] * 2)
     broken = [(c.sample_index, c.time_ns - start_ns, c.breaks) for c in relay.chunks if c.breaks]
     assert broken[1:] == [(2000, 20_010, Break.GAP), (3000, 30_010, Break.RETUNE)]
     found = tags_of(relay.sinks[1])
@@ -87,13 +92,13 @@ def test_the_given_rate_outranks_a_tag_that_a_stock_decimator_passed_on(caplog):
 
 
 def test_a_change_of_rate_keeps_the_time_so_far():
-    relay = relayed([uhd(0, 10**9) + [tag(1000, "rx_rate", 2e6)]] * 2, samp_rate=1e6)
+    relay = relayed([[*uhd(0, 10**9), tag(1000, "rx_rate", 2e6)]] * 2, samp_rate=1e6)
     assert relay.inlet.clock.time_ns_of(3000) == 10**9 + 2_000_000
 
 
 @pytest.mark.parametrize("value", [float("nan"), (0, float("nan")), 2.0**63, (2**62, 0.0)])
 def test_a_useless_time_leaves_times_unknown_until_the_next(value):
-    tags = uhd(0, 10**9) + [tag(100, "rx_time", value), stamp(200, 7 * 10**9)]
+    tags = [*uhd(0, 10**9), tag(100, "rx_time", value), stamp(200, 7 * 10**9)]
     times = {c.sample_index: c.time_ns for c in relayed([tags] * 2).chunks}
     assert [times[at] for at in (0, 100, 200)] == [10**9, NO_TIME, 7 * 10**9]
 

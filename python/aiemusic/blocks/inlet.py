@@ -74,7 +74,8 @@ class Inlet:
         count = min(*map(len, streams), BEYOND_ANY_BUFFER if most is None else most)
         if first != self._next:
             self._restart(first)
-        start, bursts, state = 0, [], self._state()
+        start, state = 0, self._state()
+        bursts: list[tuple[int, int | None]] = []
         for offset, found in self._tags(first, first + count):
             breaks = self._follow(offset, found)
             # A time that only goes on with the clock, or a tag of no meaning here, cuts nothing.

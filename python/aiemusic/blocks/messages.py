@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from ..stream.clock import NS_PER_S
 from ..stream.report import STAMPS, Report
 
 VERSION = 1
-# PMT's serial form of a uniform vector: marker, type, length, padding, then big-endian items.
-# Going through it is twenty times faster than the bindings, which convert item by item.
-_HEADER = struct.Struct(">BBIH")
+# PMT's serial form: a marker, then big-endian items. Going through it is up to twenty times
+# faster than the bindings, which convert item by item.
+_HEADER = struct.Struct(">BBIH")  # of a uniform vector: marker, type, length, padding
+_DOUBLE, _LONG = struct.Struct(">Bd"), struct.Struct(">Bq")
+_ENTRY, _NIL = b"\x09\x07", b"\x06"  # a dictionary's next pair, and its end
 _TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
 _PER_SOURCE, _PER_ELEMENT, _PER_ROW = map(field_names, ("source", "element", "snapshot"))
 _COUNTS = ("snapshot", "sample_index", "span_samples")
@@ -42,21 +45,30 @@ class Context:
 
 def to_pmt(value: Any) -> Any:
     """As `pmt.to_pmt`, with NumPy's scalars, and with real arrays as flat uniform vectors."""
+    return value if isinstance(value, pmt.pmt_base) else pmt.deserialize_str(_serial(value))
+
+
+def _serial(value: Any) -> bytes:
     if isinstance(value, float):
-        return pmt.from_double(value)
+        return _DOUBLE.pack(0x04, value)
     if type(value) is int:
-        return pmt.from_long(value)
+        return _LONG.pack(0x0D, value)
+    if isinstance(value, str):
+        return _symbol(value)
     if isinstance(value, np.ndarray) and value.dtype.str[1:] in _TYPES:
         header = _HEADER.pack(0x0A, _TYPES.index(value.dtype.str[1:]), value.size, 0x0100)
-        return pmt.deserialize_str(header + value.astype(value.dtype.newbyteorder(">")).tobytes())
+        return header + value.astype(value.dtype.newbyteorder(">")).tobytes()
     if isinstance(value, Mapping):
-        message = pmt.make_dict()
-        for key, item in reversed(list(value.items())):
-            message = pmt.dict_add(message, pmt.intern(key), to_pmt(item))
-        return message
-    if isinstance(value, pmt.pmt_base):
-        return value
-    return pmt.to_pmt(value.item() if isinstance(value, np.generic) else value)
+        return b"".join([_ENTRY + _symbol(k) + _serial(v) for k, v in value.items()]) + _NIL
+    if isinstance(value, np.generic):
+        return _serial(value.item())
+    return bytes(pmt.serialize_str(value if isinstance(value, pmt.pmt_base) else pmt.to_pmt(value)))
+
+
+@lru_cache(maxsize=1024)
+def _symbol(text: str) -> bytes:
+    encoded = text.encode()[: (1 << 16) - 1]
+    return struct.pack(">BH", 0x02, len(encoded)) + encoded
 
 
 def from_pmt(message: Any) -> Any:

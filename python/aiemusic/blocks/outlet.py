@@ -80,7 +80,7 @@ class Outlet:
                 write_tag(self._block, tag, first + tag.offset, port)
 
     def _news(self, chunk: Chunk) -> dict[str, Any]:
-        told, anew = self._told or Chunk([()]), self._untold
+        told, anew = self._told or Chunk([]), self._untold
         news: dict[str, Any] = {}
         if anew or self._breaks or chunk.clock != told.clock:
             if chunk.samp_rate > 0:

@@ -39,7 +39,7 @@ class Chunk:
 
     streams: NDArray[Any] | Sequence[NDArray[Any]]  # complex: (num_elements, n), or its rows
     sample_index: int = 0
-    clock: Clock = Clock()
+    clock: Clock = Clock()  # noqa: RUF009 (it is frozen)
     breaks: Break = Break.NONE  # before the first sample
     step: int = 1  # the decimation so far
     heading_deg: float = math.nan  # of boresight, clockwise from true north
