@@ -39,9 +39,9 @@ def design(x):
 class Board:
     """Takes one connection and ends with it. `faults` lists what would have upset a real one."""
 
-    def __init__(self, port, repeat_s=0.05, stall_s=0.0):
+    def __init__(self, port, repeat_s=0.05):
         self._listener = socket.create_server(("127.0.0.1", port))
-        self._repeat_s, self._stall_s = repeat_s, stall_s
+        self._repeat_s = repeat_s
         self.faults, self.batches, self.repeats = [], [], 0
         self.awake, self.tamper, self._ending = True, None, False
         self.thread = threading.Thread(target=self._run, daemon=True)
@@ -81,8 +81,6 @@ class Board:
                 continue
             if not (data := self._client.recv(2000)):
                 return
-            if replies:
-                time.sleep(self._stall_s)
             buffered, replies = buffered + data, b""
             if len(buffered) < REQUEST_BYTES:
                 continue

@@ -90,8 +90,8 @@ def _status(pid, key):
     return Path(f"/proc/{pid}/status").read_text().split(f"{key}:")[1].split()[0]
 
 
-def resident_mb(pid="self"):
-    return int(_status(pid, "VmRSS")) / 1024
+def resident_mb(pid="self", key="VmRSS"):
+    return int(_status(pid, key)) / 1024
 
 
 def wait_for(condition):

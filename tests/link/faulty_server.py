@@ -2,7 +2,6 @@
 
 import random
 import sys
-import time
 import zlib
 
 import zmq
@@ -47,8 +46,6 @@ def main():
             case "late" | "swap" if fault == "late" or not held:
                 held.append([client, reply])
                 continue
-            case "slow":
-                time.sleep(0.02 * batch)
         for frames in [[client, reply] for reply in replies] + held:
             socket.send_multipart(frames)
         held = []

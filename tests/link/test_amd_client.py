@@ -1,6 +1,7 @@
 """amd:// against a mock of the stock board program."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -119,10 +120,17 @@ def test_refusals_come_before_the_boards_one_connection_is_spent(port, board, jo
     assert_true(estimate(port, stream(2)).result.azimuth_deg)
 
 
-def test_its_one_second_stall_is_not_a_timeout(port):
-    with Board(port.port, stall_s=1.0), Client(port.amd_endpoint, JOB, 1.0) as client:
-        for _ in range(2):
-            assert_true(client.estimate(stream(2)).result.azimuth_deg)
+def test_its_one_second_stall_is_not_a_timeout(port, board, monkeypatch):
+    clock = SimpleNamespace(now_s=1e9, monotonic=lambda: clock.now_s)
+    monkeypatch.setattr("gnuradio.aiemusic.link.peer.time", clock)
+    with Driver(Pipeline(port.amd_endpoint, JOB, "stop", 0.1)) as link:
+        link.wait_until("up")
+        board.awake = False
+        link.strand(2)
+        clock.now_s += 1.2
+        assert not link.pipeline.poll()
+        board.awake = True
+        assert (link.drain().backend == "amd").all()
 
 
 def test_a_timeout_keeps_the_one_connection_and_late_replies_are_dropped(port, board):

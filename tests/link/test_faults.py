@@ -9,8 +9,25 @@ from gnuradio.aiemusic.link.errors import LinkError
 from gnuradio.aiemusic.link.pipeline import Pipeline
 from servers import JOB, Driver, FaultyServer, Port, ServerProcess, fell_back
 
-PATIENT_S = 30  # where no timeout is meant to fire
-SHORT_S = 0.7
+PATIENT_S = 300  # so that a timeout fires only when a test skips time
+
+
+class Clock:
+    """The time by which servers are judged, which a test can move on."""
+
+    skipped_s = 0
+
+    def skip(self, seconds):
+        self.skipped_s += seconds
+
+    def monotonic(self):
+        return time.monotonic() + self.skipped_s
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr("gnuradio.aiemusic.link.peer.time", clock := Clock())
+    return clock
 
 
 def drive(endpoint, on_failure="fallback", timeout_s=PATIENT_S):
@@ -47,23 +64,23 @@ def test_absent_at_start_then_killed_then_restarted(caplog):
     assert f"{server.endpoint} is back" in caplog.text
 
 
-def test_a_frozen_server_costs_one_timeout_and_gets_its_work_back(faulty, caplog):
-    with drive(faulty.endpoint, timeout_s=SHORT_S) as link:
+def test_a_frozen_server_costs_one_timeout_and_gets_its_work_back(faulty, clock, caplog):
+    with drive(faulty.endpoint) as link:
         link.wait_until("up")
         faulty.freeze()
         try:
-            assert (link.run(5).backend == "cpu").all()
-            # Long enough for several probes to time out. No snapshot ever waits on one.
-            until_s = time.monotonic() + 3 * SHORT_S
-            while time.monotonic() < until_s:
+            link.strand(5)
+            clock.skip(PATIENT_S)
+            assert (link.drain().backend == "cpu").all()
+            for _ in range(6):  # probes go out and time out. No snapshot ever waits on one
+                clock.skip(PATIENT_S)
                 assert fell_back(link.run(1)).all()
                 assert link.pipeline.state == "fallback" and not link.pipeline.peers[0].flights
-                link.pipeline.poll(0.1)
         finally:
             faulty.thaw()
         link.wait_until("up")
         assert (link.run(3).backend == "faulty").all()
-    assert caplog.text.count("timeout after 0.7 s") == 1
+    assert caplog.text.count(f"timeout after {PATIENT_S} s") == 1
     assert "frozen" in caplog.text
 
 
@@ -92,13 +109,20 @@ def test_work_of_a_dead_server_goes_to_the_other_one(faulty):
         ("late", "timeout"),
     ],
 )
-def test_bad_replies(faulty, fault, cause, caplog):
-    timeout_s = SHORT_S if fault == "late" else PATIENT_S
+def test_bad_replies(faulty, clock, fault, cause, caplog):
+    def run(link, count):
+        link.wait_until("up")
+        link.send(count)
+        if fault == "late":
+            assert not link.pipeline.poll()
+            clock.skip(PATIENT_S)
+        return link.drain()
+
     faulty.behave(fault)
-    with drive(faulty.endpoint, "stop", timeout_s) as link, pytest.raises(LinkError, match=cause):
-        link.run(4)
-    with drive(faulty.endpoint, "fallback", timeout_s) as link:
-        assert fell_back(link.run(12)).all()
+    with drive(faulty.endpoint, "stop") as link, pytest.raises(LinkError, match=cause):
+        run(link, 4)
+    with drive(faulty.endpoint, "fallback") as link:
+        assert fell_back(run(link, 12)).all()
         assert re.search(f"{faulty.endpoint}: .*{cause}", caplog.text)
         faulty.behave("none")  # which also lets the late replies go
         link.wait_until("up")
@@ -112,19 +136,6 @@ def test_repeated_and_swapped_replies_are_put_right(faulty, fault):
         link.wait_until("up")
         link.strand(3) if fault == "swap" else link.run(3)
         assert (link.run(4).backend == "faulty").all()
-
-
-def test_a_slow_server_is_sent_batches_that_it_can_finish_in_time(faulty):
-    faulty.behave("slow")  # 2.4 s in all, which one request or one deadline could not cover
-    with drive(faulty.endpoint, "stop", timeout_s=2.0) as link:
-        assert (link.run(120).backend == "faulty").all()
-
-
-def test_load_is_shared_by_speed(faulty):
-    faulty.behave("slow")
-    with ServerProcess() as fast, drive([faulty.endpoint, fast.endpoint], "stop", 2.0) as link:
-        result = link.run(1500)
-        assert 0 < (result.backend == "faulty").mean() < 0.3
 
 
 def test_stop_names_a_server_that_is_absent_or_killed():

@@ -4,9 +4,10 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
+from socket import MSG_WAITALL, create_connection
 
 import numpy as np
 import pytest
@@ -23,7 +24,16 @@ from gnuradio.aiemusic.link.service import Service
 from gnuradio.aiemusic.link.wire import Header, Kind
 from gnuradio.aiemusic.tools.bench.link import measure
 from scenes import snapshots
-from servers import ARRAY, DEADLINE_S, JOB, ServerProcess, assert_true, resident_mb, stream
+from servers import (
+    ARRAY,
+    DEADLINE_S,
+    JOB,
+    ServerProcess,
+    assert_true,
+    resident_mb,
+    stream,
+    wait_for,
+)
 
 CIRCLE = am.Array.uca(6, 0.3, 433e6)
 GAINS = np.exp(np.random.default_rng(1).normal(size=(8, 2)) @ [0.2, 1j])
@@ -89,8 +99,8 @@ def test_int16_and_wrong_shapes(server):
 def test_the_emulator_refuses_at_set_up_and_takes_gains():
     with ServerProcess("--backend", "emulator") as remote:
         for endpoint in (remote.endpoint, "emulator"):
-            with pytest.raises(Refusal, match=r"not a uniform line.*It serves: .*8 x 128"):
-                Client(endpoint, Job(CIRCLE), DEADLINE_S)
+            with pytest.raises(Refusal, match=r"method='capon'.*It serves: .*method music"):
+                Client(endpoint, replace(JOB, settings=am.Settings(1, method="capon")), DEADLINE_S)
             x = (stream(4) * GAINS[:, None]).astype(np.complex64)
             job = replace(JOB, calibration=am.Calibration(ARRAY, GAINS))
             with Client(endpoint, job, DEADLINE_S) as client:
@@ -133,6 +143,73 @@ def test_a_frame_past_the_hard_limit_is_never_read(server):
     assert_serves(server)
     with pytest.raises(Refusal, match="carries at most"):
         Client(server.endpoint, Job(ARRAY, 1 << 20))
+
+
+def is_cut_off(server, frames):
+    with dealer(server) as socket, socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
+        socket.send_multipart(frames, copy=False)
+        cut = monitor.poll(1000 * DEADLINE_S)
+        socket.disable_monitor()
+        return cut
+
+
+def test_a_message_of_many_frames_is_cut_off_within_the_bound():
+    with ServerProcess() as server:
+        before_mb = resident_mb(server.process.pid)
+        assert is_cut_off(server, [bytes(32 << 20)] * 32)
+        assert resident_mb(server.process.pid, "VmHWM") - before_mb < 400
+        assert is_cut_off(server, [b""] * 100)
+        assert_serves(server)
+        assert "unread bytes" in server.log and "over 16 frames" in server.log
+
+
+def test_an_endless_message_of_empty_frames_is_cut_off_within_the_bound():
+    greeting = b"\xff" + bytes(8) + b"\x7f\x03\x00NULL".ljust(55, b"\0")
+    ready = b"\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
+    with ServerProcess() as server, create_connection(("127.0.0.1", server.port)) as raw:
+        before_mb = resident_mb(server.process.pid)
+        raw.settimeout(DEADLINE_S)
+        raw.sendall(greeting)
+        assert len(raw.recv(64, MSG_WAITALL) + raw.recv(1)) > 1
+        raw.sendall(bytes([4, len(ready)]) + ready)
+        with pytest.raises(ConnectionError):
+            for _ in range(64):  # 2 GB, if it were all kept
+                raw.sendall(b"\x01\0" * (1 << 19))
+        grown_mb = resident_mb(server.process.pid, "VmHWM") - before_mb
+        assert 100 < grown_mb < 1.3 * limits.MAX_GROWTH_BYTES / 2**20
+        assert_serves(server)
+
+
+def test_idle_connections_lock_nobody_out():
+    with ServerProcess() as server, ExitStack() as stack:
+        regular = stack.enter_context(Client(server.endpoint, JOB, DEADLINE_S))
+        regular.estimate(stream(1))
+        for _ in range(limits.MAX_CONNECTIONS + 200):
+            stack.enter_context(create_connection(("127.0.0.1", server.port)))
+        assert_serves(server)
+        descriptors = Path(f"/proc/{server.process.pid}/fd")
+        wait_for(lambda: len(list(descriptors.iterdir())) < limits.MAX_CONNECTIONS + 40)
+        assert_true(regular.estimate(stream(2)).result.azimuth_deg)
+
+
+def test_a_server_that_refuses_is_passed_over(server, caplog):
+    job = replace(JOB, settings=am.Settings(1, method="capon"))
+    with ServerProcess("--backend", "emulator") as picky:
+        with Client([picky.endpoint, "emulator", server.endpoint], job, DEADLINE_S) as client:
+            result = client.estimate(stream(40)).result
+        assert_true(result.azimuth_deg)
+        assert (result.backend == "cpu").all() and not result.status.any()
+        assert caplog.text.count("method='capon'") == caplog.text.count("passed over") == 2
+        with pytest.raises(Refusal, match="capon"):
+            Client([picky.endpoint, "emulator"], job, DEADLINE_S)
+
+
+def test_a_back_end_refuses_every_setting_that_it_has_not_declared():
+    for name, value in {"sector_deg": (0, 90), "remove_dc": True, "joint_fit": False}.items():
+        job = Job(ARRAY, settings=am.Settings(**{name: value}))
+        with pytest.raises(Refusal, match=name):
+            backends.Capabilities().require(job, "a new back end")
+        backends.Capabilities(options=(name,)).require(job, "a new back end")
 
 
 def test_too_much_queued_work_is_refused(server):

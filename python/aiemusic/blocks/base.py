@@ -92,6 +92,11 @@ class Block(Gateway):
             runner.record_failure(self.alias(), error)
             self.ask_to_end()
 
+    def finish(self) -> None:
+        """Ends a block that has no streams, as if its senders were done. Any thread may call it."""
+        self._senders_done = len(self._senders)
+        self.ask_to_end()
+
     # GNU Radio calls the rest.
 
     def start(self) -> bool:

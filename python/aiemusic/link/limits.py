@@ -17,6 +17,10 @@ MAX_JOBS_HELD = 64
 MAX_QUEUED_REQUESTS = 8  # for each client
 MAX_QUEUED_BYTES = 128 << 20  # for all clients together
 MAX_CLIENTS = 64  # with work queued
+MAX_CONNECTIONS = 256
+MAX_FRAMES = 16  # in a message. A request has 3, and a few more still get an explanation
+MAX_UNREAD_BYTES = 128 << 20  # within ZeroMQ, for all connections together
+MAX_GROWTH_BYTES = 768 << 20  # of the process: all of the above, with the steering tables
 
 
 def snapshot_bytes(job: Job) -> int:

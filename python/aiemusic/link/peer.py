@@ -15,6 +15,7 @@ from .channel import Channel
 from .errors import LinkError
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
+REFUSED_RETRY_S = 10.0  # a retune, or another server at that address, may change its mind
 MAX_FLIGHT_BYTES = 8 << 20  # so a snapshot larger than this travels alone
 
 
@@ -42,6 +43,7 @@ class Peer:
         self.timeout_s = timeout_s + channel.allowance_s
         self.state = State.NEW
         self.cause = self.statement = ""
+        self.refused = False  # it is down because it cannot serve the job
         self.rtt_s = float("nan")
         self.used_s = 0.0
         self.flights: dict[int, tuple[Piece, float]] = {}  # by request id, with the time sent
@@ -76,6 +78,7 @@ class Peer:
         """Asks, if it is time to, whether the server is there and takes this job."""
         if self.state is State.UP or self._probe or time.monotonic() < self._retry_at_s:
             return
+        self.channel.check(job)
         if not self.channel.sockets:
             self.channel.open()
         if self.channel.can_send:
@@ -104,8 +107,14 @@ class Peer:
         self.channel.abandon()
         self._retry_at_s = time.monotonic() + self._retry_s
         self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)
-        self.cause, self._batch = cause, 1
+        self.cause, self._batch, self.refused = cause, 1, False
         return self.forget(State.DOWN)
+
+    def refuse(self, cause: str) -> list[Piece]:
+        """As `fail`, for a server that works but cannot serve the job."""
+        pieces = self.fail(cause)
+        self._retry_at_s, self.refused = time.monotonic() + REFUSED_RETRY_S, True
+        return pieces
 
     def forget(self, state: State) -> list[Piece]:
         pieces = [piece for piece, _ in self.flights.values()]

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from .errors import LinkError, WireError
 from .keys import load_client
 from .peer import Peer, Piece, State
 from .throttle import Throttle
-from .zmq_channel import EmbeddedChannel, RemoteChannel
+from .zmq_channel import EmbeddedChannel, FactorChannel, RemoteChannel
 
 SETUP_WAIT_S = 2.0
 WAITING_BYTES = 4 << 20  # of samples not yet sent: enough for AMD's largest batch
@@ -35,7 +36,8 @@ log = logging.getLogger("aiemusic.link")
 class Pipeline:
     """Driven by one thread at a time: `submit` what there is `room` for, and `poll`.
 
-    The constructor raises `Refusal` if a server that is there cannot serve `job`. Under
+    The constructor raises `Refusal` if no server can serve `job`; one that cannot is passed
+    over. Under
     on_failure="stop", `poll` raises `LinkError` once it has given out all that it can.
     """
 
@@ -53,7 +55,7 @@ class Pipeline:
         if on_failure not in ("fallback", "stop"):
             raise ValueError(f'on_failure must be "fallback" or "stop", got {on_failure!r}')
         if encoding not in wire.ENCODINGS:
-            raise ValueError(f"encoding must be {' or '.join(wire.ENCODINGS)}, got {encoding!r}")
+            raise ValueError(f"encoding must be {', '.join(wire.ENCODINGS)}, got {encoding!r}")
         timeout_s = positive("timeout_s", timeout_s)
         self._falls_back = on_failure == "fallback"
         client_keys = load_client(keys) if keys else None
@@ -61,10 +63,12 @@ class Pipeline:
         def channel(where: Address | str) -> Channel:
             if isinstance(where, str):
                 return EmbeddedChannel(where, {"threads": threads} if where == "cpu" else {})
+            if where.scheme == "tcp" and encoding == "factor":
+                return FactorChannel(where, client_keys)
             if where.scheme == "tcp":
                 return RemoteChannel(where, wire.ENCODINGS[encoding], client_keys)
             if client_keys or encoding != "float32":
-                raise Refusal(f"{where}: AMD's protocol has no keys and no int16 encoding")
+                raise Refusal(f"{where}: AMD's protocol has no keys, and only float32")
             return AmdChannel(where, self._falls_back)
 
         self.peers = [Peer(channel(where), timeout_s) for where in parse_endpoints(endpoint)]
@@ -85,9 +89,14 @@ class Pipeline:
         self._setting_up = False
 
     def check(self, job: Job) -> None:
-        """Raises `Refusal` if it is known without asking that some server cannot serve `job`."""
+        """Raises `Refusal` if it is known without asking that no server can serve `job`."""
+        refusals = []
         for peer in self.peers:
-            peer.channel.check(job)
+            try:
+                return peer.channel.check(job)
+            except Refusal as refusal:
+                refusals.append(str(refusal))
+        raise Refusal("; ".join(dict.fromkeys(refusals)))
 
     @property
     def pending(self) -> int:
@@ -130,6 +139,14 @@ class Pipeline:
             raise self.failure
         self.delivered += sum(len(answer.result) for answer in ready)
         return ready
+
+    def drain(self, within_s: float) -> list[Answer]:
+        """The next answers, for as long as some are owed and this time allows."""
+        answers, until_s = [], time.monotonic() + within_s
+        with suppress(LinkError):
+            while self.pending and time.monotonic() < until_s:
+                answers += self.poll(0.02)
+        return answers
 
     def rest(self) -> None:
         """Closes connections and ends threads, but loses nothing: `poll` takes it all up again."""
@@ -208,8 +225,15 @@ class Pipeline:
 
     def _fault(self, peer: Peer, error: Exception) -> None:
         name = peer.channel.name
-        if isinstance(error, Refusal) and self._setting_up:
-            raise Refusal(f"{name}: {error}") from None
+        others = [other for other in self.peers if other is not peer]
+        if isinstance(error, Refusal) and peer is not self._spare:
+            if any(other.state is not State.DOWN for other in others):
+                if peer.cause != (cause := f"{name}: {error}"):
+                    self._warn(f"{name} refuses", f"{cause} (passed over)")
+                self._requeue(peer.refuse(cause))
+                return
+            if self._setting_up and all(other.refused for other in others):
+                raise Refusal("; ".join([*(o.cause for o in others), f"{name}: {error}"])) from None
         if isinstance(error, Dropped) and peer.state is State.UP and not peer.flights:
             peer.channel.abandon()  # it held nothing, and may well be back already
             peer.forget(State.NEW)
@@ -217,8 +241,8 @@ class Pipeline:
         cause = f"{name}: {'bad reply: ' if isinstance(error, WireError) else ''}{error}"
         self._requeue(peer.fail(cause), rerouted=True)
         if self._falls_back and peer is not self._spare:
-            others = any(other.state is not State.DOWN for other in self.peers)
-            self._warn(name, f"{cause} (using {'the other servers' if others else 'the CPU'})")
+            shared = any(other.state is not State.DOWN for other in others)
+            self._warn(name, f"{cause} (using {'the other servers' if shared else 'the CPU'})")
         else:
             self.failure = self.failure or LinkError(cause)
 

@@ -10,8 +10,10 @@ from zmq.auth.thread import ThreadAuthenticator
 from ..backends import Backend
 from . import limits, wire
 from .address import Address
+from .channel import readable
 from .errors import WireError
 from .fair_queue import FairQueue, QueueFull
+from .guard import Guard
 from .keys import ServerKeys
 from .service import Service
 from .throttle import Throttle
@@ -58,6 +60,7 @@ class Server:
         # Replies to a client that does not read are dropped here. ZeroMQ learns of free room in
         # steps of half the mark, so the mark is twice what a client may have queued.
         socket.sndhwm, socket.rcvhwm = 2 * limits.MAX_QUEUED_REQUESTS, 4
+        socket.backlog = limits.MAX_CONNECTIONS
         socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 30
         if keys:
             self._authenticator = ThreadAuthenticator(context, log=log.getChild("curve"))
@@ -65,6 +68,7 @@ class Server:
             self._authenticator.configure_curve_callback("*", _Doorkeeper(keys.clients))
             socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
             socket.curve_server = True
+        self._guard = Guard(socket) if address else None
         try:
             socket.ipv6 = bool(address and address.is_ipv6)
             socket.bind(str(address._replace(scheme="tcp")) if address else "inproc://server")
@@ -88,10 +92,11 @@ class Server:
 
     def _take_in(self) -> None:
         for _ in range(limits.MAX_CLIENTS):  # bounded, or a flood would keep us from serving
-            try:
-                sender, *frames = self._socket.recv_multipart(zmq.NOBLOCK, copy=False)
-            except zmq.Again:
+            if not readable(self._socket):
                 return
+            sender, *frames = self._receive()
+            if not frames:
+                continue
             # A fourth frame is enough to have the request refused.
             request = [frame.buffer for frame in frames[:4]]
             try:
@@ -105,7 +110,23 @@ class Server:
                 refusal = wire.encode_text(wire.Kind.FAILED, request_id, f"busy: {error}")
                 self._socket.send_multipart([sender, refusal])
 
+    def _receive(self) -> list[zmq.Frame]:
+        """The sender, and then its message unless that has too many frames."""
+        frames = [self._socket.recv(copy=False)]
+        while frames[-1].more and len(frames) <= limits.MAX_FRAMES:
+            frames.append(self._socket.recv(copy=False))
+        if self._guard and frames[-1].more:
+            self._guard.expel(frames[1], f"a message had over {limits.MAX_FRAMES} frames")
+            while self._socket.get(zmq.RCVMORE):
+                self._socket.recv()
+            return frames[:1]
+        if self._guard:
+            self._guard.note(frames[1:])
+        return frames
+
     def _close(self) -> None:
+        if self._guard:
+            self._guard.close()
         self._socket.close()
         if self._authenticator:
             self._authenticator.stop()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .. import backends
 from ..backends import Refusal
 from ..backends.job import Job
+from ..dsp.music import Music
 from . import limits, wire
 from .address import Address
 from .channel import Channel, Dropped, Reply, TcpChannel, readable
@@ -112,6 +113,34 @@ class RemoteChannel(TcpChannel):
         if self._connected and not self._greeted:
             return "it accepts a connection but sends nothing: frozen, or AMD's program (amd://)"
         return super().silence()
+
+
+class FactorChannel(RemoteChannel):
+    """Sums each snapshot's covariance here, and sends that."""
+
+    def __init__(self, address: Address, keys: ClientKeys | None) -> None:
+        super().__init__(address, wire.ENCODINGS["factor"], keys)
+        self._latest: tuple[Job, Music, Job] | None = None
+
+    def check(self, job: Job) -> None:
+        super().check(job if job.covariance else self._summed(job)[1])
+
+    def max_batch(self, job: Job) -> int:
+        return super().max_batch(job if job.covariance else self._summed(job)[1])
+
+    def send(self, request_id: int, job: Job, x: NDArray[Any]) -> None:
+        if not job.covariance:
+            music, job = self._summed(job)
+            x = music.covariance(x)
+        super().send(request_id, job, x)
+
+    def _summed(self, job: Job) -> tuple[Music, Job]:
+        """What sums the snapshots of this job, and the job for their covariances."""
+        if self._latest is None or job is not self._latest[0]:
+            music = job.music()
+            num_samples = job.num_samples - music.delay_span
+            self._latest = job, music, Job.of(music.aligned, num_samples, job.spectrum, True)
+        return self._latest[1:]
 
 
 class EmbeddedChannel(Channel):

@@ -1,4 +1,4 @@
-"""A request's payload: snapshots as they are or in 16 bits, or covariances."""
+"""A request's payload: snapshots as they are or in 16 bits, or covariances or their factors."""
 
 from typing import Any
 
@@ -7,22 +7,25 @@ from numpy.typing import NDArray
 
 from ...backends.job import Job
 from ..errors import WireError
+from .factor import pack_factor, unpack_factor
 from .header import Bytes, expect_size
 
-ENCODINGS = {"float32": 0, "int16": 1}
+ENCODINGS = {"float32": 0, "int16": 1, "factor": 3}
 DOUBLE = 2  # for covariances that come as complex128
 FULL_SCALE = np.float32(32767)
 
 
 def encoding_for(job: Job, x: NDArray[Any], chosen: int) -> int:
     """Covariances keep the precision that they have, which the estimator takes into account."""
-    if job.covariance:
+    if job.covariance and chosen != ENCODINGS["factor"]:
         return DOUBLE if x.dtype == np.complex128 else ENCODINGS["float32"]
     return chosen if len(x) else ENCODINGS["float32"]
 
 
 def encode_samples(x: NDArray[Any], encoding: int) -> NDArray[np.uint8]:
     """x is C-contiguous, and complex64 for int16. The lossless form is a view of it."""
+    if encoding == ENCODINGS["factor"]:
+        return pack_factor(x).reshape(-1).view(np.uint8)
     if encoding != ENCODINGS["int16"]:
         return x.reshape(-1).view(np.uint8)
     parts = x.view(np.float32)
@@ -39,9 +42,12 @@ def encode_samples(x: NDArray[Any], encoding: int) -> NDArray[np.uint8]:
 def decode_samples(data: Bytes, job: Job, batch: int, encoding: int) -> NDArray[Any]:
     shape = (batch, *job.shape)
     what, rows = "a payload of {} x {} x {}".format(*shape), batch * shape[1]
-    other = DOUBLE if job.covariance else ENCODINGS["int16"]
-    if encoding not in (ENCODINGS["float32"], other):
-        raise WireError(f"got encoding {encoding}, expected 0 or {other}")
+    known = (0, DOUBLE, ENCODINGS["factor"]) if job.covariance else (0, ENCODINGS["int16"])
+    if encoding not in known:
+        raise WireError(f"got encoding {encoding}, expected {' or '.join(map(str, known))}")
+    if encoding == ENCODINGS["factor"]:
+        expect_size(what, len(data), rows * shape[2] * 4)
+        return unpack_factor(np.frombuffer(data, "<f4").reshape(shape))
     if encoding != ENCODINGS["int16"]:
         dtype = np.dtype("<c16" if encoding == DOUBLE else "<c8")
         expect_size(what, len(data), rows * shape[2] * dtype.itemsize)
