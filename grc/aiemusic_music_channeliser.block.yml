@@ -1,8 +1,9 @@
+# Made from grc/sources and the estimator's settings; docs/extending.md says how.
 id: aiemusic_music_channeliser
 label: MUSIC Channeliser
 category: '[AIE MUSIC]'
-flags: [python]
-
+flags:
+- python
 parameters:
 - id: array
   label: Array
@@ -13,27 +14,30 @@ parameters:
   label: Snapshot (samples)
   dtype: int
   default: '8192'
-- id: num_subbands
-  label: Sub-bands
-  dtype: int
-  default: '64'
-- id: min_snr_db
-  label: Least SNR in a sub-band (dB)
-  dtype: real
-  default: '0'
-  hide: part
 - id: count
   label: Source count
   dtype: enum
-  options: [auto, given, mdl, aic, threshold]
-  option_labels: [Automatic, Given, MDL, AIC, Eigenvalue threshold]
+  options:
+  - auto
+  - given
+  - mdl
+  - aic
+  - threshold
+  option_labels:
+  - Automatic
+  - Given
+  - MDL
+  - AIC
+  - Eigenvalue threshold
 - id: num_sources
   label: Sources
+  category: General
   dtype: int
   default: '2'
   hide: ${ 'none' if count == 'given' else 'all' }
 - id: threshold
   label: Threshold (of the largest)
+  category: General
   dtype: real
   default: '0.05'
   hide: ${ 'none' if count == 'threshold' else 'all' }
@@ -44,6 +48,7 @@ parameters:
   hide: part
 - id: num_bins
   label: Spectrum (bins)
+  category: General
   dtype: int
   default: '256'
   hide: part
@@ -51,16 +56,18 @@ parameters:
   label: Method
   category: Estimator
   dtype: enum
-  options: [music, root, bartlett, capon]
-  option_labels: [MUSIC, Root-MUSIC, Bartlett, Capon]
-  hide: ${ 'part' if method == 'music' else 'none' }
-- id: forward_backward
-  label: Forward-backward
-  category: Estimator
-  dtype: enum
-  options: ['False', 'True']
-  option_labels: ['No', 'Yes']
-  hide: ${ 'none' if str(forward_backward) == 'True' else 'part' }
+  options:
+  - music
+  - root
+  - bartlett
+  - capon
+  default: music
+  hide: ${ 'none' if method != 'music' else 'part' }
+  option_labels:
+  - MUSIC
+  - Root-MUSIC
+  - Bartlett
+  - Capon
 - id: subarray_size
   label: Smoothing subarray (elements)
   category: Estimator
@@ -71,8 +78,13 @@ parameters:
   label: Search elevation
   category: Estimator
   dtype: enum
-  options: ['False', 'True']
-  option_labels: ['No', 'Yes']
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'False'
   hide: ${ 'none' if str(elevation) == 'True' else 'all' if getattr(array, 'spacing_wavelengths', None) else 'part' }
 - id: threads
   label: Threads
@@ -98,6 +110,18 @@ parameters:
   dtype: real
   default: '0'
   hide: part
+- id: remove_dc
+  label: Remove DC
+  category: Receiver
+  dtype: enum
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'False'
+  hide: ${ 'none' if str(remove_dc) != 'False' else 'part' }
 - id: detection_rate_hz
   label: Detection messages (Hz)
   dtype: real
@@ -106,10 +130,52 @@ parameters:
 - id: show_command
   label: Show command port
   dtype: enum
-  options: ['False', 'True']
-  option_labels: ['No', 'Yes']
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
   hide: part
-
+- id: num_subbands
+  label: Sub-bands
+  dtype: int
+  default: '64'
+- id: min_snr_db
+  label: Least SNR in a sub-band (dB)
+  dtype: real
+  default: '0'
+  hide: part
+- id: forward_backward
+  label: Forward-backward
+  category: Estimator
+  dtype: enum
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'False'
+  hide: ${ 'none' if str(forward_backward) != 'False' else 'part' }
+- id: joint_fit
+  label: Joint fit
+  category: Estimator
+  dtype: enum
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'True'
+  hide: ${ 'none' if str(joint_fit) != 'True' else 'part' }
+- id: sector_deg
+  label: Sector (deg)
+  category: Estimator
+  dtype: real_vector
+  default: '[]'
+  hide: ${ 'none' if len(sector_deg) else 'part' }
 inputs:
 - domain: stream
   dtype: complex
@@ -118,7 +184,6 @@ inputs:
   id: command
   optional: true
   hide: ${ str(show_command) != 'True' }
-
 outputs:
 - label: azimuth
   domain: stream
@@ -136,7 +201,6 @@ outputs:
 - domain: message
   id: detections
   optional: true
-
 asserts:
 - ${ "Array must name an Antenna Array variable" and hasattr(array, 'num_elements') }
 - ${ "Samples, bins and threads must be at least 1" and min(num_samples, num_bins, threads) >= 1 }
@@ -148,20 +212,34 @@ asserts:
 - ${ "A line array cannot measure elevation" and (str(elevation) != 'True' or not array.spacing_wavelengths) }
 - ${ "Masked channels are counted from 0" and (not len(masked_channels) or 0 <= min(masked_channels) <= max(masked_channels) < array.num_elements) }
 - ${ "The detection rate must be positive" and detection_rate_hz > 0 }
+- ${ "A sector is two different azimuths, such as [-60, 60]; [] is all" and len(sector_deg) in (0, 2) and len(set(sector_deg)) == len(sector_deg) }
 - ${ "There are 2 to 4096 sub-bands" and 2 <= num_subbands <= 4096 }
 - ${ "A snapshot needs at least 16 samples for each sub-band; 128 is better" and num_samples >= 16 * num_subbands }
-
 templates:
   imports: from gnuradio import aiemusic
   make: |-
     aiemusic.music_channeliser(
-        ${array}, ${num_samples}, num_sources=${num_sources if count == 'given' else repr(str(count))},
-        num_subbands=${num_subbands}, min_snr_db=${min_snr_db},
-        max_sources=${max_sources} or None, threshold=${threshold}, num_bins=${num_bins},
-        method='${method}', forward_backward=${forward_backward}, elevation=${elevation},
-        subarray_size=${subarray_size} or None, threads=${threads},
-        calibration=${calibration}, masked_channels=${masked_channels},
-        samp_rate=${samp_rate} or None, detection_rate_hz=${detection_rate_hz})
+        array=${array},
+        num_samples=${num_samples},
+        num_sources=${num_sources if count == 'given' else repr(str(count))},
+        threshold=${threshold},
+        max_sources=${max_sources} or None,
+        num_bins=${num_bins},
+        method='${method}',
+        subarray_size=${subarray_size} or None,
+        elevation=${elevation},
+        threads=${threads},
+        calibration=${calibration},
+        masked_channels=tuple(${masked_channels}),
+        samp_rate=${samp_rate} or None,
+        remove_dc=${remove_dc},
+        detection_rate_hz=${detection_rate_hz},
+        num_subbands=${num_subbands},
+        min_snr_db=${min_snr_db},
+        forward_backward=${forward_backward},
+        joint_fit=${joint_fit},
+        sector_deg=tuple(${sector_deg}) or None,
+    )
   callbacks:
   - set_num_sources(${num_sources if count == 'given' else repr(str(count))})
   - set_threshold(${threshold})
@@ -169,7 +247,6 @@ templates:
   - set_calibration(${calibration})
   - set_array(${array})
   - set_min_snr_db(${min_snr_db})
-
 documentation: |-
   Splits each snapshot into sub-bands, and finds the bearings in every occupied one, steered at that sub-band's own frequency. So it can find more emitters than there are antennas. Give the Snapshot Framer the same snapshot length.
 
@@ -182,5 +259,4 @@ documentation: |-
   spectrum: the highest of the occupied sub-bands' pseudo-spectra, in dB. To use it, connect azimuth too.
   results: a row for each occupied sub-band, with its centre as freq_hz.
   detections: a plain dictionary for each occupied sub-band of the latest snapshot, at a limited rate.
-
 file_format: 1

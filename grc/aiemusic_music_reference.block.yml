@@ -1,8 +1,9 @@
+# Made from grc/sources and the estimator's settings; docs/extending.md says how.
 id: aiemusic_music_reference
 label: MUSIC Reference
 category: '[AIE MUSIC]'
-flags: [python]
-
+flags:
+- python
 parameters:
 - id: array
   label: Array
@@ -16,15 +17,27 @@ parameters:
 - id: count
   label: Source count
   dtype: enum
-  options: [auto, given, mdl, aic, threshold]
-  option_labels: [Automatic, Given, MDL, AIC, Eigenvalue threshold]
+  options:
+  - auto
+  - given
+  - mdl
+  - aic
+  - threshold
+  option_labels:
+  - Automatic
+  - Given
+  - MDL
+  - AIC
+  - Eigenvalue threshold
 - id: num_sources
   label: Sources
+  category: General
   dtype: int
   default: '2'
   hide: ${ 'none' if count == 'given' else 'all' }
 - id: threshold
   label: Threshold (of the largest)
+  category: General
   dtype: real
   default: '0.05'
   hide: ${ 'none' if count == 'threshold' else 'all' }
@@ -35,6 +48,7 @@ parameters:
   hide: part
 - id: num_bins
   label: Spectrum (bins)
+  category: General
   dtype: int
   default: '256'
   hide: part
@@ -42,16 +56,18 @@ parameters:
   label: Method
   category: Estimator
   dtype: enum
-  options: [music, root, bartlett, capon]
-  option_labels: [MUSIC, Root-MUSIC, Bartlett, Capon]
-  hide: ${ 'part' if method == 'music' else 'none' }
-- id: forward_backward
-  label: Forward-backward
-  category: Estimator
-  dtype: enum
-  options: ['False', 'True']
-  option_labels: ['No', 'Yes']
-  hide: ${ 'none' if str(forward_backward) == 'True' else 'part' }
+  options:
+  - music
+  - root
+  - bartlett
+  - capon
+  default: music
+  hide: ${ 'none' if method != 'music' else 'part' }
+  option_labels:
+  - MUSIC
+  - Root-MUSIC
+  - Bartlett
+  - Capon
 - id: subarray_size
   label: Smoothing subarray (elements)
   category: Estimator
@@ -62,22 +78,14 @@ parameters:
   label: Search elevation
   category: Estimator
   dtype: enum
-  options: ['False', 'True']
-  option_labels: ['No', 'Yes']
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'False'
   hide: ${ 'none' if str(elevation) == 'True' else 'all' if getattr(array, 'spacing_wavelengths', None) else 'part' }
-- id: covariance_input
-  label: Input
-  category: Estimator
-  dtype: enum
-  options: ['False', 'True']
-  option_labels: [Snapshots, Covariances]
-  hide: ${ 'none' if str(covariance_input) == 'True' else 'part' }
-- id: average
-  label: Average (snapshots)
-  category: Estimator
-  dtype: int
-  default: '1'
-  hide: ${ 'none' if average != 1 else 'all' if str(covariance_input) == 'True' else 'part' }
 - id: threads
   label: Threads
   category: Estimator
@@ -102,6 +110,18 @@ parameters:
   dtype: real
   default: '0'
   hide: part
+- id: remove_dc
+  label: Remove DC
+  category: Receiver
+  dtype: enum
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'False'
+  hide: ${ 'none' if str(remove_dc) != 'False' else 'part' }
 - id: detection_rate_hz
   label: Detection messages (Hz)
   dtype: real
@@ -110,10 +130,60 @@ parameters:
 - id: show_command
   label: Show command port
   dtype: enum
-  options: ['False', 'True']
-  option_labels: ['No', 'Yes']
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
   hide: part
-
+- id: covariance_input
+  label: Input
+  category: Estimator
+  dtype: enum
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - Snapshots
+  - Covariances
+  hide: ${ 'none' if str(covariance_input) == 'True' else 'part' }
+- id: average
+  label: Average (snapshots)
+  category: Estimator
+  dtype: int
+  default: '1'
+  hide: ${ 'none' if average != 1 else 'all' if str(covariance_input) == 'True' else 'part' }
+- id: forward_backward
+  label: Forward-backward
+  category: Estimator
+  dtype: enum
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'False'
+  hide: ${ 'none' if str(forward_backward) != 'False' else 'part' }
+- id: joint_fit
+  label: Joint fit
+  category: Estimator
+  dtype: enum
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  default: 'True'
+  hide: ${ 'none' if str(joint_fit) != 'True' else 'part' }
+- id: sector_deg
+  label: Sector (deg)
+  category: Estimator
+  dtype: real_vector
+  default: '[]'
+  hide: ${ 'none' if len(sector_deg) else 'part' }
 inputs:
 - domain: stream
   dtype: complex
@@ -122,7 +192,6 @@ inputs:
   id: command
   optional: true
   hide: ${ str(show_command) != 'True' }
-
 outputs:
 - label: azimuth
   domain: stream
@@ -140,7 +209,6 @@ outputs:
 - domain: message
   id: detections
   optional: true
-
 asserts:
 - ${ "Array must name an Antenna Array variable" and hasattr(array, 'num_elements') }
 - ${ "Samples, bins and threads must be at least 1" and min(num_samples, num_bins, threads) >= 1 }
@@ -152,42 +220,64 @@ asserts:
 - ${ "A line array cannot measure elevation" and (str(elevation) != 'True' or not array.spacing_wavelengths) }
 - ${ "Masked channels are counted from 0" and (not len(masked_channels) or 0 <= min(masked_channels) <= max(masked_channels) < array.num_elements) }
 - ${ "The detection rate must be positive" and detection_rate_hz > 0 }
+- ${ "A sector is two different azimuths, such as [-60, 60]; [] is all" and len(sector_deg) in (0, 2) and len(set(sector_deg)) == len(sector_deg) }
 - ${ "Average at least 1 snapshot, and covariances not at all" and (average == 1 or (average > 1 and str(covariance_input) != 'True')) }
-
 templates:
   imports: from gnuradio import aiemusic
   make: |-
     aiemusic.music_reference(
-        ${array}, ${num_samples}, num_sources=${num_sources if count == 'given' else repr(str(count))},
-        average=${average}, covariance_input=${covariance_input},
-        max_sources=${max_sources} or None, threshold=${threshold}, num_bins=${num_bins},
-        method='${method}', forward_backward=${forward_backward}, elevation=${elevation},
-        subarray_size=${subarray_size} or None, threads=${threads},
-        calibration=${calibration}, masked_channels=${masked_channels},
-        samp_rate=${samp_rate} or None, detection_rate_hz=${detection_rate_hz})
+        array=${array},
+        num_samples=${num_samples},
+        num_sources=${num_sources if count == 'given' else repr(str(count))},
+        threshold=${threshold},
+        max_sources=${max_sources} or None,
+        num_bins=${num_bins},
+        method='${method}',
+        subarray_size=${subarray_size} or None,
+        elevation=${elevation},
+        threads=${threads},
+        calibration=${calibration},
+        masked_channels=tuple(${masked_channels}),
+        samp_rate=${samp_rate} or None,
+        remove_dc=${remove_dc},
+        detection_rate_hz=${detection_rate_hz},
+        covariance_input=${covariance_input},
+        average=${average},
+        forward_backward=${forward_backward},
+        joint_fit=${joint_fit},
+        sector_deg=tuple(${sector_deg}) or None,
+    )
   callbacks:
   - set_num_sources(${num_sources if count == 'given' else repr(str(count))})
   - set_threshold(${threshold})
   - set_masked_channels(${masked_channels})
   - set_calibration(${calibration})
   - set_array(${array})
-
 documentation: |-
   Finds the bearings in each snapshot, on this computer's CPU. One item leaves for each that arrives, in order, with its tags. Steering follows rx_freq tags.
 
   Source count: Automatic allows for the uneven noise of real receivers. MDL and AIC are the textbook rules. The threshold counts eigenvalues above that fraction of the largest.
   Room for: the length of the azimuth vector; 0 fits the count. Leave room if Sources follows a slider.
-  Forward-backward and smoothing: separate an emitter from its coherent echoes. A subarray of 0 is no smoothing.
+  Sources: how many sources there are, or a rule to count them.
+  Spectrum: points in the spectrum; bearings do not depend on it.
+  Method: how directions are searched.
+  Forward-backward: average with the mirrored array, which must be symmetric about its centre.
+  Smoothing subarray: spatial smoothing over subarrays of this many elements of a uniform line.
+  Search elevation: search elevation too, on a planar or solid array.
+  Masked channels: elements to leave out, counted from 0.
+  Threshold: the share of the largest eigenvalue above which the threshold rule counts a source.
+  Joint fit: fit all directions together, which finds echoes and close pairs; off is textbook MUSIC.
+  Sample rate: samples a second; with the carrier, it lets each signal be steered at its own frequency.
+  Sector: search only from the first azimuth anticlockwise to the second.
+  Remove DC: take each channel's mean out of each snapshot.
+  A subarray of 0 is no smoothing, an empty sector is all round, and a sample rate of 0 takes the stream's tags.
   Average: a sliding mean over this many snapshots, for weak signals.
   Input: a covariance is an elements x elements matrix, E[x x^H], row after row; Snapshot then says how many samples made it.
   Calibration file: read again whenever it is replaced.
-  Masked channels: those to leave out, counted from 0, such as [3]. The log names dead and duplicated ones.
-  Sample rate: for times; 0 takes it from the stream's tags.
 
   azimuth: degrees from boresight toward the left, ascending, NaN after the last one found.
   spectrum: the pseudo-spectrum in dB, from -90 to 90 degrees for a line and from -180 up to 180 otherwise. To use it, connect azimuth too.
   results: everything about every snapshot, for the tracker, the log and the displays.
   detections: the latest bearings as a plain dictionary, at a limited rate.
   command: a dictionary with num_sources, threshold, masked_channels or calibration (a path).
-
 file_format: 1

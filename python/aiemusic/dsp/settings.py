@@ -159,7 +159,7 @@ class Settings:
     sector_deg: tuple[float, float] | None = _declare(
         None,
         "--sector-deg",
-        "Sector (degrees)",
+        "Sector (deg)",
         "reals",
         "search only from the first azimuth anticlockwise to the second",
         _sector,
