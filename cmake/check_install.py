@@ -16,7 +16,17 @@ if not searched:
     print(f"-- To import it yourself: export PYTHONPATH={site}")
 if str(prefix) not in ("/usr", "/usr/local"):
     print(f"-- For GNU Radio Companion: export GRC_BLOCKS_PATH={blocks}")
-needed = ("h5py", "matplotlib", "pyproj", "pyqtgraph", "scipy", "threadpoolctl", "tqdm", "zmq")
+needed = (
+    "h5py",
+    "matplotlib",
+    "pynmea2",
+    "pyproj",
+    "pyqtgraph",
+    "scipy",
+    "threadpoolctl",
+    "tqdm",
+    "zmq",
+)
 if missing := [name for name in needed if not find_spec(name)]:
     print(f"-- Some blocks and commands also need these Python modules: {', '.join(missing)}")
 if not find_spec("sigmf"):

@@ -28,6 +28,20 @@ class Header(ctypes.Structure):
 assert ctypes.sizeof(Header) == 1024
 
 
+def heimdall_frame(x, counter, **fields):
+    """x: (channels, samples). Frame number 1 starts at EPOCH_MS."""
+    length_ms = 1000 * x.shape[1] // RATE_HZ
+    header = Header(
+        sync=0x2BF7B95A, hardware=b"kraken5", channels=len(x), freq=433_000_000,
+        adc_rate=2 * RATE_HZ, rate=RATE_HZ, samples=x.shape[1], counter=counter,
+        time_ms=EPOCH_MS + counter * length_ms, data_kind=3, bits=32,
+        delays_aligned=1, phases_aligned=1, stage=6, version=7,
+    )  # fmt: skip
+    for name, value in fields.items():
+        setattr(header, name, value)
+    return bytes(header) + np.asarray(x, np.complex64).tobytes()
+
+
 class MockHeimdall:
     """Serves the frames given to `send`, one for each request. Use it in a `with`."""
 
@@ -55,16 +69,7 @@ class MockHeimdall:
     def send(self, x, lost=0, **fields):
         """x: (channels, samples). `lost` frames go missing before it."""
         self.counter += lost + 1
-        length_ms = 1000 * x.shape[1] // RATE_HZ
-        header = Header(
-            sync=0x2BF7B95A, hardware=b"kraken5", channels=len(x), freq=self.freq_hz,
-            adc_rate=2 * RATE_HZ, rate=RATE_HZ, samples=x.shape[1], counter=self.counter,
-            time_ms=EPOCH_MS + self.counter * length_ms, data_kind=3, bits=32,
-            delays_aligned=1, phases_aligned=1, stage=6, version=7,
-        )  # fmt: skip
-        for name, value in fields.items():
-            setattr(header, name, value)
-        self._frames.put(bytes(header) + np.asarray(x, np.complex64).tobytes())
+        self._frames.put(heimdall_frame(x, self.counter, **{"freq": self.freq_hz} | fields))
 
     def hang_up_within_a_frame(self):
         self._frames.put(bytes(300))

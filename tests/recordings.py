@@ -22,8 +22,15 @@ def encode(x, datatype="cf32_le"):
 
 
 def write_sigmf(base, x, array=None, captures=({},), datatype="cf32_le", annotations=(), **fields):
-    """The first capture gets the frequency and the geometry. Returns the metadata's path."""
-    first = {"core:sample_start": 0, "core:frequency": FREQ_HZ}
+    """Returns the metadata's path. The first capture gets the geometry.
+
+    Each capture repeats the frequency before it, unless it has its own; None leaves it out.
+    """
+    freq_hz, tuned = FREQ_HZ, []
+    for capture in captures:
+        freq_hz = capture.get("core:frequency", freq_hz)
+        tuned.append(capture | {"core:frequency": freq_hz})
+    captures, first = tuned, {"core:sample_start": 0}
     if array is not None:
         first["spatial:element_geometry"] = geometry(array.positions_m)
     top = {"core:datatype": datatype, "core:version": "1.2.0", "core:num_channels": len(x)}

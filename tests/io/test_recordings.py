@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import sigmf
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic.stream.chunk import Break
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from recordings import FREQ_HZ, edit_json, encode, geometry, write_collection, write_sigmf
@@ -119,6 +120,39 @@ def test_captures_become_segments(tmp_path):
         (250, 300, 500, 433e6, 10**9 + 50_000),
     ]
     assert (segments[-1].is_calibration, segments[-1].known_azimuth_deg) == (True, 30)
+
+
+def test_chunks_carry_exact_times_and_breaks_from_any_range(tmp_path):
+    captures = [
+        {"core:datetime": "2026-01-01T00:00:00.000000001Z", "spatial:aperture_azimuth": 10},
+        {"core:sample_start": 50, "spatial:aperture_azimuth": 10.5},
+        {"core:sample_start": 100, "core:global_index": 3_000_100},
+        {"core:sample_start": 150, "core:frequency": 433e6},
+        {"core:sample_start": 200, "spatial:calibration": {"caltype": "tone"}},
+        {"core:sample_start": 250},
+    ]
+    burst = {"core:sample_start": 120, "core:sample_count": 7}
+    meta = write_sigmf(
+        tmp_path / "a", X, ARRAY, captures, annotations=[burst], **{"core:sample_rate": 3e6}
+    )
+    recording, new_year_ns = am.open_recording(meta), 1_767_225_600 * 10**9
+
+    def described(chunks):
+        return [(c.sample_index, c.time_ns - new_year_ns, c.breaks, c.freq_hz) for c in chunks]
+
+    whole = list(recording.chunks())
+    assert described(whole) == [
+        (0, 1, Break.NONE, FREQ_HZ),
+        (50, 16_668, Break.NONE, FREQ_HZ),
+        (100, 1_000_033_334, Break.GAP | Break.RETUNE, FREQ_HZ),
+        (150, 1_000_050_001, Break.RETUNE, 433e6),
+        (250, 1_000_083_334, Break.GAP, 433e6),
+    ]
+    assert np.array_equal(np.hstack([c.samples for c in whole]), np.delete(X, np.s_[200:250], 1))
+    assert (whole[1].heading_deg, list(whole[2].bursts)) == (10.5, [(120, 7)])
+    part = list(recording.chunks(130, 160))
+    assert described(part) == described([whole[2].part(30), whole[3]])
+    assert np.array_equal(np.hstack([c.samples for c in part]), X[:, 130:160])
 
 
 def test_header_and_trailing_bytes_and_an_offset(tmp_path):

@@ -5,8 +5,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..io.formats import open_recording
+from ..io.layout import LAYOUTS
 from ..io.recording import Recording
 from .values import positive_number, whole_numbers
 
@@ -26,31 +28,41 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--elements", type=int, metavar="N", help="channels in the file, where it cannot say")
     add("--datatype", metavar="TYPE", help="of raw files: cf32_le (default), ci16_le, ci8, cu8...")
+    add(
+        "--layout",
+        choices=LAYOUTS,
+        type=str.lower,
+        help="of one raw file: sample by sample (default), or one whole channel after another",
+    )
+    add("--variable", metavar="NAME", help="the samples in a .npz, MATLAB or HDF5 file")
+    add("--axes", metavar="LIST", help="the array's order (default: snapshots,elements,samples)")
     add("--sample-rate-hz", type=positive_number, metavar="HZ", help="default: the file's")
 
 
+def input_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The flags as keyword arguments of `open_recording`."""
+    names = ("channels", "datatype", "layout", "variable", "axes", "sample_rate_hz", "freq_hz")
+    return {name: getattr(args, name) for name in names} | {"num_channels": args.elements}
+
+
 def open_input(
-    args: argparse.Namespace, paths: Sequence[str | Path], covariance: bool = False
+    args: argparse.Namespace,
+    paths: Sequence[str | Path],
+    covariance: bool = False,
+    frames: bool = False,
 ) -> Recording:
     """The recording as the flags amend it. What is amiss with it goes to the log."""
-    recording = open_recording(
-        paths,
-        channels=args.channels,
-        num_channels=args.elements,
-        datatype=args.datatype,
-        covariance=covariance,
-    )
+    recording = open_recording(paths, covariance=covariance, frames=frames, **input_options(args))
     if recording.num_channels < 2:
         raise ValueError(
             f"{recording.name} gives one channel, and a bearing needs two or more; "
             "give the collection, or a file for each channel"
         )
-    segments = recording.segments
-    if args.freq_hz:
-        if len({segment.freq_hz for segment in segments} - {None}) > 1:
-            raise ValueError(f"{recording.name} retunes, so one --freq-hz cannot describe it")
-        segments = [replace(segment, freq_hz=args.freq_hz) for segment in segments]
     for note in recording.notes:
         log.warning("%s", note)
-    rate_hz = args.sample_rate_hz or recording.sample_rate_hz
-    return replace(recording, segments=segments, sample_rate_hz=rate_hz)
+    tuned = [segment for segment in recording.segments if recording.carrier_hz(segment)]
+    if 0 < len(tuned) < len(recording.segments):
+        left = recording.num_samples - sum(segment.stop - segment.start for segment in tuned)
+        log.warning("it retunes, so the %d samples with no frequency are left out", left)
+        return replace(recording, segments=tuned)
+    return recording

@@ -10,6 +10,7 @@ HEADER_BYTES, COMMAND_BYTES = 1024, 128
 SYNC_WORD, VERSION = 0x2BF7B95A, 7
 MAX_CHANNELS = 31  # as many gains as fit in a command
 MAX_FRAME_BYTES = 1 << 29
+JITTER_MS = 50  # of a busy host, in stamping a frame
 # The tuner's steps. Heimdall acknowledges any other gain, and then ignores it.
 GAINS_TENTH_DB = (
     0, 9, 14, 27, 37, 77, 87, 125, 144, 157, 166, 197, 207, 229, 254,
@@ -30,10 +31,23 @@ class Header:
     counter: int
     overloaded: tuple[int, ...]
     usable: bool  # antenna signals, aligned in delay, gain and phase
+    payload_bytes: int
 
     @property
-    def payload_bytes(self) -> int:
-        return 8 * self.num_channels * self.num_samples
+    def time_ns(self) -> int:
+        """Unix time of the first sample."""
+        return max(0, self.end_time_ms * 10**6 - self.num_samples * 10**9 // self.sample_rate_hz)
+
+    def follows(self, before: Header) -> bool:
+        """Whether no sample is missing between the two frames, and the tuning is the same."""
+        # Frames lost ahead of the decimator leave the counter whole, and show only in the time.
+        length_ms = 1000 * self.num_samples / self.sample_rate_hz
+        late_ms = self.end_time_ms - before.end_time_ms - length_ms
+        return (
+            self.counter == (before.counter + 1) % 2**32
+            and (self.freq_hz, self.sample_rate_hz) == (before.freq_hz, before.sample_rate_hz)
+            and late_ms < max(JITTER_MS, length_ms / 2)
+        )
 
 
 def parse_header(data: bytes) -> Header:
@@ -55,7 +69,8 @@ def parse_header(data: bytes) -> Header:
     if usable and (bits != 32 or not rate_hz):
         raise ValueError(f"expected 32-bit samples and their rate, got {bits}-bit at {rate_hz} Hz")
     overloaded = tuple(c for c in range(min(channels, 32)) if overload >> c & 1)
-    return Header(channels, samples, freq_hz, rate_hz, time_ms, counter, overloaded, usable)
+    size = (2 if bits == 8 else 8) * channels * samples
+    return Header(channels, samples, freq_hz, rate_hz, time_ms, counter, overloaded, usable, size)
 
 
 def tune_command(freq_hz: float) -> bytes:

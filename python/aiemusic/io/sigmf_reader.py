@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -12,12 +13,19 @@ from typing import Any
 
 from sigmf.sigmffile import get_sigmf_filenames
 
-from .recording import Points, Recording, Segment
-from .sigmf_meta import Capture, Metadata, load_json, parse_geometry
-from .storage import Blob, Interleaved, open_archive
+from ..stream.clock import NO_TIME, Clock
+from .archive import Archive, open_archive
+from .raw import check_content
+from .recording import DATE_ROUNDING_NS, Points, Recording, Segment
+from .sigmf_meta import CaptureFields, Metadata, load_json, parse_geometry
+from .storage import Blob, Checksum, Interleaved, component_type
 
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
+# Parsed, metadata takes ten times its size, and a few kilobytes can unpack to this.
+MAX_PACKED_METADATA_BYTES = 64 << 20
+# So many dates in a row on the whole millisecond have been rounded to it.
+ROUNDED_DATES = 8
 
 Opener = Callable[[Path], Blob]
 
@@ -29,8 +37,11 @@ def unfinished_archive(path: Path) -> Path:
 
 def find_sigmf(path: Path) -> Path | None:
     """The SigMF file that a path names, with or without its extension."""
-    if path.suffix == ".sigmf" and not path.exists() and unfinished_archive(path).exists():
-        return unfinished_archive(path)
+    for archive in (path, Path(f"{path}.sigmf")):
+        if archive.suffix == ".sigmf" and _is_superseded(archive):
+            names = get_sigmf_filenames(path)
+            if archive == path or not (path.is_file() or names["meta_fn"].is_file()):
+                return unfinished_archive(archive)
     if path.name.lower().endswith((META, COLLECTION, *ARCHIVES)):
         return path
     if path.suffix == DATA:
@@ -42,12 +53,32 @@ def find_sigmf(path: Path) -> Path | None:
     return next(filter(Path.is_file, found), None)
 
 
+def _is_superseded(archive: Path) -> bool:
+    """Whether a recorder was killed before it could pack a newer recording under this name."""
+    data = unfinished_archive(archive).with_suffix(DATA)
+    if not (unfinished_archive(archive).is_file() and data.is_file()):
+        return False
+    if not archive.exists():
+        return True
+    return data.stat().st_size > 0 and data.stat().st_mtime_ns >= archive.stat().st_mtime_ns
+
+
 def open_sigmf(paths: Sequence[Path]) -> Recording:
     """One SigMF file of any kind, or the metadata files of an array's channels."""
     name = ", ".join(map(str, paths))
-    opener: Opener = Blob.open
-    if len(paths) == 1 and paths[0].name.lower().endswith(ARCHIVES):
-        paths, opener = _look_inside(paths[0])
+    if len(paths) == 1 and paths[0].suffix.lower() not in (META, COLLECTION):
+        with open_archive(paths[0]) as archive:
+            recording = _open(name, *_look_inside(archive))
+        if (older := unfinished_archive(paths[0])).is_file():
+            recording.notes.append(f"beside {name} lies a recording that was not finished, {older}")
+        return recording
+    recording = _open(name, paths, Blob.open)
+    if paths[0].parent.name.endswith(".sigmf.partial"):
+        recording.notes.append(f"{name} is a recording that was not finished")
+    return recording
+
+
+def _open(name: str, paths: Sequence[Path], opener: Opener) -> Recording:
     geometry = None
     if len(paths) == 1 and paths[0].suffix.lower() == COLLECTION:
         paths, geometry = read_collection(paths[0], opener)
@@ -61,7 +92,7 @@ def open_sigmf(paths: Sequence[Path]) -> Recording:
         rates = ", ".join(f"{meta.name}: {meta.sample_rate_hz}" for meta in metas)
         raise ValueError(f"the channels must share one sample rate; got {rates}")
     parts = [_samples(meta, path, opener) for meta, path in streams]
-    notes = [note for part in parts for note in part.notes]
+    notes = [note for part in parts for note in part.notes] + metas[0].notes
     last_start = max(meta.captures[-1].start for meta in metas)
     if last_start > (length := min(part.num_samples for part in parts)):
         notes.append(f"{name} is cut off at sample {length}; its captures go on to {last_start}")
@@ -73,25 +104,32 @@ def open_sigmf(paths: Sequence[Path]) -> Recording:
         metas[0].sample_rate_hz,
         notes=notes,
         bursts=sorted(bursts.items()),
+        checksums=[part.checksum for part in parts if part.checksum],
     )
 
 
-def _look_inside(archive: Path) -> tuple[list[Path], Opener]:
-    members = {Path(name): blob for name, blob in open_archive(archive).items()}
+def _look_inside(archive: Archive) -> tuple[list[Path], Opener]:
+    members = {Path(name): name for name in archive.sizes}
 
     def opener(path: Path) -> Blob:
         # The specification keeps each recording in a folder of its own, apart from the collection.
-        found = [blob for name, blob in members.items() if name.name == path.name]
+        found = [name for member, name in members.items() if member.name == path.name]
         if path not in members and len(found) != 1:
-            raise ValueError(f"{archive} does not hold {path.name}")
-        return members.get(path) or found[0]
+            raise ValueError(f"{archive.path} does not hold {path.name}")
+        name = members.get(path) or found[0]
+        if path.suffix in (META, COLLECTION) and archive.sizes[name] > MAX_PACKED_METADATA_BYTES:
+            raise ValueError(
+                f"{path.name} in {archive.path} is over {MAX_PACKED_METADATA_BYTES >> 20} MiB; "
+                "unpack the archive first"
+            )
+        return archive.blob(name)
 
     visible = [path for path in members if not path.name.startswith("._")]  # macOS adds these
     collections = [path for path in visible if path.suffix == COLLECTION]
     paths = collections or [path for path in visible if path.suffix == META]
     if len(paths) != 1 and (collections or not _are_one_array(paths, opener)):
         raise ValueError(
-            f"{archive} must hold one recording, or one collection; "
+            f"{archive.path} must hold one recording, or one collection; "
             f"it has {', '.join(path.name for path in paths) or 'neither'}"
         )
     return paths, opener
@@ -127,9 +165,13 @@ def _samples(meta: Metadata, path: Path, opener: Opener) -> Interleaved:
     blob = opener(path.parent / dataset)
     headers = [(c.start, c.header_bytes) for c in meta.captures if c.header_bytes]
     try:
-        return Interleaved(blob, meta.datatype, meta.num_channels, headers, meta.trailing_bytes)
+        component = component_type(meta.datatype)
     except ValueError as error:
         raise ValueError(f"{meta.name}: {error}") from error
+    samples = Interleaved(blob, component, meta.num_channels, headers, meta.trailing_bytes)
+    samples.notes += check_content(samples, meta.datatype, f"correct core:datatype in {meta.name}")
+    samples.checksum = Checksum(blob, meta.sha512) if meta.sha512 else None
+    return samples
 
 
 def _segments(metas: list[Metadata], geometry: Points | None, length: int) -> list[Segment]:
@@ -137,6 +179,9 @@ def _segments(metas: list[Metadata], geometry: Points | None, length: int) -> li
     starts = [[c.start for c in meta.captures if c.start < max(length, 1)] for meta in metas]
     segments: list[Segment] = []
     rate_hz, origin = metas[0].sample_rate_hz, None
+    dates = [capture.time_ns for capture in metas[0].captures if capture.time_ns is not None]
+    coarse = len(dates) >= ROUNDED_DATES and not any(time_ns % 10**6 for time_ns in dates)
+    rounding_ns = 10**6 if coarse else DATE_ROUNDING_NS
     for start, stop in pairwise([*sorted(set().union(*starts)), sys.maxsize]):
         now = [m.captures[bisect_right(s, start) - 1] for m, s in zip(metas, starts, strict=True)]
         _check_in_step(metas, now, start)
@@ -146,6 +191,7 @@ def _segments(metas: list[Metadata], geometry: Points | None, length: int) -> li
             for meta, capture in zip(metas, now, strict=True)
             for _ in range(meta.num_channels)
         )
+        latitude_deg, longitude_deg = _first(c.place_deg for c in now) or (None, None)
         segment = Segment(
             start,
             stop,
@@ -158,36 +204,45 @@ def _segments(metas: list[Metadata], geometry: Points | None, length: int) -> li
             aligned=now[0].aligned,
             is_calibration=any(c.is_calibration for c in now),
             known_azimuth_deg=_first(c.known_azimuth_deg for c in now),
+            pitch_deg=_first(c.pitch_deg or None for c in now) or 0.0,
+            roll_deg=_first(c.roll_deg or None for c in now) or 0.0,
+            latitude_deg=latitude_deg,
+            longitude_deg=longitude_deg,
+            sample_rate_hz=now[0].sample_rate_hz,
+            time_lost=now[0].time_lost and now[0].start == start,
         )
-        _append(segments, segment, rate_hz)
-    return segments
+        segments.append(segment)
+    return _merge(segments, rate_hz, rounding_ns)
 
 
-def _append(segments: list[Segment], new: Segment, rate_hz: float | None) -> None:
+def _merge(captures: list[Segment], rate_hz: float | None, rounding_ns: int) -> list[Segment]:
     """A capture that changes nothing, and is on time, lengthens the segment before it."""
-    if not segments:
-        segments.append(new)
-        return
-    last, on_time = segments[-1], new.time_ns is None
-    if last.time_ns is not None and rate_hz:
-        elapsed = new.start + new.skipped - last.start - last.skipped
-        due_ns = last.time_ns + round(elapsed * 1e9 / rate_hz)
-        time_ns = due_ns if new.time_ns is None else new.time_ns
-        # Most writers round to the microsecond.
-        on_time = abs(time_ns - due_ns) <= max(1e3, 0.5e9 / rate_hz)
-        new = replace(new, time_ns=time_ns)
-    longer = replace(last, stop=new.stop)
-    if on_time and replace(new, start=last.start, time_ns=last.time_ns) == longer:
-        segments[-1] = longer
-    else:
-        segments.append(new)
+    segments: list[Segment] = []
+    clock = Clock(time_ns=NO_TIME)  # counts lost samples too
+    for new in captures:
+        index, own_rate_hz = new.start + new.skipped, new.sample_rate_hz or rate_hz or math.nan
+        due_ns = NO_TIME if new.time_lost else clock.time_ns_of(index)
+        late_ns = 0 if new.time_ns is None else abs(new.time_ns - due_ns)
+        on_time = late_ns <= max(rounding_ns, 0.5e9 / clock.samp_rate)
+        # A date after lost samples is believed to the nanosecond.
+        trusted = not on_time or (bool(segments) and new.skipped != segments[-1].skipped)
+        time_ns = new.time_ns if trusted and new.time_ns is not None else due_ns
+        new = replace(new, time_ns=None if time_ns == NO_TIME else time_ns)
+        if time_ns != due_ns or new.time_lost or own_rate_hz != clock.samp_rate:
+            clock = Clock(own_rate_hz, sample_index=index, time_ns=time_ns)
+        last = segments[-1] if segments and on_time else None
+        if last and replace(new, start=last.start, stop=last.stop, time_ns=last.time_ns) == last:
+            segments[-1] = replace(last, stop=new.stop)
+        else:
+            segments.append(new)
+    return segments
 
 
 def _first(values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _check_in_step(metas: list[Metadata], now: list[Capture], start: int) -> None:
+def _check_in_step(metas: list[Metadata], now: list[CaptureFields], start: int) -> None:
     freq_hz = _first(capture.freq_hz for capture in now)
     for meta, capture in zip(metas, now, strict=True):
         if capture.skipped != now[0].skipped:
@@ -202,7 +257,9 @@ def _check_in_step(metas: list[Metadata], now: list[Capture], start: int) -> Non
             )
 
 
-def _positions(metas: list[Metadata], now: list[Capture], shared: Points | None) -> Points | None:
+def _positions(
+    metas: list[Metadata], now: list[CaptureFields], shared: Points | None
+) -> Points | None:
     """A capture's geometry wins over the collection's, and covers its file or the whole array."""
     numbered = len({meta.channel_index for meta in metas}) == len(metas)
     fallback = shared or _first(

@@ -19,14 +19,12 @@ from ..dsp.checks import check_folder_of, positive, whole_number
 from ..dsp.geometry import MAX_ELEMENTS, SPEED_OF_LIGHT_M_S, Array
 from .atomic import replacing
 from .formats import PathLike
-from .sigmf_meta import ALIGNED, OWN, SPATIAL, format_time
+from .sigmf_meta import ALIGNED, DATES_NS, OWN, SPATIAL, format_time
 from .sigmf_reader import ARCHIVES, COLLECTION, DATA, META, unfinished_archive
 from .storage import component_type
 
 log = logging.getLogger(__name__)
 
-# 2000 to 2200. A radio whose clock was never set counts from zero, which is no date.
-DATES_NS = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
 _TAIL = b"\n]}\n"
 
 

@@ -1,24 +1,20 @@
-"""Runs of bytes in files and archives, and the interleaved samples in them."""
+"""Runs of bytes in files, and the interleaved samples in them."""
 
 from __future__ import annotations
 
-import lzma
+import hashlib
 import os
 import re
-import shutil
-import tarfile
-import tempfile
 import weakref
-import zipfile
-import zlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sigmf.sigmffile import dtype_info
+
+READ_BYTES = 1 << 22
 
 
 class Blob:
@@ -40,13 +36,12 @@ class Blob:
         with path.open("rb") as file:
             return cls(str(path), file.fileno())
 
-    @classmethod
-    def unpack(cls, name: str, member: IO[bytes]) -> Blob:
-        """A compressed member cannot be read out of order, so it goes to a temporary file."""
-        with member, tempfile.TemporaryFile() as file:
-            shutil.copyfileobj(member, file)
-            file.flush()
-            return cls(name, file.fileno())
+    def part(self, start: int, size: int) -> Blob:
+        return Blob(self.name, self.descriptor, self.offset + start, size)
+
+    def head(self, count: int) -> bytes:
+        """The first bytes, or as many as there are."""
+        return bytes(self.read(0, min(self.size, count)))
 
     def read(self, start: int = 0, count: int | None = None) -> bytearray:
         data = bytearray(self.size - start if count is None else count)
@@ -59,45 +54,56 @@ class Blob:
         return data
 
 
-def open_archive(path: Path) -> dict[str, Blob]:
-    """The files in a tar or zip archive, by name. Nothing is written under those names."""
-    try:
-        if path.suffix.lower() in (".zip", ".npz"):
-            with zipfile.ZipFile(path) as zipped:
-                return {n: Blob.unpack(f"{path}:{n}", zipped.open(n)) for n in zipped.namelist()}
-        with path.open("rb") as file, tarfile.open(fileobj=file) as tar:
-            return _tar_members(path, tar, file)
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
-        reason = str(error).splitlines()[0].rstrip(":")
-        raise ValueError(f"{path} is damaged, or is not an archive: {reason}") from error
+class Checksum:
+    """A file's SHA-512, made from the reads that are done anyway, as far as they run in order."""
 
+    def __init__(self, blob: Blob, expected: str) -> None:
+        self._blob, self._expected = blob, expected.strip().lower()
+        self._hash, self._hashed = hashlib.sha512(), 0
 
-def _tar_members(path: Path, tar: tarfile.TarFile, file: IO[bytes]) -> dict[str, Blob]:
-    blobs = {}
-    for member in filter(tarfile.TarInfo.isfile, tar):
-        name = f"{path}:{member.name}"
-        if tar.fileobj is file and not member.issparse():
-            blob = Blob(name, file.fileno(), member.offset_data, member.size)
-        else:
-            blob = Blob.unpack(name, tar.extractfile(member))  # type: ignore[arg-type]
-        blobs[member.name] = blob
-        if blob.size < member.size:
-            break  # cut off: what came before still serves
-    return blobs
+    def add(self, start: int, data: bytearray) -> None:
+        if start <= self._hashed < start + len(data):
+            self._hash.update(memoryview(data)[self._hashed - start :])
+            self._hashed = start + len(data)
+
+    def verify(self) -> None:
+        """Reads only what no `add` has covered."""
+        while left := self._blob.size - self._hashed:
+            self.add(self._hashed, self._blob.read(self._hashed, min(left, READ_BYTES)))
+        if self._hash.hexdigest() != self._expected:
+            raise ValueError(
+                f"{self._blob.name} does not match its core:sha512, so it is damaged or was "
+                "changed; to read it all the same, delete that field from its metadata"
+            )
 
 
 def component_type(datatype: str) -> np.dtype[Any]:
     """The type of I, and of Q, in a SigMF datatype such as ci16_le."""
-    if not re.fullmatch(r"[cr]((f32|f64|[iu]32|[iu]16)(_[lb]e)?|[iu]8(_[lb]e)?)", datatype):
+    match = re.fullmatch(r"([cr])(f(?=32|64)|[iu](?!64))(8|16|32|64)(?:_([lb])e)?", datatype)
+    if not match:
         raise ValueError(
             f"the datatype must be such as cf32_le, cf64_le, ci16_le, ci8 or cu8, got {datatype!r}"
         )
-    if datatype[0] == "r":
+    if match[1] == "r":
         raise ValueError(
             f"the samples are real ({datatype}), and so cannot tell a bearing from its mirror "
             "image; record complex (IQ) samples"
         )
-    return np.dtype(dtype_info(datatype)["component_dtype"])
+    return np.dtype(f"{'>' if match[4] == 'b' else '<'}{match[2]}{int(match[3]) // 8}")
+
+
+def complex_from_pairs(pairs: NDArray[Any]) -> NDArray[Any]:
+    """(..., 2) of I and Q to complex (...). Integers are scaled to -1..1."""
+    wide = not np.can_cast(pairs.dtype, np.float32)
+    values: NDArray[Any] = np.ascontiguousarray(pairs, np.float64 if wide else np.float32)
+    if pairs.dtype.kind != "f":
+        full_scale = 2.0 ** (8 * pairs.itemsize - 1)
+        if pairs.dtype.kind == "u":
+            # Half a step off centre would be the same 0 Hz tone on every channel: a false
+            # source at boresight.
+            values -= full_scale - 0.5
+        values /= full_scale
+    return values.view(np.complex128 if wide else np.complex64)[..., 0]
 
 
 class Interleaved:
@@ -109,12 +115,14 @@ class Interleaved:
     def __init__(
         self,
         blob: Blob,
-        datatype: str,
+        component: np.dtype[Any],
         num_channels: int,
         headers: Sequence[tuple[int, int]] = (),
         trailing_bytes: int = 0,
     ) -> None:
-        self._blob, self._type, self.num_channels = blob, component_type(datatype), num_channels
+        self._blob, self._type = blob, component
+        self.checksum: Checksum | None = None  # takes in what is read
+        self.name, self.num_channels = blob.name, num_channels
         self._stride = 2 * self._type.itemsize * num_channels
         size = max(0, blob.size - trailing_bytes)
         self._starts, self._skips = [0], [0]
@@ -129,21 +137,25 @@ class Interleaved:
         self._starts.append(self.num_samples)
 
     def read(self, start: int, count: int) -> NDArray[Any]:
+        return complex_from_pairs(self.pairs(start, count)).T
+
+    def pairs(self, start: int, count: int) -> NDArray[Any]:
+        """I and Q as they are stored: (count, num_channels, 2)."""
         runs, stop = [], start + count
         while start < stop:
             run = bisect_right(self._starts, start) - 1
             length = min(stop, self._starts[run + 1]) - start
             at = start * self._stride + self._skips[run]
             runs.append(self._blob.read(at, length * self._stride))
+            if self.checksum:
+                if run and start == self._starts[run]:
+                    self._hash_header(at - self._skips[run] + self._skips[run - 1], at)
+                self.checksum.add(at, runs[-1])
             start += length
         stored = np.frombuffer(runs[0] if len(runs) == 1 else bytearray().join(runs), self._type)
-        wide = not np.can_cast(self._type, np.float32)
-        values: NDArray[Any] = stored.astype(np.float64 if wide else np.float32, copy=False)
-        if self._type.kind != "f":
-            full_scale = 2.0 ** (8 * self._type.itemsize - 1)
-            if self._type.kind == "u":
-                # Half a step off centre would be the same 0 Hz tone on every channel: a
-                # false source at boresight.
-                values -= full_scale - 0.5
-            values /= full_scale
-        return values.view(np.complex128 if wide else np.complex64).reshape(-1, self.num_channels).T
+        return stored.reshape(count, self.num_channels, 2)
+
+    def _hash_header(self, start: int, stop: int) -> None:
+        assert self.checksum
+        for at in range(start, stop, READ_BYTES):
+            self.checksum.add(at, self._blob.read(at, min(READ_BYTES, stop - at)))
