@@ -5,23 +5,10 @@ import re
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from flowgraphs import run_script
+from manual import FENCE, program, run_samples
 from scenes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-
-
-def program(text):
-    """The page with all but its samples blanked, so that a traceback gives the page's line."""
-    lines = [""] * (text.count("\n") + 1)
-    for fence in FENCE.finditer(text):
-        if fence[2] == "python":
-            for number, line in enumerate(
-                fence[3].splitlines(), text.count("\n", 0, fence.start(3))
-            ):
-                lines[number] = line.removeprefix(fence[1])
-    return "\n".join(lines)
 
 
 def anchors(page):
@@ -48,12 +35,7 @@ def name(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=name)
 def test_samples_run(page, tmp_path):
-    source = program(page.read_text())
-    assert source.strip(), "a fence is not closed"
-    script = tmp_path / f"{page.stem}_md.py"
-    script.write_text(source)
-    done = run_script(script)
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_samples(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -1,14 +1,11 @@
 """Every example compiles, and those that need no radio find what their scene holds."""
 
 import csv
-import json
-import pickle
 import re
 import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pmt
@@ -17,47 +14,19 @@ import yaml
 import zmq
 from flowgraphs import DEADLINE_S, run_script
 from gnuradio import aiemusic as am
-from heimdall_mock import RATE_HZ, MockHeimdall
+from playing import play, script_of, share_right
 from scenes import ROOT
 from servers import Port, ServerProcess
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.grc"))
-DRIVER = Path(__file__).with_name("drive.py")
 
 
-@pytest.fixture(scope="module")
-def scripts(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("generated")
-    done = run_script(shutil.which("grcc"), "-o", folder, *EXAMPLES, cwd=folder)
+def test_all_compile(tmp_path):
+    done = run_script(shutil.which("grcc"), "-o", tmp_path, *EXAMPLES, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
-    return {path.stem: path for path in folder.glob("*.py")}
-
-
-@pytest.fixture
-def play(scripts, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
-
-    def play(name, seconds, *args, **changes):
-        done = run_script(DRIVER, scripts[name], seconds, json.dumps(changes), *args, cwd=tmp_path)
-        assert done.returncode == 0, done.stdout + done.stderr
-        # A block's warning starts with its name. An example should give a newcomer none.
-        assert not re.findall(r"^[a-z_]+: .*|.*:warn.*|Traceback", done.stderr, re.M)
-        return pickle.loads((tmp_path / "reports.pickle").read_bytes())
-
-    return play
-
-
-def share_right(report, truth_deg, within_deg):
-    """Of the snapshots, those with these bearings and no others."""
-    truth_deg = np.sort(np.atleast_2d(truth_deg))
-    count = truth_deg.shape[1]
-    errors = np.abs(report.result.azimuth_deg[:, :count] - truth_deg)
-    return np.mean((errors < within_deg).all(axis=1) & (report.result.num_sources == count))
-
-
-def test_all_compile(scripts):
+    scripts = list(tmp_path.glob("*.py"))
     assert len(scripts) == len(EXAMPLES)
-    for path in scripts.values():
+    for path in scripts:
         compile(path.read_text(), path.name, "exec")
 
 
@@ -67,8 +36,8 @@ def test_the_manual_lists_them_all():
         assert f"(../{path.relative_to(ROOT)})" in page
 
 
-def test_two_emitters_follow_their_sliders(play):
-    found = play("two_emitters", 0.5, azimuth_a=-47.5, azimuth_b=5, snr=25)["music"]
+def test_two_emitters_follow_their_sliders(tmp_path):
+    found = play(tmp_path, "1_two_emitters", 0.5, azimuth_a=-47.5, azimuth_b=5, snr=25)["music"]
     assert share_right(found[:300], [-20, 30], 0.5) > 0.98
     assert share_right(found[-100:], [-47.5, 5], 0.15) > 0.98
 
@@ -88,67 +57,46 @@ def check_the_loop(reports, backend):
     assert share_right(offload, reports["reference"].result.azimuth_deg[:300, :2], 0.02) > 0.98
 
 
-def test_hardware_in_the_loop_on_the_emulator(play):
-    check_the_loop(play("hardware_in_the_loop", 1), "emulator")
+def test_hardware_in_the_loop_on_the_emulator(tmp_path):
+    check_the_loop(play(tmp_path, "2_hardware_in_the_loop", 1), "emulator")
 
 
-def test_hardware_in_the_loop_on_a_server(play):
+def test_hardware_in_the_loop_on_a_server(tmp_path):
     with ServerProcess("--backend", "cpu") as server:
-        check_the_loop(play("hardware_in_the_loop", 1, "--endpoint", server.endpoint), "cpu")
+        check_the_loop(
+            play(tmp_path, "2_hardware_in_the_loop", 1, "--endpoint", server.endpoint), "cpu"
+        )
 
 
-def test_radar_pulses_each_get_a_bearing(play):
-    found = play("radar_pulses", 1.5)["music"]
-    radars = {-45: (0.1, 41e-3, 1e-3), -15: (0.11, 67e-3, 2e-3), 40: (0.12, 53e-3, 1.5e-3)}
-    starts = {
-        deg: np.arange(first_s, 1.5, period_s) for deg, (first_s, period_s, _) in radars.items()
-    }
-    everyones_s = np.concatenate(list(starts.values()))
-    for azimuth_deg, starts_s in starts.items():
-        alone_s = starts_s[(np.abs(everyones_s - starts_s[:, None]) < 3e-3).sum(axis=1) == 1]
-        pulses = found[np.abs(found.time_s - alone_s[:, None]).argmin(axis=1)]
-        assert len(pulses) > 15
-        assert np.allclose(pulses.time_s, alone_s, atol=1e-4)
-        assert np.allclose(pulses.width_s, radars[azimuth_deg][2], atol=1e-4)
-        assert share_right(pulses, [azimuth_deg, 10], 0.5) == 1  # with the jammer's
-
-
-def test_wideband_surveillance_finds_all_twenty(play):
-    found = play("wideband_surveillance", 0.3)["channeliser"]
+def test_wideband_surveillance_finds_all_twenty(tmp_path):
+    found = play(tmp_path, "4_wideband_surveillance", 0.3)["channeliser"]
     last, i = found[found.snapshot == 8], np.arange(20)
     assert np.allclose(last.freq_hz - 915e6, (3 * i - 29) * 4e3)
     assert share_right(last, np.c_[i * 47 % 120 - 60], 0.5) == 1
 
 
-def test_multipath_needs_smoothing(play):
-    reports = play("multipath", 0.5, echo_deg=55)
-    assert share_right(reports["smoothed"][:150], [-13, 20], 1) > 0.98
-    assert share_right(reports["smoothed"][-50:], [20, 55], 1) > 0.97
-    assert share_right(reports["plain"][:150], [-13, 20], 1) < 0.05
-
-
-def test_calibrate_record_and_replay(play, tmp_path):
+def test_calibrate_record_and_replay(tmp_path):
     def share(report):
         report = report[report.sample_index > 0.5 * 50e3]
         return share_right(report, np.c_[-30 + 6 * report.sample_index / 50e3], 1)
 
-    assert share(play("calibrate_and_record", 0.7)["music"]) > 0.98
+    assert share(play(tmp_path, "6a_calibrate_and_record", 0.7)["music"]) > 0.98
     first = {path: path.read_bytes() for path in tmp_path.glob("capture-*")}
-    assert share(play("calibrate_and_record", 1.5)["music"]) > 0.98
+    assert share(play(tmp_path, "6a_calibrate_and_record", 1.5)["music"]) > 0.98
     assert len(first) == 3 and len(list(tmp_path.glob("capture-*"))) == 6
     assert all(path.read_bytes() == data for path, data in first.items())
 
-    replayed = play("replay", 1.4)
+    replayed = play(tmp_path, "6b_replay", 1.4)
     assert share(replayed["calibrated"]) > 0.98
     assert share(replayed["raw"]) < 0.05
 
 
-def test_replay_says_what_is_missing(scripts, tmp_path):
-    done = run_script(scripts["replay"], cwd=tmp_path)
+def test_replay_says_what_is_missing(tmp_path):
+    done = run_script(script_of("6b_replay"), cwd=tmp_path)
     assert done.returncode == 1 and "example-6a" in done.stderr.splitlines()[-1]
 
 
-def test_fixed_site_tracks_logs_and_publishes(scripts, tmp_path):
+def test_fixed_site_tracks_logs_and_publishes(tmp_path):
     def check(rows):
         for row in rows:  # the array faces 270 degrees, and azimuth runs the other way
             truth_deg = np.array([270 - 135, 270 + 60 - 3 * float(row["time_s"])])
@@ -157,7 +105,7 @@ def test_fixed_site_tracks_logs_and_publishes(scripts, tmp_path):
 
     log = tmp_path / "bearings.csv"
     with Port() as port, zmq.Context() as context, context.socket(zmq.SUB) as listener:
-        done = run_script(scripts["fixed_site"], "-d", 2.5, "-a", port.endpoint, cwd=tmp_path)
+        done = run_script(script_of("7_fixed_site"), "-d", 2.5, "-a", port.endpoint, cwd=tmp_path)
         assert (done.returncode, done.stderr) == (0, "") and "bearing_deg" in done.stdout
         first = log.read_text()
         check(list(csv.DictReader(first.splitlines())))
@@ -165,7 +113,7 @@ def test_fixed_site_tracks_logs_and_publishes(scripts, tmp_path):
         listener.subscribe(b"")
         listener.rcvtimeo = 1000 * DEADLINE_S
         listener.connect(port.endpoint)
-        command = [sys.executable, scripts["fixed_site"], "-a", port.endpoint]
+        command = [sys.executable, script_of("7_fixed_site"), "-a", port.endpoint]
         with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as site:
             try:
                 check([pmt.to_python(pmt.deserialize_str(listener.recv())) for _ in range(4)])
@@ -174,16 +122,6 @@ def test_fixed_site_tracks_logs_and_publishes(scripts, tmp_path):
             finally:
                 site.kill()
     assert log.read_text().startswith(first) and log.read_text() != first
-
-
-def test_krakensdr_against_a_mock(play):
-    array = am.Array.uca(5, radius_m=0.2, freq_hz=433.92e6)
-    with MockHeimdall() as mock:
-        mock.freq_hz = int(array.freq_hz)
-        for frame in np.split(am.Scene(array, [110], RATE_HZ).samples(200_000), 4, axis=1):
-            mock.send(frame)
-        ports = [f"--{name.replace('_', '-')}={port}" for name, port in mock.ports.items()]
-        assert share_right(play("krakensdr", 0.15, *ports)["music"], [110], 0.5) == 1
 
 
 def test_the_python_flowgraph(tmp_path):
