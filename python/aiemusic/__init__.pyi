@@ -46,6 +46,7 @@ from .stream.averaging import Averager as Averager
 from .stream.band import Band as Band
 from .stream.band import BandSelector as BandSelector
 from .stream.channeliser import Channeliser as Channeliser
+from .stream.chunk import Chunk as Chunk
 from .stream.report import Report as Report
 from .stream.triggers import PulseTrigger as PulseTrigger
 
