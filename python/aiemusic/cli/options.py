@@ -1,17 +1,21 @@
-"""Flags that verbs share: which recording to read, and the array that made it."""
+"""What the verbs that read a stream share: the array that made it, and its aligned chunks."""
 
 import argparse
-import logging
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from ..dsp.calibration import as_calibration
+from ..dsp.checks import positive
 from ..dsp.geometry import Array
-from ..io.formats import open_recording
 from ..io.recording import Recording, Segment
-from .values import positive_number, whole_numbers
-
-log = logging.getLogger(__name__)
+from ..stream.aligner import Aligner
+from ..stream.chunk import Chunk
+from .inputs import FILES_HELP, add_input_arguments, open_input
+from .values import positive_number
 
 GEOMETRY_FLAGS = (
     "--spacing-wavelengths or --spacing-m for a line, --radius-wavelengths or --radius-m for a "
@@ -19,18 +23,27 @@ GEOMETRY_FLAGS = (
 )
 
 
-def add_input_arguments(parser: argparse.ArgumentParser) -> None:
-    """How to read the files. The verb adds the files themselves."""
-    add = parser.add_argument_group("recording").add_argument
+def add_stream_arguments(parser: argparse.ArgumentParser) -> None:
+    """The files, and every flag that `Input` reads."""
+    # argparse would take -200e3 for a flag.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    parser.usage = "%(prog)s FILE [FILE ...] [options]"
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=FILES_HELP)
+    add_input_arguments(parser)
+    add_geometry_arguments(parser)
+    add = parser.add_argument_group("receiver").add_argument
+    add("--calibration", type=Path, metavar="FILE", help="from `aiemusic calibrate`")
     add(
-        "--channels",
-        type=whole_numbers,
-        metavar="LIST",
-        help="the file's channel for each element, such as 0,1,3,2 (default: all, in order)",
+        "--include-calibration",
+        action="store_true",
+        help="also take captures marked spatial:calibration",
     )
-    add("--elements", type=int, metavar="N", help="channels in the file, where it cannot say")
-    add("--datatype", metavar="TYPE", help="of raw files: cf32_le (default), ci16_le, ci8, cu8...")
-    add("--sample-rate-hz", type=positive_number, metavar="HZ", help="default: the file's")
+    add(
+        "--converter-hz",
+        type=float,
+        metavar="HZ",
+        help="behind a frequency converter: what to add to the recorded carrier",
+    )
 
 
 def add_geometry_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,34 +59,72 @@ def add_geometry_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--radius-m", type=positive_number, metavar="R", help="the same, in metres")
     add("--positions", type=Path, metavar="CSV", help="x, y and z of each element, in metres")
+    group.add_argument("--clockwise", action="store_true", help="the circle is counted clockwise")
     group.add_argument("--freq-hz", type=positive_number, metavar="HZ", help="the carrier")
 
 
-def open_input(
-    args: argparse.Namespace, paths: Sequence[str | Path], covariance: bool = False
-) -> Recording:
-    """The recording as the flags amend it. What is amiss with it goes to the log."""
-    recording = open_recording(
-        paths,
-        channels=args.channels,
-        num_channels=args.elements,
-        datatype=args.datatype,
-        covariance=covariance,
-    )
-    if recording.num_channels < 2:
-        raise ValueError(
-            f"{recording.name} gives one channel, and a bearing needs two or more; "
-            "give the collection, or a file for each channel"
-        )
-    segments = recording.segments
-    if args.freq_hz:
-        if len({segment.freq_hz for segment in segments} - {None}) > 1:
-            raise ValueError(f"{recording.name} retunes, so one --freq-hz cannot describe it")
-        segments = [replace(segment, freq_hz=args.freq_hz) for segment in segments]
-    for note in recording.notes:
-        log.warning("%s", note)
-    rate_hz = args.sample_rate_hz or recording.sample_rate_hz
-    return replace(recording, segments=segments, sample_rate_hz=rate_hz)
+class Input:
+    """A recording as the flags of `add_stream_arguments` describe it.
+
+    Attributes:
+        recording: The open files.
+        segments: Those of its segments that are to be read.
+        array: The antennas in the first of them.
+        calibration: What is left to apply to the chunks, whose delays are out; or None.
+        samp_rate: None if unknown.
+    """
+
+    def __init__(self, args: argparse.Namespace, covariance: bool = False) -> None:
+        recording = open_input(args, args.files, covariance)
+        if args.converter_hz is not None:
+            recording = _converted(recording, args)
+        self.recording, self._args = recording, args
+        self.samp_rate = recording.sample_rate_hz
+        self.segments = [
+            s for s in recording.segments if args.include_calibration or not s.is_calibration
+        ]
+        if not self.segments:
+            raise ValueError(f"{recording.name} is all calibration; give --include-calibration")
+        self._arrays: dict[Hashable, Array] = {}
+        self.array = self.array_in(self.segments[0])
+        self.calibration = self._delayed = as_calibration(args.calibration)
+        if self._delayed is not None and not covariance:
+            self._delayed.check(self.array)
+            if not all(segment.aligned for segment in self.segments):
+                self._delayed.check_rate(self.samp_rate)
+            self.calibration = self._delayed.without_delays()
+
+    def array_in(self, segment: Segment) -> Array:
+        """The antennas during a segment, at its carrier."""
+        key = segment.freq_hz, segment.positions_m
+        if key not in self._arrays:
+            self._arrays[key] = array_from(self._args, self.recording, segment)
+        return self._arrays[key]
+
+    def require_rate(self) -> float:
+        """`samp_rate`, or an error that names the flag."""
+        if not self.samp_rate:
+            raise ValueError(f"{self.recording.name} does not give its rate; give --sample-rate-hz")
+        return self.samp_rate
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
+        """The file's samples from `start` up to `stop`, aligned, each chunk with its `array`."""
+        aligner = Aligner(self._delayed)
+        for chunk in self.recording.chunks(start, stop, self._args.include_calibration):
+            segment = self.recording.segment_at(chunk.sample_index)
+            clock = replace(chunk.clock, freq_hz=self.recording.carrier_hz(segment) or math.nan)
+            yield aligner.feed(replace(chunk, clock=clock, array=self.array_in(segment)))
+
+
+def _converted(recording: Recording, args: argparse.Namespace) -> Recording:
+    tuned_hz = [segment.freq_hz for segment in recording.segments if segment.freq_hz]
+    if args.freq_hz or not tuned_hz:
+        raise ValueError("--converter-hz adds to a recorded carrier; else give --freq-hz alone")
+    positive("the carrier plus --converter-hz", min(tuned_hz) + args.converter_hz)
+    segments = [
+        replace(s, freq_hz=s.freq_hz and s.freq_hz + args.converter_hz) for s in recording.segments
+    ]
+    return replace(recording, segments=segments)
 
 
 def array_from(
@@ -84,13 +135,16 @@ def array_from(
     Sizes in wavelengths hold at the recording's first frequency; a retune moves no antenna.
     """
     segment = segment or recording.segments[0]
-    count, freq_hz = recording.num_channels, segment.freq_hz
+    count, freq_hz = recording.num_channels, recording.carrier_hz(segment)
+    circle = partial(Array.uca, count, clockwise=args.clockwise)
+    if args.clockwise and not (args.radius_m or args.radius_wavelengths):
+        raise ValueError("--clockwise needs --radius-m or --radius-wavelengths")
     if args.spacing_wavelengths or args.radius_wavelengths:
         first_hz = freq_hz and next(s.freq_hz for s in recording.segments if s.freq_hz)
         if args.spacing_wavelengths:
             array = Array.ula(count, args.spacing_wavelengths, freq_hz=first_hz)
         else:
-            array = Array.uca(count, None, first_hz, radius_wavelengths=args.radius_wavelengths)
+            array = circle(None, first_hz, radius_wavelengths=args.radius_wavelengths)
         return array.at_frequency(freq_hz) if freq_hz else array
     positions_m = recording.positions_m(segment)
     if not (args.spacing_m or args.radius_m or args.positions) and positions_m is None:
@@ -102,7 +156,7 @@ def array_from(
     if args.spacing_m:
         return Array.ula(count, spacing_m=args.spacing_m, freq_hz=freq_hz)
     if args.radius_m:
-        return Array.uca(count, args.radius_m, freq_hz)
+        return circle(args.radius_m, freq_hz)
     if args.positions:
         from ..io.tables import read_positions
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ...io.sigmf_annotations import annotating
-from ..options import open_input
+from ..inputs import open_input
 from .arguments import add_arguments, check_arguments
 from .output import Summary, annotate, write_header, write_rows
 from .scan import Scan

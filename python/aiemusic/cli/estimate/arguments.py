@@ -1,13 +1,12 @@
 """The flags of `aiemusic estimate`."""
 
 import argparse
-import re
 from collections.abc import Callable
 from pathlib import Path
 
 from ...dsp.checks import whole_number
 from ...stream.triggers import MAX_WIDTH_SAMPLES
-from ..options import add_geometry_arguments, add_input_arguments
+from ..options import add_stream_arguments
 from ..settings import add_settings_arguments
 from ..values import number_or, positive_number
 
@@ -48,22 +47,11 @@ def check_arguments(args: argparse.Namespace) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # argparse would take -200e3 for a flag.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
-    parser.usage = "%(prog)s FILE [FILE ...] [options]"
     parser.epilog = (
         "The output is CSV, a row a bearing. Azimuth is in degrees from boresight (+x), "
         "anticlockwise positive."
     )
-    parser.add_argument(
-        "files",
-        nargs="+",
-        type=Path,
-        metavar="FILE",
-        help="SigMF (recording, collection or archive), .npy, .npz, or a raw file for each channel",
-    )
-    add_input_arguments(parser)
-    add_geometry_arguments(parser)
+    add_stream_arguments(parser)
     _snapshots(parser.add_argument_group("snapshots").add_argument)
     _bands_and_pulses(parser.add_argument_group("crowded bands and pulses").add_argument)
     _estimator(parser.add_argument_group("estimator"))
@@ -95,11 +83,6 @@ def _snapshots(add: Callable[..., object]) -> None:
         type=int,
         metavar="N",
         help="the NumPy file holds covariances, each made from N samples",
-    )
-    add(
-        "--include-calibration",
-        action="store_true",
-        help="also take captures marked spatial:calibration",
     )
 
 
@@ -137,6 +120,4 @@ def _bands_and_pulses(add: Callable[..., object]) -> None:
 
 def _estimator(group: "argparse._ArgumentGroup") -> None:
     add_settings_arguments(group)
-    add = group.add_argument
-    add("--calibration", type=Path, metavar="FILE", help="from `aiemusic calibrate`")
-    add("--threads", type=int, default=1, metavar="N", help="default: 1")
+    group.add_argument("--threads", type=int, default=1, metavar="N", help="default: 1")
