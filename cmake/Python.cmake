@@ -15,7 +15,21 @@ if(NOT Python3_EXECUTABLE)
   endif()
 endif()
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
+
+# A pybind11 before 2.12 builds against NumPy 2, but then gives arrays with wrong strides.
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import numpy; print(numpy.__version__, end='')"
+                OUTPUT_VARIABLE numpy_version ERROR_QUIET)
+set(least_pybind11 2.10)
+if(numpy_version VERSION_GREATER_EQUAL 2)
+  set(least_pybind11 2.12)
+endif()
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import pybind11; print(pybind11.get_cmake_dir(), end='')"
+                OUTPUT_VARIABLE pythons_pybind11 ERROR_QUIET)
+find_package(pybind11 ${least_pybind11} CONFIG QUIET PATHS ${pythons_pybind11})
+if(NOT pybind11_FOUND)
+  message(FATAL_ERROR "pybind11 ${least_pybind11} or later is needed for NumPy ${numpy_version}: "
+                      "${Python3_EXECUTABLE} -m pip install 'pybind11>=2.12'")
+endif()
 
 if(SKBUILD)
   set(GR_PYTHON_DIR .)
@@ -47,6 +61,7 @@ foreach(entry IN LISTS entries)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
+configure_file(cmake/built.py.in ${package}/_built.py @ONLY)
 set(SITE_FROM_BIN ../site)
 configure_file(cmake/aiemusic.in bin/aiemusic @ONLY)
 

@@ -8,7 +8,10 @@ execute_process(COMMAND ${Python3_EXECUTABLE} -c "import hypothesis, pytest, sig
 if(lacks_test_modules AND NOT SKBUILD)
   message(STATUS "Without pytest, hypothesis and sigmf, ctest runs only the demo")
 endif()
-foreach(part aie blocks board cli dsp io link)
+file(GLOB parts RELATIVE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/tests/*/[qt]*_*.py)
+list(TRANSFORM parts REPLACE "/.*" "")
+list(REMOVE_DUPLICATES parts)
+foreach(part IN LISTS parts)
   add_test(NAME ${part} COMMAND ${Python3_EXECUTABLE} -m pytest -p no:cacheprovider tests/${part}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${part} PROPERTIES DISABLED $<BOOL:${lacks_test_modules}> ENVIRONMENT_MODIFICATION

@@ -1,0 +1,25 @@
+# GNU Radio, a compiler and the libraries, for an install in conda: see docs/install.md.
+name: aiemusic
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python>=3.11
+  - numpy>=2
+  - gnuradio-core
+  - gnuradio-grc
+  - gnuradio-qtgui
+  - gnuradio-zeromq
+  - cxx-compiler
+  - cmake
+  - make
+  - libhwy
+  - pybind11>=2.12
+  - pip
+  - h5py
+  - jsonschema
+  - matplotlib-base
+  - pyproj
+  - pyqtgraph
+  - pyzmq
+  - scipy
+  - threadpoolctl
+  - tqdm
