@@ -5,7 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+import_module("._built", __name__)  # refuses native modules that do not fit this NumPy
 
 # Loaded on first use, so that the estimator and the server need neither GNU Radio nor Qt.
 _HOMES = {
