@@ -86,9 +86,24 @@ void Mix(const Sample* signal, const Sample* weights, size_t step, size_t skip, 
   }
 }
 
+// Multiplies whole vectors from sample `n` on, and returns where it stopped.
+template <class D>
+HWY_INLINE size_t MultiplyFrom(D d, const Sample* a, const Sample* b, size_t n, size_t count,
+                               Sample* out) {
+  for (; n + hn::Lanes(d) <= count; n += hn::Lanes(d)) {
+    hn::Vec<D> a_re, a_im, b_re, b_im;
+    hn::LoadInterleaved2(d, reinterpret_cast<const float*>(a + n), a_re, a_im);
+    hn::LoadInterleaved2(d, reinterpret_cast<const float*>(b + n), b_re, b_im);
+    hn::StoreInterleaved2(hn::NegMulAdd(a_im, b_im, hn::Mul(a_re, b_re)),
+                          hn::MulAdd(a_re, b_im, hn::Mul(a_im, b_re)), d,
+                          reinterpret_cast<float*>(out + n));
+  }
+  return n;
+}
+
 void Multiply(const Sample* a, const Sample* b, size_t count, Sample* out) {
-  for (size_t n = 0; n < count; ++n) out[n] = a[n] * b[n].real();
-  for (size_t n = 0; n < count; ++n) out[n] += Sample(-a[n].imag(), a[n].real()) * b[n].imag();
+  const size_t n = MultiplyFrom(hn::ScalableTag<float>(), a, b, 0, count, out);
+  MultiplyFrom(hn::CappedTag<float, 1>(), a, b, n, count, out);
 }
 
 void Interpolate(const Sample* signal, const double* position, const float* taps, size_t count,

@@ -1,0 +1,114 @@
+"""The radar's detector as a block."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..dsp.calibration import Calibration, as_calibration
+from ..dsp.radar import Radar, Targets
+from ..dsp.radar.targets import TARGET_FIELDS
+from ..stream.clock import seconds
+from ..stream.radar import RadarFrame, RadarFramer
+from .base import Block, Buffers
+from .inlet import Inlet
+from .messages import split_times, to_pmt
+
+BATCH_SAMPLES = 1 << 15
+MAP_INTERVAL_S = 0.04  # no display draws more often, and a map is a large message
+CARRIERS_KEPT = 16
+
+
+class radar_detector(Block):
+    """A stream in for each receiver, cut as `RadarFramer` says. Messages out, for each frame.
+
+    `targets` is a dictionary of `frame`, `time_s`, `frame_status`, and a vector for each field of
+    `Targets`. `range_doppler` adds the map, for the display, up to 25 times a second.
+
+    Args:
+        radar: an `FmcwRadar` or a `PulseRadar`.
+        converter_hz: behind a frequency converter, what to add to the rx_freq tag.
+    """
+
+    def __init__(
+        self, radar: Radar, rounds: int, num_samples: int, converter_hz: float | None = None
+    ) -> None:
+        if not isinstance(radar, Radar):
+            raise ValueError(f"radar must be an FmcwRadar or a PulseRadar, got {radar!r}")
+        self._framer = RadarFramer(radar, rounds, num_samples)
+        super().__init__("radar_detector", [np.complex64] * radar.num_receivers, None)
+        self.radar, self._size = radar, (rounds, num_samples)
+        self._inlet = Inlet(self, radar.num_receivers, radar.samp_rate, radar.array, converter_hz)
+        self._tuned = lru_cache(CARRIERS_KEPT)(_tuned)
+        self._unshown: tuple[dict[str, Any], Targets] | None = None
+        self._shown_s = -MAP_INTERVAL_S
+        self.arrange_buffers(BATCH_SAMPLES)
+        self.message_output("targets")
+        self.message_output("range_doppler")
+
+    def set_radar(self, radar: Radar) -> None:
+        """From the next frame on. Its channels and its timing must stay the same."""
+
+        def cycle(r: Radar) -> tuple[float, ...]:
+            return r.num_receivers, r.num_tx, r.samp_rate, r.round_s
+
+        if not isinstance(radar, Radar) or cycle(radar) != cycle(self.radar):
+            raise ValueError("a running radar keeps its elements, its sample rate and its period")
+        radar.check_frame(*self._size)
+        self.radar = radar
+
+    def on_end(self) -> None:
+        self._show()
+
+    def on_stop(self) -> None:
+        self._inlet.stop()
+
+    def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
+        return [1] * ninputs
+
+    def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
+        framer = self._framer
+        dropped, unplaced = framer.dropped, framer.unplaced_gaps
+        for chunk in self._inlet.chunks(input_items):
+            for frame in framer.feed(chunk):
+                freq_hz = chunk.freq_hz if chunk.freq_hz > 0 else None
+                radar = self._tuned(self.radar, freq_hz, chunk.aligned, chunk.calibration)
+                self._report(frame, radar.detect(frame.cube))
+        if framer.unplaced_gaps > unplaced:
+            self.warn("a gap came with no rx_time; if it lost samples, frames are now out of step")
+        elif framer.dropped > dropped:
+            self.warn("a frame was dropped, for a gap or a retune in it")
+        return 0
+
+    def _report(self, frame: RadarFrame, targets: Targets) -> None:
+        values = {"frame": frame.number, "time_s": float(seconds(frame.time_ns))}
+        message: dict[str, Any] = values | split_times(np.array([frame.time_ns]))
+        message |= {name: getattr(targets, name) for name in (*TARGET_FIELDS, "status")}
+        message["frame_status"] = targets.frame_status.describe()
+        if self.is_connected("targets"):
+            self.publish("targets", to_pmt(message))
+        if self.is_connected("range_doppler"):
+            self._unshown = message, targets
+            if time.monotonic() - self._shown_s >= MAP_INTERVAL_S:
+                self._show()
+
+    def _show(self) -> None:
+        if self._unshown is not None:
+            (message, targets), self._unshown = self._unshown, None
+            level_db, edges = targets.range_doppler.image()
+            picture = {"level_db": level_db, "rounds": len(level_db), "edges": np.array(edges)}
+            self.publish("range_doppler", to_pmt(message | picture))
+            self._shown_s = time.monotonic()
+
+
+def _tuned(radar: Radar, freq_hz: float | None, aligned: bool, tagged: Calibration | None) -> Radar:
+    """The radar for a stream at this carrier, which a calibrator may have aligned."""
+    calibration = as_calibration(radar.calibration) or (tagged if radar.num_tx == 1 else None)
+    if calibration and aligned:
+        calibration = calibration.without_delays()
+    array = radar.array.at_frequency(freq_hz) if freq_hz else radar.array
+    return replace(radar, array=array, calibration=calibration)

@@ -1,0 +1,135 @@
+"""Weights that pass one emitter and null all others, on an array that is not quite as drawn.
+
+Minimum-variance weights, R^-1 a / (a^H R^-1 a), put their nulls where the emitters really are.
+But they take whatever differs from `a` for interference, so they cancel their own signal once it
+is strong, or has an echo. Here the estimator first finds the emitters, and R is mended:
+
+- The beam takes the bearing of the emitter that it points at.
+- Eigenvalues far below that emitter's are raised to it, so that an error in `a` gains nothing.
+- Stronger emitters are nulled by R as it was measured. Weaker ones, and those that carry the
+  same signal, get a null at their bearings.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .calibration import Calibration
+from .count import EIGENVALUE_FLOOR
+from .geometry import Array
+from .music import Music
+
+# Likeness is |a^H b|^2 of unit steering vectors: 1 for one direction, 0.5 half a beamwidth away.
+POINTS_AT = 0.7  # a third of a beamwidth: the beam's own emitter
+SAME_EMITTER = 0.95  # an eighth: one that is wide or moves can give two bearings this close
+FAR_BELOW = 0.03  # of the own eigenvalue: channel errors of 2 degrees begin to tell here
+ABOVE_NOISE = 4.0  # of the least eigenvalue: more than uneven noise makes
+SHARED = 0.15  # more of an emitter's amplitude than channel errors leak to another bearing
+LOUDEST_ECHO = 30.0  # over the power of the path that the beam points at
+GRAM_LOADING = 1e-6  # keeps two bearings that are aliases from making a singular matrix
+
+Complex = NDArray[np.complex128]
+
+
+class BeamWeights:
+    """For one array at one carrier. The calibration's delays must be out of the samples."""
+
+    def __init__(self, array: Array, calibration: Calibration | None = None) -> None:
+        self._array, self._calibration = array, calibration and calibration.without_delays()
+        self._music = Music(array, calibration=self._calibration)
+        self._gains = calibration.gains if calibration else np.ones(array.num_elements)
+
+    def __call__(self, r: Complex, num_samples: int, azimuth_deg: NDArray[np.float64]) -> Complex:
+        """Weights w, (batch, beams, num_elements), such that a beam is the sum of w[m] x[m].
+
+        Args:
+            r: covariances, (batch, num_elements, num_elements), each over `num_samples`.
+            azimuth_deg: (beams,). NaN gives weights of zero.
+        """
+        result = self._music.estimate_covariance(r, num_samples, spectrum=False)
+        live = result.channel_status == 0
+        live |= ~live.any(axis=1, keepdims=True)
+        r, values, vectors = self._decomposed(r, live, num_samples)
+        noise = values[:, :1, None]
+        found_deg = result.azimuth_deg[:, : max(1, result.num_sources.max())]
+        found = self._steering(found_deg) * live[:, None]
+        look = self._steering(azimuth_deg) * live[:, None]
+
+        likeness = _likeness(look, found)
+        own = np.arange(len(r))[:, None], likeness.argmax(axis=2)
+        has_own = (likeness.max(axis=2) > POINTS_AT)[..., None]
+        level, nulled = _powers(r - noise * np.eye(r.shape[1]), found, own)
+        # Nor is what the estimator left unexplained cancelled, as far as it lies in the beam.
+        unexplained = np.arange(r.shape[1]) < (live.sum(axis=1) - result.num_sources)[:, None]
+        excess = ((values - values[:, :1]) * unexplained)[..., None]
+        level = np.where(has_own, level, _likeness(look, vectors.swapaxes(1, 2)) @ excess)
+        # Turned to the phase of the look direction, so that finding the emitter makes no jump.
+        turn = np.exp(-1j * np.angle(np.sum(look.conj() * found[own], axis=2, keepdims=True)))
+        steering = np.where(has_own, found[own] * turn, look)
+
+        values = values[:, None]
+        is_signal = values > np.maximum(ABOVE_NOISE * noise, FAR_BELOW * level)
+        raised = np.where(is_signal, values, np.maximum(values, level))
+        # In the eigenvectors' basis, the mended R is a diagonal and the nulls.
+        nulls, steering = (found @ vectors.conj())[:, None], steering @ vectors.conj()
+        mended = (
+            nulls.swapaxes(2, 3) * (nulled * has_own * level / noise)[:, :, None]
+        ) @ nulls.conj()
+        np.einsum("...ii->...i", mended)[...] += raised
+        weights = np.linalg.solve(mended, steering[..., None])[..., 0]
+        gain = np.sum(weights.conj() * steering, axis=2, keepdims=True).real
+        weights = (weights / np.where(gain > 0, gain, 1)) @ vectors.swapaxes(1, 2)
+        return weights.conj() / self._gains
+
+    def _decomposed(
+        self, r: Complex, live: NDArray[np.bool_], num_samples: int
+    ) -> tuple[Complex, NDArray[np.float64], Complex]:
+        """Calibrated, of trace 1, and with its eigenvalues, ascending, and eigenvectors."""
+        scale = live / self._gains
+        r = r * scale[:, :, None] * scale[:, None].conj()
+        diagonal = np.einsum("...ii->...i", r)
+        trace = diagonal.real.sum(axis=1)
+        r /= np.where(trace > 0, trace, 1)[:, None, None]
+        # Neither a dead channel nor too few samples may pass for a direction free of noise.
+        diagonal += ~live | (num_samples < 2 * r.shape[1])
+        values, vectors = np.linalg.eigh(r)
+        return r, np.maximum(values, EIGENVALUE_FLOOR), vectors
+
+    def _steering(self, azimuth_deg: NDArray[Any]) -> Complex:
+        known = np.isfinite(azimuth_deg)
+        azimuth_deg = np.where(known, azimuth_deg, 0.0).astype(float)
+        steering = self._array.steering(azimuth_deg) * known[..., None]
+        if self._calibration is None:
+            return steering
+        return steering * self._calibration.response(self._array, azimuth_deg)
+
+
+def _likeness(a: Complex, b: Complex) -> NDArray[np.float64]:
+    """Of each row of `a` with each of `b`; 0 for a row of zeros."""
+    norm_a, norm_b = (np.sum(v.real**2 + v.imag**2, axis=2) for v in (a, b))
+    norms = norm_a[:, :, None] * norm_b[:, None]
+    return np.abs(a.conj() @ b.swapaxes(1, 2)) ** 2 / np.where(norms > 0, norms, 1)
+
+
+def _powers(
+    signals: Complex, found: Complex, own: tuple[NDArray[Any], NDArray[Any]]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """For each beam, the eigenvalue of its own emitter, and the powers to null by bearing.
+
+    `signals` is the covariance less the noise. The shapes are (batch, beams, 1 or emitters).
+    """
+    gram = found.conj() @ found.swapaxes(1, 2)
+    inverse = np.linalg.inv(gram + GRAM_LOADING * np.eye(found.shape[1]))
+    unmixing = inverse @ found.conj()
+    sources = unmixing @ signals @ unmixing.conj().swapaxes(1, 2)
+    power = np.maximum(np.einsum("...ii->...i", sources).real, EIGENVALUE_FLOOR)
+    own_power, power, cross = power[own][..., None], power[:, None], np.abs(sources[own])
+    measured = (power > own_power) & ((cross < SHARED * power) | (power > LOUDEST_ECHO * own_power))
+    leaked = np.sum(measured * cross**2 / power, axis=2, keepdims=True)
+    level = (
+        np.maximum(own_power - leaked, 0) / np.einsum("...ii->...i", inverse).real[own][..., None]
+    )
+    return level, power * (~measured & (_likeness(found, found)[own] < SAME_EMITTER))

@@ -1,0 +1,84 @@
+"""How one target spreads over the bins of range, or of Doppler."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+FINE = 16  # points in a bin
+INDEPENDENT = 0.1  # noise that is correlated less than this counts as independent
+MAIN_LOBE = 0.15  # of the peak: refinement reaches this far down, and two bins at most
+MIN_WINDOWED = 4  # fewer samples would be all edge
+
+
+class Axis:
+    """A target `u` bins past a bin shows there as `sum(shape[k] exp(j 2 pi k u / size))`.
+
+    Args:
+        shapes: (cases, size), the first as designed and any others as a target may bend it.
+        noise: (size,), the power that each term of the sum has in noise.
+        stray: (size,), sidelobes that no shape foresees, by distance in bins.
+        first: the k of a shape's first term.
+
+    Attributes:
+        sidelobes: the most that a peak of amplitude 1 puts so many bins after its own.
+        stride: how far apart two bins must be to hold independent noise.
+    """
+
+    def __init__(
+        self,
+        shapes: NDArray[Any],
+        noise: NDArray[Any],
+        stray: NDArray[Any] | float = 0.0,
+        first: int = 0,
+    ) -> None:
+        self.size = size = shapes.shape[1]
+        responses = fft.ifft(shapes, size * FINE)
+        within = np.arange(-FINE // 2, FINE // 2 + 1)
+        levels = np.abs(responses)
+        seen = levels[:, (within - FINE * np.arange(size)[:, None]) % (size * FINE)]
+        peak = np.maximum(seen[:, :1], MAIN_LOBE * levels.max())
+        self.sidelobes = (seen / peak).max(axis=(0, 2)) + stray
+
+        correlation = np.abs(fft.fft(noise))[: size // 2 + 1]
+        self.stride = int(np.argmax(np.append(correlation, 0) < INDEPENDENT * correlation[0]))
+
+        def at(points: NDArray[np.int64]) -> NDArray[np.complex128]:
+            turn = np.exp(2j * np.pi * first * points / (size * FINE))
+            return turn * responses[0, points % (size * FINE)] / responses[0, 0]
+
+        points = np.arange(2 * FINE)
+        points = points[np.logical_and.accumulate(np.abs(at(points)) > MAIN_LOBE)]
+        points = np.concatenate([-points[:0:-1], points])
+        self._turn = np.exp(1j * FINE * np.angle(at(np.array(1))))  # of the phase, in a bin
+        self._offsets, self._gains = points / FINE, np.abs(at(points))
+        self._leans = self._lean(at(points + FINE), at(points), at(points - FINE))
+
+    def offset(self, before: Any, centre: Any, after: Any) -> NDArray[np.float64]:
+        """How far past the centre bin a target lies, from its amplitudes in three bins."""
+        if self.size < MIN_WINDOWED:
+            return np.zeros(np.shape(centre))
+        return np.interp(self._lean(before, centre, after), self._leans, self._offsets)
+
+    def gain(self, offset: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The share of its amplitude that a bin gets from a target so far off."""
+        return np.interp(offset, self._offsets, self._gains)
+
+    def _lean(self, before: Any, centre: Any, after: Any) -> NDArray[np.float64]:
+        difference = after * self._turn - before / self._turn
+        return np.real(difference / np.where(centre == 0, 1, centre))
+
+
+def hann(size: int) -> NDArray[np.float64]:
+    """Periodic, and of sum 1, so that a tone keeps its amplitude."""
+    window = np.sin(np.pi * np.arange(size) / size) ** 2 if size >= MIN_WINDOWED else np.ones(size)
+    return window / window.sum()
+
+
+@lru_cache(maxsize=8)
+def hann_axis(size: int) -> Axis:
+    return Axis(hann(size)[None], hann(size) ** 2)

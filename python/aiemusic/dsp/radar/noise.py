@@ -1,0 +1,64 @@
+"""The receivers' noise, made equal and independent: a jammer's too."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cfar import ROUNDING
+
+MOST_CELLS = 2048
+CELLS_PER_RECEIVER = 32  # with fewer, whitening would add more unevenness than it takes away
+QUIET = 8.0  # of the median cell: noise passes it too seldom to matter, even from one jammer
+JAMMED = 10.0  # noise this much stronger from one direction would pull the angles toward it
+EVEN = 1.25  # eigenvalues this much further apart than chance puts them barely add false alarms
+
+
+class Noise(NamedTuple):
+    whitener: NDArray[np.complex64] | None  # (receivers, receivers); None if it is white enough
+    spread: float  # its strongest direction over its weakest
+    dead: tuple[int, ...]  # the elements that hold none
+    num_channels: int  # of independent noise
+
+
+def measure_noise(spectra: NDArray[np.complex64], power: NDArray[np.float32], num_tx: int) -> Noise:
+    """From the quiet cells of `spectra`, (rounds, elements, samples), whose map is `power`."""
+    num_elements = spectra.shape[1]
+    size = num_elements // num_tx
+    step = max(2, round(np.sqrt(power.size / max(MOST_CELLS, 4 * CELLS_PER_RECEIVER * size))))
+    rows = slice(min(step // 2 + 1, len(power) - 1), None, step)
+    sample = power[rows, ::step]
+    quiet = sample <= QUIET * np.partition(sample, sample.size // 2, axis=None)[sample.size // 2]
+    # The transmitters' turns share the receivers, and so their noise.
+    cells = spectra[rows, :, ::step].swapaxes(1, 2)[quiet].reshape(-1, size).astype(complex)
+    if len(cells) < CELLS_PER_RECEIVER * size:
+        return Noise(None, 1.0, (), num_elements)
+    covariance = cells.T @ cells.conj() / len(cells)
+    values, vectors = np.linalg.eigh(covariance)
+    floor = ROUNDING * float(power.max())
+    is_live = values > floor
+    if not is_live.any():
+        return Noise(None, 1.0, (), num_elements)
+    values = np.where(is_live, values, values[is_live][0])
+    levels = covariance.diagonal().real
+    dead = np.flatnonzero(np.tile(levels < ROUNDING * levels.max(), num_tx))
+    spread, chance = values[-1] / values[0], np.sqrt(size / len(cells))
+    whitener = None
+    if spread > EVEN * ((1 + chance) / (1 - chance)) ** 2:
+        level = values[0] if spread > JAMMED else values.mean()  # of the receivers' own noise
+        whitener = (vectors * np.sqrt(level / values) @ vectors.conj().T).astype(np.complex64)
+    return Noise(whitener, spread, tuple(dead.tolist()), num_tx * int(is_live.sum()))
+
+
+def whitened(x: NDArray[Any], whitener: NDArray[np.complex64]) -> NDArray[Any]:
+    """`x` has the shape (any, elements, any)."""
+    return (whitener @ x.reshape(-1, len(whitener), x.shape[2])).reshape(x.shape)
+
+
+def mean_power(spectra: NDArray[np.complex64]) -> NDArray[np.float32]:
+    """Over the elements: (rounds, elements, samples) to (rounds, samples)."""
+    parts = spectra.view(np.float32)
+    squares = np.einsum("ijk,ijk->ik", parts, parts)
+    return (squares[:, ::2] + squares[:, 1::2]) * np.float32(1 / spectra.shape[1])

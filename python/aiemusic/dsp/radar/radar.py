@@ -1,0 +1,258 @@
+"""What every kind of radar does once it has told range from range."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import fft
+
+from ..calibration import Calibration, as_calibration
+from ..checks import positive, whole_number
+from ..geometry import Array
+from ..result import Status
+from .angles import Angles
+from .axis import MIN_WINDOWED, Axis, hann, hann_axis
+from .cfar import Cfar, Detections
+from .noise import JAMMED, Noise, mean_power, measure_noise, whitened
+from .targets import RangeDoppler, Targets
+
+FALSE_ALARM_RATE = 1e-6
+FALSE_ALARM_LIMITS = 1e-15, 0.1
+MAX_FRAME_SAMPLES = 1 << 28  # of all elements: 2 GB
+MAX_BINS = 1 << 18  # of range, or of Doppler
+MAX_WHITENING = 1e11  # of power: what a calibration's coupling can hold
+# The cell, then those before and after it in range, then in Doppler.
+ROW_STEPS, COLUMN_STEPS = np.array([[0, 0, 0, -1, 1], [0, -1, 1, 0, 0]])
+
+
+class Scales(NamedTuple):
+    """From bins to metres, and to metres a second."""
+
+    range_m: float
+    velocity_m_s: float
+    coupling_s: float = 0.0  # a speed reads as this much time's travel further off
+
+
+@dataclass(frozen=True, eq=False)
+class Radar:
+    """Immutable, so threads can share one. See `FmcwRadar` and `PulseRadar`.
+
+    Attributes:
+        false_alarm_rate: the chance that a cell of noise passes the threshold. Neighbours that
+            pass together make one target.
+        remove_clutter: takes out all that stands still, to show slow targets beside it.
+        calibration: a `Calibration` of `array`, or its file.
+    """
+
+    array: Array
+    samp_rate: float
+    _: KW_ONLY
+    false_alarm_rate: float = FALSE_ALARM_RATE
+    remove_clutter: bool = False
+    calibration: Calibration | str | os.PathLike[str] | None = None
+
+    num_tx = 1  # transmitters that take turns
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.array, Array) and self.array.freq_hz):
+            raise ValueError(
+                "array must be an Array with a carrier, such as Array.ula(8, freq_hz=77e9), "
+                f"to turn Doppler into speed; got {self.array!r}"
+            )
+        positive("samp_rate", self.samp_rate)
+        least, most = FALSE_ALARM_LIMITS
+        if not least <= positive("false_alarm_rate", self.false_alarm_rate) <= most:
+            raise ValueError(
+                f"false_alarm_rate must be from {least:g} to {most:g}, got {self.false_alarm_rate}"
+            )
+        object.__setattr__(self, "calibration", as_calibration(self.calibration))
+        if self._calibration:
+            self._calibration.check_rate(self.samp_rate)
+        self._angles  # noqa: B018 (refuses what the estimator would, before the first frame)
+
+    @property
+    def num_receivers(self) -> int:
+        return self.array.num_elements // self.num_tx
+
+    @property
+    def round_s(self) -> float:
+        """From one round of a frame to the next."""
+        raise NotImplementedError
+
+    def scales(self, rounds: int, num_samples: int) -> Scales:
+        """The size of a bin in frames of this size."""
+        raise NotImplementedError
+
+    def check_frame(self, rounds: int, num_samples: int) -> None:
+        """Raises ValueError, saying why, if frames of this size cannot be used."""
+        whole_number("a frame's rounds", rounds, 1, MAX_BINS)
+        whole_number("a frame's samples", num_samples, 1, MAX_BINS)
+        if rounds * num_samples * self.array.num_elements > MAX_FRAME_SAMPLES:
+            raise ValueError(f"a frame may hold {MAX_FRAME_SAMPLES:,} samples, of all elements")
+        if num_samples > round(self.round_s / self.num_tx * self.samp_rate) + 1:
+            raise ValueError(
+                f"{num_samples} samples at {self.samp_rate:g} a second take longer than the "
+                f"period, {self.round_s / self.num_tx:g} s; a frame is (rounds, elements, samples)"
+            )
+        if self.remove_clutter and rounds < MIN_WINDOWED:
+            raise ValueError(f"remove_clutter needs {MIN_WINDOWED} rounds or more, got {rounds}")
+        self._cfar(rounds, num_samples)
+
+    def detect(self, cube: ArrayLike) -> Targets:
+        """The targets in one frame: complex, (rounds, elements, samples)."""
+        frame = self._frame(cube)
+        with np.errstate(all="ignore"):  # what is not finite is flagged
+            spectra = self._spectra(frame)
+            power = mean_power(spectra)
+        scales = self.scales(*power.shape)
+        if not 0 < (highest := power.max()) < math.inf:
+            why = Status.NO_SIGNAL if highest == 0 else Status.NON_FINITE
+            return Targets.none(RangeDoppler(power, *scales[:2]), why)
+        noise = measure_noise(spectra, power, self.num_tx)
+        if noise.whitener is not None:
+            power = mean_power(whitened(spectra, noise.whitener))
+        found = self._cfar(*power.shape)(power, noise.num_channels)
+        # Range 0 holds the receiver's DC offset and the transmitter's own leak.
+        wanted = found.column > 0
+        if self.remove_clutter:  # the notch leaves a slow target a weaker twin on its other side
+            is_beside = (found.row == 1) | (found.row == len(power) - 1)
+            wanted &= ~is_beside | (
+                power[found.row, found.column] >= power[-found.row, found.column]
+            )
+        picture = RangeDoppler(power, *scales[:2])
+        if not wanted.any():
+            return Targets.none(picture)
+        found = Detections._make(values[wanted] for values in found)
+        return self._targets(spectra, found, noise, picture)
+
+    def _compress(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
+        """A new array, with ranges for samples and the Doppler window applied."""
+        raise NotImplementedError
+
+    def _range_axis(self, num_samples: int) -> Axis:
+        raise NotImplementedError
+
+    def _advance(self, turns_per_sample: NDArray[np.float64]) -> NDArray[np.complex64] | None:
+        """What takes the calibration's delays out at these frequencies: (elements, samples)."""
+        if not (self._calibration and self._calibration.has_delays):
+            return None
+        late = np.add(self._calibration.delays_samples, self._calibration.skews_samples)
+        return np.exp(2j * np.pi * np.outer(late, turns_per_sample)).astype(np.complex64)
+
+    @property
+    def _calibration(self) -> Calibration | None:
+        return as_calibration(self.calibration)
+
+    @cached_property
+    def _angles(self) -> Angles:
+        return Angles(self.array, self._calibration and self._calibration.without_delays())
+
+    def _cfar(self, rounds: int, num_samples: int) -> Cfar:
+        return _cfar(hann_axis(rounds), self._range_axis(num_samples), self.false_alarm_rate)
+
+    def _frame(self, cube: ArrayLike) -> NDArray[np.complex64]:
+        frame, size = np.asarray(cube), self.array.num_elements
+        if frame.ndim != 3 or frame.shape[1] != size or frame.dtype.kind != "c":
+            raise ValueError(
+                f"a frame must be complex (I and Q), of shape (rounds, {size}, samples); "
+                f"got {frame.dtype} of shape {frame.shape}"
+            )
+        self.check_frame(frame.shape[0], frame.shape[2])
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(frame, np.complex64)
+
+    def _spectra(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
+        spectra = fft.fft(self._compress(frame), axis=0, overwrite_x=True)
+        if self.remove_clutter:
+            # Under a Hann window, what stands still fills row 0, and half as much of those beside.
+            spectra[[1, -1]] += spectra[0] / 2
+            spectra[0] = 0
+        return np.ascontiguousarray(spectra)
+
+    def _angles_beside(self, noise: Noise) -> tuple[Angles, NDArray[np.complex64] | None]:
+        """The estimator for this frame, and the whitener that it expects to have been applied."""
+        own = self._calibration and self._calibration.without_delays()
+        dead = noise.dead if len(noise.dead) <= self.array.num_elements - 2 else ()
+        is_matrix = not (self.array.pattern or (own and own.has_table))
+        if noise.whitener is None or not (JAMMED < noise.spread < MAX_WHITENING and is_matrix):
+            return Angles(self.array, own, dead) if dead else self._angles, None
+        # To the estimator, whitening is one more coupling between the elements.
+        coupling = np.kron(np.eye(self.num_tx), noise.whitener).astype(complex)
+        if own:
+            coupling *= own.gains
+            coupling = coupling if own.coupling is None else coupling @ own.coupling
+        strengths = np.linalg.svd(coupling, compute_uv=False)
+        scale = np.sqrt(strengths[0] * strengths[-1])
+        gains = np.full(len(coupling), scale, complex)
+        return Angles(
+            self.array, Calibration(self.array, gains, coupling / scale), dead
+        ), noise.whitener
+
+    def _targets(
+        self, spectra: NDArray[np.complex64], found: Detections, noise: Noise, picture: RangeDoppler
+    ) -> Targets:
+        rounds, size, num_samples = spectra.shape
+        doppler, ranges = hann_axis(rounds), self._range_axis(num_samples)
+        rows, columns = found.row[:, None] + ROW_STEPS, found.column[:, None] + COLUMN_STEPS
+        x = spectra[rows % rounds, :, columns % num_samples].swapaxes(1, 2).astype(complex)
+        angles, whitener = self._angles_beside(noise)
+        if whitener is not None:
+            x = whitened(x, whitener)
+        row = (found.row + rounds // 2) % rounds - rounds // 2
+        if self.num_tx > 1:
+            # A target has moved on by the time that a later transmitter's turn comes.
+            turn = np.arange(size) // self.num_receivers / self.num_tx / rounds
+            along = np.einsum("cm,cmb->bc", x[:, :, 0].conj(), x)
+            moved = row + doppler.offset(along[3], along[0], along[4])
+            x *= np.exp(-2j * np.pi * np.outer(moved, turn))[..., None]
+            wraps = angles.folds(x[:, :, 0], self.num_tx)
+            x *= np.exp(-2j * np.pi * np.outer(wraps * rounds, turn))[..., None]
+            span = rounds * self.num_tx
+            row = row + wraps * rounds
+            row -= span * np.round((moved + wraps * rounds) / span).astype(int)
+
+        paths = angles.paths(x)
+        centre, nearer, further, before, after = np.moveaxis(paths.amplitudes, 2, 0)
+        across, along = (
+            ranges.offset(nearer, centre, further),
+            doppler.offset(before, centre, after),
+        )
+        # A cell's further paths must each pass as a detection, and not as another cell's sidelobe.
+        limit = np.sqrt(-math.log(self.false_alarm_rate) * found.noise[:, None] / paths.gain)
+        kept = np.abs(centre) > found.sidelobes[:, None] + limit
+        kept[np.arange(len(kept)), np.abs(centre).argmax(axis=1)] |= ~kept.any(axis=1)
+        kept &= np.isfinite(paths.azimuth_deg)
+
+        scales = self.scales(rounds, num_samples)
+        velocity_m_s = (row[:, None] + along) * scales.velocity_m_s
+        range_m = (
+            found.column[:, None] + across
+        ) * scales.range_m - velocity_m_s * scales.coupling_s
+        amplitude = np.abs(centre) / ranges.gain(across) / doppler.gain(along)
+        snr_db = 10 * np.log10((amplitude**2 / found.noise[:, None])[kept])
+        order = np.argsort(range_m[kept], kind="stable")
+        return Targets(
+            range_m[kept][order],
+            velocity_m_s[kept][order],
+            paths.azimuth_deg[kept][order],
+            paths.sigma_deg[kept][order],
+            snr_db[order],
+            paths.status[kept][order],
+            picture,
+        )
+
+
+_cfar = lru_cache(maxsize=8)(Cfar)
+
+
+@lru_cache(maxsize=2)
+def windows(rounds: int, num_samples: int | None) -> NDArray[Any]:
+    """For a frame viewed as floats: the Doppler window, and a range window if there is a size."""
+    across = np.ones(1) if num_samples is None else np.repeat(hann(num_samples), 2)
+    return (hann(rounds)[:, None, None] * across).astype(np.float32)
