@@ -4,6 +4,7 @@ from .backends.job import Job as Job
 from .blocks.aie_music_offload import aie_music_offload as aie_music_offload
 from .blocks.array_source import array_source as array_source
 from .blocks.band_selector import band_selector as band_selector
+from .blocks.beamformer import beamformer as beamformer
 from .blocks.bearing_log import bearing_log as bearing_log
 from .blocks.bearing_tracker import bearing_tracker as bearing_tracker
 from .blocks.calibrator import calibrator as calibrator
@@ -24,6 +25,7 @@ from .dsp.geometry import Array as Array
 from .dsp.model import AmbiguityWarning as AmbiguityWarning
 from .dsp.music import Music as Music
 from .dsp.native import simd_target as simd_target
+from .dsp.radar.fmcw import FmcwRadar as FmcwRadar
 from .dsp.result import Result as Result
 from .dsp.result import Status as Status
 from .dsp.scene import Echo as Echo
@@ -45,6 +47,7 @@ from .link.client import Client as Client
 from .stream.averaging import Averager as Averager
 from .stream.band import Band as Band
 from .stream.band import BandSelector as BandSelector
+from .stream.beams import Beamformer as Beamformer
 from .stream.channeliser import Channeliser as Channeliser
 from .stream.chunk import Chunk as Chunk
 from .stream.report import Report as Report

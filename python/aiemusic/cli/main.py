@@ -24,6 +24,7 @@ VERBS: dict[str, str] = {
     "hil": "check a server or a board against the oracle",
     "keygen": "make keys for a server and its clients",
     "profile": "model the cost of the AI Engine design",
+    "radar": "find the targets in a file of radar frames",
     "serve": "run the offload server",
 }
 
