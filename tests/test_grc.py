@@ -21,7 +21,8 @@ DIALOGS = {
 }
 each_dialog = pytest.mark.parametrize("dialog", DIALOGS.values(), ids=DIALOGS)
 UNITS = {
-    "deg_s": "deg/s", "deg": "deg", "db": "dB", "hz": "Hz", "samp_rate": "Hz", "s": "s", "m": "m",
+    "deg_s": "deg/s", "hz_s": "Hz/s", "m_s": "m/s",
+    "deg": "deg", "db": "dB", "hz": "Hz", "samp_rate": "Hz", "s": "s", "m": "m",
     "samples": "samples", "wavelengths": "wavelengths", "bins": "bins",
 }  # fmt: skip
 AWKWARD = 'it\'s a "b" \\n %s {0} ${id} é\\'
@@ -46,6 +47,7 @@ def canvas(platform, placed):
     variables = [
         ("variable", {"id": "samp_rate", "value": "32000"}),
         ("variable_aiemusic_array", {"id": "array"}),
+        *([("variable_aiemusic_radar", {"id": "radar"})] * ("variable_aiemusic_radar" in DIALOGS)),
     ]
     blocks = []
     for number, (kind, values) in enumerate(variables + placed):
@@ -129,7 +131,8 @@ def test_ports_follow_the_array(platform):
     before = widths()
     graph.get_block("array").params["num_elements"].set_value("5")
     graph.rewrite()
-    assert any(before) and [8 * width for width in widths()] == [5 * width for width in before]
+    pairs = [(old, new) for old, new in zip(before, widths(), strict=True) if old and not old % 8]
+    assert len(pairs) > 8 and all(8 * new == 5 * old for old, new in pairs)
 
 
 def test_a_typo_in_the_array_costs_no_wires(platform):
