@@ -13,6 +13,8 @@ from .blocks.messages import report_from_pmt as report_from_pmt
 from .blocks.messages import report_to_pmt as report_to_pmt
 from .blocks.music_channeliser import music_channeliser as music_channeliser
 from .blocks.music_reference import music_reference as music_reference
+from .blocks.radar_detector import radar_detector as radar_detector
+from .blocks.radar_source import radar_source as radar_source
 from .blocks.runner import run as run
 from .blocks.sigmf_sink import sigmf_sink as sigmf_sink
 from .blocks.sigmf_source import sigmf_source as sigmf_source
@@ -26,11 +28,15 @@ from .dsp.model import AmbiguityWarning as AmbiguityWarning
 from .dsp.music import Music as Music
 from .dsp.native import simd_target as simd_target
 from .dsp.radar.fmcw import FmcwRadar as FmcwRadar
+from .dsp.radar.pulse import PulseRadar as PulseRadar
+from .dsp.radar.targets import Targets as Targets
 from .dsp.result import Result as Result
 from .dsp.result import Status as Status
 from .dsp.scene import Echo as Echo
 from .dsp.scene import Emitter as Emitter
 from .dsp.scene import Scene as Scene
+from .dsp.scene.radar import RadarScene as RadarScene
+from .dsp.scene.radar import Reflector as Reflector
 from .dsp.settings import Settings as Settings
 from .emitters.heading import true_bearing_deg as true_bearing_deg
 from .emitters.tracking import Track as Track
@@ -39,6 +45,7 @@ from .gui.displays import compass_display as compass_display
 from .gui.displays import frequency_display as frequency_display
 from .gui.displays import health_display as health_display
 from .gui.displays import waterfall_display as waterfall_display
+from .gui.radar import radar_display as radar_display
 from .io.formats import open_recording as open_recording
 from .io.log import BearingLog as BearingLog
 from .io.tables import read_angles as read_angles
