@@ -1,5 +1,7 @@
 // How many sources there are, how strong the noise is, and which channels are at fault.
-// The rules are those of the oracle, which explains them.
+//
+// Of `rank` usable eigenvalues, the k-th is a source if it exceeds limit[rank - k] times the mean
+// of those below it. Python's `dsp.count` derives the limits, and the oracle explains the rules.
 
 #if defined(AIEMUSIC_COUNT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef AIEMUSIC_COUNT_INL_H_
@@ -18,46 +20,47 @@ namespace aiemusic::HWY_NAMESPACE {
 template <typename T>
 class Counter {
  public:
-  Counter(const Plan& plan, const Input& in)
+  Counter(const Plan& plan, const Sampling& sampling)
       : plan_(plan),
-        in_(in),
+        sampling_(sampling),
         n_(plan.size),
         live_(plan.channels.size()),
-        levels_(n_),
         sorted_(live_),
+        levels(n_),
         values(n_),
         channel_flags(live_) {}
 
-  // Before the matrix is decomposed.
-  void CountWeakChannels(const Complex<T>* lower) {
-    for (size_t i = 0; i < n_; ++i) levels_[i] = lower[Row(i) + i].re;
-    const Real<T> weak = UpperMedian(levels_, n_) * T(plan_.weak_channel);
-    usable_ = T(0);
-    for (size_t i = 0; i < n_; ++i) usable_ += Where(levels_[i] > weak);
-  }
-
+  // `levels` must be filled in. `power` and `duplicate` have an entry for each live channel.
   void Run(const Real<T>* eigenvalues, const Real<T>* power, const Real<T>* duplicate) {
+    const Real<T> weak = UpperMedian(levels, n_) * T(plan_.weak_channel);
+    usable_ = T(0);
+    for (size_t i = 0; i < n_; ++i) usable_ += Where(levels[i] > weak);
     Real<T> floor = T(0), copies = T(0);
     for (size_t i = 0; i < n_; ++i) floor += eigenvalues[i];
-    floor = floor * T(in_.limits->eigenvalue_floor);
+    floor_ = floor = floor * T(sampling_.eigenvalue_floor);
     for (size_t i = 0; i < n_; ++i) values[i] = Max(eigenvalues[i], floor);
+    // Two channels that move together have a source, whatever their gains.
+    const Real<T> apart = levels[0] * levels[1] * T(1 - sampling_.pair_coherence);
+    const Mask<T> pair = AllIf<T>(n_ == 2) & (values[0] * values[1] < apart);
+    usable_ = Select(pair, T(2), usable_);
     for (size_t i = 0; i < live_; ++i) copies += duplicate[i];
-    const T independent = T(in_.limits->independent_samples);
+    const T independent = T(sampling_.independent_samples);
     const Real<T> distinct = Min(usable_ - copies, independent);
     Mask<T> noisy = distinct >= T(2);
     for (size_t i = 0; i < n_; ++i) noisy = noisy & ((distinct <= T(i)) | (values[i] > floor));
     usable_ = usable_ - Where(noisy, copies);
 
     const Real<T> rank = Min(usable_, independent);
-    flags = T(0);
+    firm = Max(LastAbove(sampling_.firm, rank, 1), Where(pair & (rank > T(1))));
+    weak_count = AllIf<T>(false);
     switch (plan_.rule) {
       case CountRule::kGiven:
         count = T(plan_.max_sources);
-        flags = Where((LastAbove(in_.limits->faint, rank, 1) < count) & (count < rank), T(kWeak));
+        if (!Any(firm < count)) break;
+        weak_count = (Max(firm, LastAbove(sampling_.faint, rank, 1)) < count) & (count < rank);
         break;
       case CountRule::kAuto:
-        firm = LastAbove(in_.limits->firm, rank, 1);
-        count = Max(firm, LastAbove(in_.limits->faint, rank, 2));
+        count = Max(firm, LastAbove(sampling_.faint, rank, 2));
         break;
       case CountRule::kThreshold:
         ByThreshold(rank);
@@ -65,15 +68,18 @@ class Counter {
       default:
         ByInformation(rank);
     }
-    if (plan_.rule != CountRule::kAuto) firm = count;
-
-    const Real<T> first_noise = Min(count, usable_ - T(1));
-    noise = T(0);
-    for (size_t i = 0; i < n_; ++i) {
-      noise += Where((first_noise <= T(i)) & (usable_ > T(i)), values[i]);
-    }
-    noise = Max(noise / Max(usable_ - first_noise, T(1)), floor);
     FlagChannels(power, duplicate, noisy);
+  }
+
+  // Sources that must be accounted for: the rest of `count` are on trial.
+  Real<T> Sure() const { return plan_.rule == CountRule::kAuto ? firm : count; }
+
+  // The noise power if there are this many sources. Each takes up one sample's share of it.
+  Real<T> Noise(Real<T> sources) const {
+    const Real<T> first = Min(sources, usable_ - T(1)), samples = T(sampling_.independent_samples);
+    Real<T> sum = T(0);
+    for (size_t i = 0; i < n_; ++i) sum += Where((first <= T(i)) & (usable_ > T(i)), values[i]);
+    return Max(sum * samples / (Max(usable_ - first, T(1)) * Max(samples - first, T(1))), floor_);
   }
 
  private:
@@ -106,7 +112,7 @@ class Counter {
   }
 
   void ByInformation(Real<T> rank) {
-    const T samples = T(in_.limits->independent_samples);
+    const T samples = T(sampling_.independent_samples);
     const T weight = plan_.rule == CountRule::kMdl ? std::log(samples) / 2 : T(1);
     Real<T> sum = T(0), logs = T(0), best = std::numeric_limits<T>::max(), unit = values[0];
     // Logarithms of ratios near 1 keep their digits when multiplied by many samples.
@@ -127,31 +133,37 @@ class Counter {
 
   void FlagChannels(const Real<T>* power, const Real<T>* duplicate, Mask<T> noisy) {
     const Real<T> median = UpperMedian(power, live_);
-    Real<T> level = median * T(in_.limits->dead_levels[0]), copies = T(0);
-    if (n_ == live_)
-      level = Max(level,
-                  Where(count > T(0), Min(median * T(in_.limits->dead_levels[1]), noise * T(1.3))));
+    const auto [silent_share, quiet_share, beside_source] = sampling_.dead_levels;
+    const Real<T> quiet =
+        Select(AllIf<T>(n_ == live_) & (count > T(0)), T(beside_source), T(quiet_share)) * median;
+    const Real<T> level =
+        Max(median * T(silent_share), Min(quiet, Noise(count) * T(plan_.criteria.noise_only)));
+    Real<T> copies = T(0);
     dead = T(0);
     for (size_t i = 0; i < live_; ++i) {
       const Real<T> silent = Where(power[i] <= level), copy = Where(noisy, duplicate[i]);
-      channel_flags[i] = silent * T(kDeadChannel) + copy * T(kDuplicateChannel);
+      channel_flags[i] =
+          silent * T(plan_.status.dead_channel) + copy * T(plan_.status.duplicate_channel);
       dead += silent;
       copies += copy;
     }
-    flags += Where(dead > T(0), T(kDeadChannel)) + Where(copies > T(0), T(kDuplicateChannel));
+    faulty = dead + copies > T(0);
   }
 
   const Plan& plan_;
-  const Input& in_;
+  const Sampling& sampling_;
   const size_t n_, live_;
-  Buffer<Real<T>> levels_, sorted_;
-  Real<T> usable_;
+  Buffer<Real<T>> sorted_;
+  Real<T> usable_, floor_;
 
  public:
+  Buffer<Real<T>> levels;  // the diagonal of the matrix that was decomposed
   Buffer<Real<T>> values;  // the eigenvalues, floored
   Buffer<Real<T>> channel_flags;
-  Real<T> count, firm;  // sources beyond the firm ones are on trial
-  Real<T> noise, dead, flags;
+  Real<T> count;  // by the plan's rule
+  Real<T> firm;   // eigenvalues that no receiver's noise could make, whatever the rule
+  Real<T> dead;
+  Mask<T> weak_count, faulty;
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE

@@ -14,24 +14,25 @@
 #include "hwy/foreach_target.h"
 
 #include "music/pipeline-inl.h"
+#include "music/resume-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace aiemusic::HWY_NAMESPACE {
 
 // Takes `share` rows at a time until none are left. Every row is tried in single precision, at
 // twice the lanes; those whose noise lies too far below their power are redone in double.
-void Work(const Plan& plan, const Input& in, const Output& out, std::atomic<size_t>& next,
-          size_t share) {
+void Work(const Plan& plan, const Sampling& sampling, const Input& in, const Output& out,
+          std::atomic<size_t>& next, size_t share) {
   constexpr size_t kSingles = kWidth<float>, kDoubles = kWidth<double>;
   // Roots and Capon's inverse need the digits, and few samples leave a near-zero eigenvalue.
   const bool only_double = plan.method == Method::kRoot || plan.method == Method::kCapon ||
-                           10 * in.limits->independent_samples < 12 * plan.size;
+                           10 * sampling.independent_samples < 12 * plan.size;
   std::unique_ptr<Pipeline<float>> singles;
   std::unique_ptr<Pipeline<double>> doubles;
   size_t waiting[kSingles + kDoubles], count = 0;
   const auto redo = [&](size_t least) HWY_ATTR {
     while (count >= least) {
-      if (!doubles) doubles.reset(new Pipeline<double>(plan, in, out));
+      if (!doubles) doubles.reset(new Pipeline<double>(plan, sampling, in, out));
       const size_t taken = std::min(count, kDoubles);
       doubles->Run(waiting + (count -= taken), taken, nullptr);
     }
@@ -45,13 +46,20 @@ void Work(const Plan& plan, const Input& in, const Output& out, std::atomic<size
         std::copy_n(rows, group, waiting + count);
         count += group;
       } else {
-        if (!singles) singles.reset(new Pipeline<float>(plan, in, out));
+        if (!singles) singles.reset(new Pipeline<float>(plan, sampling, in, out));
         count += singles->Run(rows, group, waiting + count);
       }
       redo(kDoubles);
     }
   }
   redo(1);
+}
+
+void Resume(const Plan& plan, const Sampling& sampling, const Searched& in, const Output& out) {
+  const std::unique_ptr<Resumer> resumer(new Resumer(plan, sampling, in, out));
+  for (size_t first = 0; first < in.batch; first += kWidth<float>) {
+    resumer->Run(first, std::min(kWidth<float>, in.batch - first));
+  }
 }
 
 void SumAll(const Input& in, size_t num_elements, std::complex<double>* out) {
@@ -75,6 +83,7 @@ namespace aiemusic {
 namespace {
 
 HWY_EXPORT(Work);
+HWY_EXPORT(Resume);
 HWY_EXPORT(SumAll);
 
 // Converged off-diagonals underflow, and x86 can take a hundred cycles over each denormal.
@@ -88,14 +97,15 @@ struct FlushDenormals {
 
 }  // namespace
 
-void Estimate(const Plan& plan, const Input& in, const Output& out, size_t threads) {
+void Estimate(const Plan& plan, const Sampling& sampling, const Input& in, const Output& out,
+              size_t threads) {
   // About a tenth of a millisecond's work, to be worth a thread's start.
   const size_t cost = plan.num_elements * plan.num_elements * (in.snapshots ? in.num_samples : 64);
   const size_t share = 16 * std::clamp<size_t>((1 << 17) / cost, 1, 16);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     [[maybe_unused]] const FlushDenormals flush;
-    HWY_DYNAMIC_DISPATCH(Work)(plan, in, out, next, share);
+    HWY_DYNAMIC_DISPATCH(Work)(plan, sampling, in, out, next, share);
   };
   std::vector<std::future<void>> helpers;
   for (size_t t = 1; t < threads && t * share < in.batch; ++t) {
@@ -103,6 +113,11 @@ void Estimate(const Plan& plan, const Input& in, const Output& out, size_t threa
   }
   work();
   for (auto& helper : helpers) helper.get();
+}
+
+void Finish(const Plan& plan, const Sampling& sampling, const Searched& in, const Output& out) {
+  [[maybe_unused]] const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(Resume)(plan, sampling, in, out);
 }
 
 void Covariance(const Input& in, size_t num_elements, std::complex<double>* out) {

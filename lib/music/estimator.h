@@ -10,7 +10,11 @@
 namespace aiemusic {
 
 // Fills every row of `out`. A row depends on its own snapshot alone, up to rounding.
-void Estimate(const Plan& plan, const Input& in, const Output& out, size_t threads);
+void Estimate(const Plan& plan, const Sampling& sampling, const Input& in, const Output& out,
+              size_t threads);
+
+// The same from eigenvectors and nulls. `out.spectrum`, if not null, already holds the spectra.
+void Finish(const Plan& plan, const Sampling& sampling, const Searched& in, const Output& out);
 
 // E[x x^H] of each snapshot, summed in double precision: (batch, num_elements, num_elements).
 void Covariance(const Input& in, size_t num_elements, std::complex<double>* out);

@@ -55,8 +55,9 @@ class Gram {
     }
   }
 
-  // Takes the Hermitian part of a given matrix. False if it cannot be a covariance.
-  bool TakeMatrix(size_t lane, const std::complex<double>* r) {
+  // Takes the Hermitian part of a given matrix. False if it cannot be a covariance, by more than
+  // `asymmetry` of its trace.
+  bool TakeMatrix(size_t lane, const std::complex<double>* r, double asymmetry) {
     T* sum = sums_ + lane * stride_;
     double trace = 0;
     for (size_t i = 0; i < n_; ++i) trace += r[i * n_ + i].real();
@@ -65,7 +66,7 @@ class Gram {
       const double a = imag ? r[i * n_ + j].imag() : r[i * n_ + j].real();
       const double b = imag ? -r[j * n_ + i].imag() : r[j * n_ + i].real();
       plausible &=
-          !(std::abs(a - b) > 1e-3 * trace || std::abs(a) > 2 * trace || (i == j && a < 0));
+          !(std::abs(a - b) > asymmetry * trace || std::abs(a) > 2 * trace || (i == j && a < 0));
       *sum++ = static_cast<T>((a + b) / 2);
     });
     return plausible;

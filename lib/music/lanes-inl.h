@@ -84,6 +84,7 @@ template <typename T> HWY_INLINE Real<T> operator-(Real<T> a) { return hn::Neg(a
 template <typename T> HWY_INLINE void operator+=(Real<T>& a, AsReal<T> b) { a = a + b; }
 template <typename T> HWY_INLINE Real<T> Abs(Real<T> a) { return hn::Abs(a.v); }
 template <typename T> HWY_INLINE Real<T> Sqrt(Real<T> a) { return hn::Sqrt(a.v); }
+template <typename T> HWY_INLINE Real<T> Round(Real<T> a) { return hn::Round(a.v); }
 template <typename T> HWY_INLINE Real<T> Inverse(Real<T> a) { return Real<T>(1) / a; }
 template <typename T> HWY_INLINE Real<T> Log(Real<T> a) { return hn::Log(Tag<T>(), a.v); }
 
@@ -92,6 +93,7 @@ template <typename T> HWY_INLINE Mask<T> operator|(Mask<T> a, Mask<T> b) { retur
 template <typename T> HWY_INLINE Mask<T> operator!(Mask<T> a) { return {hn::Not(a.m)}; }
 template <typename T> HWY_INLINE bool Any(Mask<T> a) { return !hn::AllFalse(Tag<T>(), a.m); }
 template <typename T> HWY_INLINE Mask<T> FirstLanes(size_t n) { return {hn::FirstN(Tag<T>(), n)}; }
+template <typename T> HWY_INLINE Mask<T> AllIf(bool on) { return FirstLanes<T>(on ? kWidth<T> : 0); }
 // clang-format on
 
 template <typename T>
@@ -198,6 +200,24 @@ HWY_INLINE Complex<T> Dot(const Complex<T>* a, const Complex<T>* b, size_t n) {
   return {rr + ii, ri - ir};
 }
 
+// |a|^2 of a vector.
+template <typename T>
+HWY_INLINE Real<T> Norm(const Complex<T>* a, size_t n) {
+  Real<T> re = T(0), im = T(0);
+  for (size_t i = 0; i < n; ++i)
+    re = MulAdd(a[i].re, a[i].re, re), im = MulAdd(a[i].im, a[i].im, im);
+  return re + im;
+}
+
+// Takes the part along the unit vector `q` out of `v`, and returns it: q^H v.
+template <typename T>
+HWY_INLINE Complex<T> Deflate(const Complex<T>* HWY_RESTRICT q, Complex<T>* HWY_RESTRICT v,
+                              size_t n) {
+  Complex<T> along = Dot<T>(q, v, n);
+  for (size_t i = 0; i < n; ++i) v[i] = MulSub(q[i], along, v[i]);
+  return along;
+}
+
 // exp(j 2 pi turns): Taylor series of the half angle, then doubled.
 template <typename T>
 HWY_INLINE Complex<T> Phasor(Real<T> turns) {
@@ -207,7 +227,7 @@ HWY_INLINE Complex<T> Phasor(Real<T> turns) {
     for (int i = 1; i <= 2 * kTerms; ++i) c[i] = c[i - 1] * std::numbers::pi / (i % 2 ? i : -i);
     return c;
   }();
-  const Real<T> t = turns - Real<T>(hn::Round(turns.v)), t2 = t * t;
+  const Real<T> t = turns - Round(turns), t2 = t * t;
   Real<T> s = T(kTaylor[2 * kTerms - 1]), c = T(kTaylor[2 * kTerms]);
 #pragma GCC unroll 10
   for (int i = kTerms - 1; i >= 0; --i) {
@@ -217,6 +237,49 @@ HWY_INLINE Complex<T> Phasor(Real<T> turns) {
   s = s * t;
   return {MulSub(s, s, c * c), (s + s) * c};
 }
+
+template <typename T>
+struct Vector {
+  Real<T> x, y, z;
+};
+
+template <typename T>
+HWY_INLINE Vector<T> Splat(const Point& p) {
+  return {T(p[0]), T(p[1]), T(p[2])};
+}
+
+template <typename T>
+HWY_INLINE Real<T> Dot(const Vector<T>& a, const Vector<T>& b) {
+  return MulAdd(a.x, b.x, MulAdd(a.y, b.y, a.z * b.z));
+}
+
+template <typename T>
+HWY_INLINE Vector<T> Moved(const Vector<T>& from, const Vector<T>& along, AsReal<T> by) {
+  return {MulAdd(along.x, by, from.x), MulAdd(along.y, by, from.y), MulAdd(along.z, by, from.z)};
+}
+
+template <typename T>
+HWY_INLINE Real<T> SquaredDistance(const Vector<T>& a, const Vector<T>& b) {
+  const Vector<T> gap = Moved(a, b, T(-1));
+  return Dot(gap, gap);
+}
+
+template <typename T>
+HWY_INLINE Vector<T> Unit(const Vector<T>& u) {
+  const Real<T> scale = InverseSqrt(Max(Dot(u, u), kTiny<T>));
+  return {u.x * scale, u.y * scale, u.z * scale};
+}
+
+template <typename T>
+HWY_INLINE Vector<T> Select(Mask<T> when, const Vector<T>& yes, const Vector<T>& no) {
+  return {Select(when, yes.x, no.x), Select(when, yes.y, no.y), Select(when, yes.z, no.z)};
+}
+
+// A symmetric 2 x 2. With one dimension only `a` is used.
+template <typename T>
+struct Form {
+  Real<T> a, b, c;
+};
 
 // Descending, in each lane.
 template <typename T>

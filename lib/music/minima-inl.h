@@ -22,20 +22,28 @@ class Minima {
  public:
   static constexpr T kNone = 4;  // above every key
 
-  explicit Minima(size_t points)
-      : index_bits_(std::bit_ceil(points) - 1), padded_(points + 2 * kBlock), keys_(points + 4) {}
+  explicit Minima(const Plan& plan)
+      : plan_(plan),
+        room_(std::max(plan.search.points, plan.num_lags)),
+        index_bits_(std::bit_ceil(room_) - 1),
+        padded_(room_ + 2 * kBlock),
+        keys_(room_ + 4) {}
 
-  void OfSpectrum(const Scanner<T>& scanner, const Plan& plan) {
+  // For the caller to fill, from 0 to 1 at each search point, before `Find`.
+  Real<T>* Depths() { return padded_ + kBlock; }
+
+  // Outside the sector a minimum ranks as if it were shallower by the plan's penalty.
+  void Find() {
+    const Plan& plan = plan_;
     const size_t points = plan.search.points;
-    Real<T>* f = padded_ + kBlock;
-    scanner.Evaluate(plan.search, f);
+    Real<T>* f = Depths();
     Clear();
     if (plan.dims == 2) {
       for (size_t i = 0; i < points; ++i) {
         Real<T> around = kNone;
         for (size_t j = 0; j < 8; ++j) around = Min(around, f[plan.neighbours[8 * i + j]]);
         const Mask<T> lowest = f[i] <= around;
-        if (Any(lowest)) Add(lowest, f[i], i);
+        if (Any(lowest)) Add(lowest, f[i] + T(plan.penalty.empty() ? 0 : plan.penalty[i]), i);
       }
       return;
     }
@@ -58,18 +66,30 @@ class Minima {
       before = second, first = after;
     }
     count_ = keys - keys_;
+    for (size_t i = 0; !plan.penalty.empty() && i < count_; ++i) {
+      const Real<T> depth = keys_[i] + T(plan.penalty[margin + 2 * i]);
+      keys_[i] = Key(depth, hn::And(keys_[i].v, index_mask), index_mask);
+    }
   }
 
-  // In one dimension: how many steps from each lane's point a parabola puts the minimum.
-  Real<T> Offset(const size_t* index) const {
-    Real<T> near[3];
+  // The place of each lane's next deepest minimum, in those that still have one.
+  Mask<T> NextPlace(Vector<T>& place) {
+    size_t index[kWidth<T>];
+    const Mask<T> found = Next(index);
     for (size_t lane = 0; lane < kWidth<T>; ++lane) {
-      const Real<T>* f = padded_ + kBlock + index[lane] - 1;
-      for (size_t i = 0; i < 3; ++i) near[i].Set(lane, f[i][lane]);
+      const Point& p = plan_.search_points[index[lane]];
+      place.x.Set(lane, T(p[0])), place.y.Set(lane, T(p[1])), place.z.Set(lane, T(p[2]));
     }
-    const Real<T> bend = (near[0] - near[1]) + (near[2] - near[1]);
-    return Where(taken_ < kNone, (near[0] - near[2]) * T(0.5) / Max(bend, kTiny<T>));
+    if (plan_.dims == 2) return found;
+    // Starting between the points saves a Newton step.
+    const Vector<T> along =
+        plan_.flat ? Splat<T>(plan_.axes[0]) : Vector<T>{-place.y, place.x, T(0)};
+    place = Moved(place, along, Offset(index) * T(plan_.search_step));
+    return found;
   }
+
+  // Of the minimum that was last taken.
+  Real<T> Depth() const { return taken_; }
 
   void Clear() { count_ = 0, taken_ = T(0); }
 
@@ -98,6 +118,17 @@ class Minima {
  private:
   using Word = hwy::MakeUnsigned<T>;
 
+  // How many steps from each lane's point a parabola puts the minimum.
+  Real<T> Offset(const size_t* index) const {
+    Real<T> near[3];
+    for (size_t lane = 0; lane < kWidth<T>; ++lane) {
+      const Real<T>* f = padded_ + kBlock + index[lane] - 1;
+      for (size_t i = 0; i < 3; ++i) near[i].Set(lane, f[i][lane]);
+    }
+    const Real<T> bend = (near[0] - near[1]) + (near[2] - near[1]);
+    return Where(taken_ < kNone, (near[0] - near[2]) * T(0.5) / Max(bend, kTiny<T>));
+  }
+
   static HWY_INLINE Vec<T> Bits(size_t word) {
     return hn::BitCast(Tag<T>(), hn::Set(hn::RebindToUnsigned<Tag<T>>(), static_cast<Word>(word)));
   }
@@ -106,7 +137,8 @@ class Minima {
     return hn::Or(hn::AndNot(index_mask, Max(depth, kTiny<T>).v), index);
   }
 
-  const size_t index_bits_;
+  const Plan& plan_;
+  const size_t room_, index_bits_;
   Buffer<Real<T>> padded_;  // the spectrum, with a block to spare at each end
   Buffer<Real<T>> keys_;
   size_t count_ = 0;

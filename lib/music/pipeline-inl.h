@@ -10,8 +10,8 @@
 #include <chrono>
 #include <utility>
 
-#include "music/bearings-inl.h"
 #include "music/eigen-inl.h"
+#include "music/finish-inl.h"
 #include "music/gram-inl.h"
 #include "music/prepare-inl.h"
 
@@ -23,8 +23,9 @@ class Pipeline {
  public:
   static constexpr size_t kLanes = kWidth<T>;
 
-  Pipeline(const Plan& plan, const Input& in, const Output& out)
+  Pipeline(const Plan& plan, const Sampling& sampling, const Input& in, const Output& out)
       : plan_(plan),
+        sampling_(sampling),
         in_(in),
         out_(out),
         n_(plan.size),
@@ -34,26 +35,26 @@ class Pipeline {
         received_power_(plan.num_elements),
         preparer_(plan),
         solver_(n_, lookahead_),
-        counter_(plan, in),
-        vectors_((beamformer_ ? 2 * n_ + 2 : plan.max_sources + 1) * n_),
+        weighted_(beamformer_ ? (n_ + 1) * n_ : 0),
         scanner_(plan, lookahead_),
-        bearings_(plan, in, counter_) {}
+        finisher_(plan, sampling, out) {}
 
   // Writes the results of up to kLanes `rows`. In single precision, those that need more are
   // left out and appended to `inexact`; returns how many.
   size_t Run(const size_t* rows, size_t count, size_t* inexact) {
+    Counter<T>& counter = finisher_.counter;
     if (out_.stage_s) lap_ = std::chrono::steady_clock::now();
     Sum(rows, count);
     // Floats cannot tell a duplicated channel from a strong signal, so a near one is passed on.
     Complex<T>* r =
-        preparer_.Run(received_, T(std::max(in_.limits->eigenvalue_floor, kSingle<T> ? 1e-6 : 0)));
+        preparer_.Run(received_, T(std::max(sampling_.eigenvalue_floor, kSingle<T> ? 1e-6 : 0)));
     Lap(kCovariance);
     Mask<T> good = preparer_.usable & FirstLanes<T>(count) & (implausible_ == T(0));
     for (size_t i = 0; kSingle<T> && i < plan_.channels.size(); ++i) {
       good = good & (preparer_.duplicate[i] == T(0));
     }
     if (Any(good)) {
-      counter_.CountWeakChannels(r);
+      for (size_t i = 0; i < n_; ++i) counter.levels[i] = r[Row(i) + i].re;
       solver_.Solve(r);
       // Float rounding is about 2e-7 of the trace, and must stay far below the noise.
       if (kSingle<T>) good = good & (solver_.values[n_ - 1] > T(1e-5));
@@ -72,20 +73,19 @@ class Pipeline {
     }
     if (!Any(good)) return passed_on;
 
-    counter_.Run(solver_.values, preparer_.power, preparer_.duplicate);
-    counter_.count = Where(good, counter_.count);
+    counter.Run(solver_.values, preparer_.power, preparer_.duplicate);
+    const Real<T> needed = finisher_.Admit(good);
     Lap(kCount);
-    const size_t most_sources = Largest(counter_.count);
-    const Subspace<T> signal{vectors_, most_sources};
-    solver_.Vectors(most_sources, counter_.count, vectors_);
-    const Subspace<T> searched = beamformer_ ? WeightedVectors() : signal;
+    solver_.Vectors(Largest(needed), needed, finisher_.eigenvectors);
+    finisher_.TakeVectors();
+    const Subspace<T> searched = beamformer_ ? WeightedVectors() : finisher_.signal;
     Lap(kVectors);
     scanner_.Use(searched);
-    bearings_.Search(scanner_, most_sources);
+    finisher_.nulls.Search(scanner_, counter.count);
     Lap(kSearch);
     const Real<T> power_scale = Select(good, preparer_.trace * per_sample_, T(1));
-    bearings_.Refine(searched, signal, power_scale);
-    Write(rows, count, is_good, power_scale);
+    finisher_.Run(rows, searched, Log(power_scale) * T(10 / std::numbers::ln10));
+    WritePowers(rows, count, is_good, power_scale);
     Lap(kRefine);
     if (out_.spectrum) WriteSpectrum(rows, count, is_good, searched);
     Lap(kSpectrum);
@@ -106,7 +106,7 @@ class Pipeline {
       if (in_.snapshots) {
         const std::complex<float>* x = in_.snapshots + rows[lane] * m * in_.num_samples;
         gram_.SumSnapshot(lane, x, in_.num_samples, x + m * in_.num_samples);
-      } else if (!gram_.TakeMatrix(lane, in_.covariances + rows[lane] * m * m)) {
+      } else if (!gram_.TakeMatrix(lane, in_.covariances + rows[lane] * m * m, plan_.asymmetry)) {
         implausible_.Set(lane, 1);
       }
     }
@@ -123,7 +123,7 @@ class Pipeline {
 
   // Bartlett's and Capon's spectra are null spectra too, of all the eigenvectors weighted.
   Subspace<T> WeightedVectors() {
-    Complex<T>* weighted = vectors_ + (n_ + 1) * n_;
+    Complex<T>* weighted = weighted_;
     solver_.Vectors(n_, T(n_), weighted);
     const Real<T>* values = solver_.values;
     const Real<T> loading = values[0] * T(1e-6), least = Max(values[n_ - 1], T(0)) + loading;
@@ -136,57 +136,32 @@ class Pipeline {
     return {weighted, n_};
   }
 
-  // Writes go through copies of the pointers, which the compiler need not reload after each.
-  HWY_INLINE void WriteBlank(const Output out, size_t row, size_t lane) const {
-    const size_t m = plan_.num_elements, k = plan_.max_sources;
+  HWY_INLINE void WriteChannelPower(size_t row, size_t lane) const {
+    const size_t m = plan_.num_elements;
     const Real<T>* power = received_power_;
-    for (size_t i = row * k; i < (row + 1) * k; ++i) {
-      out.azimuth_deg[i] = out.elevation_deg[i] = out.power_db[i] = out.sigma_deg[i] = NAN;
-    }
-    for (size_t i = 0; i < m; ++i) {
-      out.channel_power[row * m + i] = power[i][lane];
-      out.channel_status[row * m + i] = 0;
-    }
+    double* to = out_.channel_power + row * m;
+    for (size_t i = 0; i < m; ++i) to[i] = power[i][lane];
   }
 
   void WriteBad(size_t row, size_t lane) const {
+    const StatusBits& bits = plan_.status;
     const bool finite = Where(preparer_.finite & (preparer_.trace < T(1)))[lane];
-    const Status cause = implausible_[lane] ? kNotCovariance : finite ? kNoSignal : kNonFinite;
-    const size_t m = plan_.num_elements, bins = plan_.spectrum.points;
-    WriteBlank(out_, row, lane);
-    std::fill_n(out_.eigenvalues + row * m, m, cause == kNoSignal ? 0 : NAN);
-    out_.num_sources[row] = 0;
-    out_.status[row] = cause | plan_.standing_status;
-    if (out_.spectrum) std::fill_n(out_.spectrum + row * bins, bins, 1.0f);
+    WriteChannelPower(row, lane);
+    WriteBadRow(plan_, out_, row,
+                implausible_[lane] ? bits.not_covariance
+                : finite           ? bits.no_signal
+                                   : bits.non_finite);
   }
 
-  void Write(const size_t* rows, size_t count, const Real<T>& good, const Real<T>& power_scale) {
-    const Output out = out_;
-    const size_t m = plan_.num_elements, k = plan_.max_sources, n = n_, listed = bearings_.size;
-    const Real<T> flags = counter_.flags + bearings_.flags + T(plan_.standing_status);
-    const Bearing<T>* list = bearings_.list;
-    Real<T>* values = counter_.values;
-    for (size_t i = 0; i < n; ++i) values[i] = Max(solver_.values[i], T(0)) * power_scale;
+  void WritePowers(const size_t* rows, size_t count, const Real<T>& good, const Real<T>& scale) {
+    const size_t m = plan_.num_elements, n = n_;
+    Real<T>* values = solver_.values;
+    for (size_t i = 0; i < n; ++i) values[i] = Max(values[i], T(0)) * scale;
     for (size_t lane = 0; lane < count; ++lane) {
       if (!good[lane]) continue;
-      const size_t row = rows[lane];
-      WriteBlank(out, row, lane);
-      for (size_t i = 0; i < m; ++i) out.eigenvalues[row * m + i] = i < n ? values[i][lane] : 0;
-      const int found = out.num_sources[row] = static_cast<int>(bearings_.found[lane]);
-      const int status = out.status[row] = static_cast<int>(flags[lane]);
-      if (status & (kDeadChannel | kDuplicateChannel)) {
-        for (size_t i = 0; i < plan_.channels.size(); ++i) {
-          out.channel_status[row * m + plan_.channels[i]] = counter_.channel_flags[i][lane];
-        }
-      }
-      for (const Bearing<T>* b = list; b < list + listed; ++b) {
-        const int order = static_cast<int>(b->order[lane]);
-        if (order >= found) continue;
-        out.azimuth_deg[row * k + order] = b->azimuth_deg[lane];
-        out.elevation_deg[row * k + order] = b->elevation_deg[lane];
-        out.power_db[row * k + order] = b->power_db[lane];
-        out.sigma_deg[row * k + order] = b->sigma_deg[lane];
-      }
+      WriteChannelPower(rows[lane], lane);
+      double* to = out_.eigenvalues + rows[lane] * m;
+      for (size_t i = 0; i < m; ++i) to[i] = i < n ? values[i][lane] : 0;
     }
   }
 
@@ -196,39 +171,48 @@ class Pipeline {
     for (size_t lane = 0; lane < count; ++lane) {
       if (good[lane]) to[lane] = out_.spectrum + rows[lane] * bins;
     }
-    const Mask<T> rejected = (counter_.count > T(0)) & (counter_.firm + bearings_.found == T(0));
-    if (!beamformer_ && Any(rejected)) {
-      for (size_t i = 0; i < searched.count * n_; ++i) vectors_[i] = vectors_[i] * Where(!rejected);
+    if (!beamformer_ && Any(finisher_.only_noise)) {
+      for (Complex<T>* e = searched.vectors; e < searched.vectors + searched.count * n_; ++e) {
+        *e = *e * Where(!finisher_.only_noise);
+      }
       scanner_.Use(searched);
     }
     if (plan_.dims == 1) return scanner_.Write(plan_.spectrum, to);
+    WriteDeepestCuts(rows, to, searched);
+  }
+
+  // At each azimuth, the least depth over the sources' elevations, or with none on the horizon.
+  void WriteDeepestCuts(const size_t* rows, float* const* to, Subspace<T> searched) {
+    const size_t bins = plan_.spectrum.points, k = plan_.max_sources;
+    size_t cuts = 1;
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      if (to[lane]) cuts = std::max<size_t>(cuts, out_.num_sources[rows[lane]]);
+    }
+    Buffer<Complex<T>> tilts(cuts);
+    for (size_t c = 0; c < cuts; ++c) {
+      Real<T> turns = T(0);
+      for (size_t lane = 0; lane < kLanes; ++lane) {
+        const size_t found = to[lane] ? out_.num_sources[rows[lane]] : 0;
+        if (found) turns.Set(lane, out_.elevation_deg[rows[lane] * k + c % found] / T(360));
+      }
+      tilts[c] = Phasor(turns);
+    }
     Real<T> values[kBlock];
     for (size_t first = 0; first < bins; first += kBlock) {
       for (size_t i = 0; i < kBlock; ++i) {
-        values[i] = DeepestCut(plan_.horizon[std::min(first + i, bins - 1)], searched);
+        const Point& ahead = plan_.horizon[std::min(first + i, bins - 1)];
+        values[i] = T(1);
+        for (const Complex<T>* tilt = tilts; tilt < tilts + cuts; ++tilt) {
+          const Vector<T> u{tilt->re * T(ahead[0]), tilt->re * T(ahead[1]), tilt->im};
+          values[i] = Min(values[i], finisher_.nulls.descender.Depth(u, searched));
+        }
       }
       StoreBlock(values, first, bins, to);
     }
   }
 
-  // The least depth at this azimuth over the sources' elevations, or with none on the horizon.
-  Real<T> DeepestCut(const Point& horizon, Subspace<T> searched) {
-    const Mask<T> none = bearings_.found == T(0);
-    Real<T> least = T(1);
-    if (Any(none))
-      least = Select(none, bearings_.refiner.Depth(Splat<T>(horizon), searched), least);
-    for (size_t c = 0; c < bearings_.size; ++c) {
-      const Bearing<T>& b = bearings_.list[c];
-      if (!Any(b.kept)) continue;
-      const Vector<T> u = Unit(b.u);
-      const Real<T> level = Sqrt(MulAdd(u.x, u.x, u.y * u.y));
-      const Vector<T> cut{level * T(horizon[0]), level * T(horizon[1]), u.z};
-      least = Min(least, Select(b.kept, bearings_.refiner.Depth(cut, searched), least));
-    }
-    return least;
-  }
-
   const Plan& plan_;
+  const Sampling& sampling_;
   const Input& in_;
   const Output& out_;
   const size_t n_;
@@ -241,10 +225,9 @@ class Pipeline {
   Real<T> implausible_;
   Preparer<T> preparer_;
   EigenSolver<T> solver_;
-  Counter<T> counter_;
-  Buffer<Complex<T>> vectors_;
+  Buffer<Complex<T>> weighted_;
   Scanner<T> scanner_;
-  Bearings<T> bearings_;
+  Finisher<T> finisher_;
   std::chrono::steady_clock::time_point lap_;
 };
 

@@ -14,17 +14,20 @@ namespace aiemusic {
 enum class CountRule { kGiven, kAuto, kMdl, kAic, kThreshold };
 enum class Method { kMusic, kRoot, kBartlett, kCapon };
 
-// The bits of Python's `Status` that are set here.
-enum Status : uint16_t {
-  kNonFinite = 1,
-  kNoSignal = 2,
-  kDeadChannel = 4,
-  kDuplicateChannel = 8,
-  kPoorFit = 16,
-  kUnresolved = 32,
-  kAmbiguous = 64,
-  kNotCovariance = 1024,
-  kWeak = 2048,
+// The values of Python's `Status` flags that are set here. Lanes add them as floats, so each is
+// below 2^24.
+struct StatusBits {
+  uint32_t non_finite, no_signal, not_covariance, dead_channel, duplicate_channel;
+  uint32_t poor_fit, unresolved, ambiguous, weak, echo;
+};
+
+// Python's `Criteria`, which gives the reason for each.
+struct Criteria {
+  double noise_only, fade, least_excess, steering_floor;
+  double poor_depth, poor_jitters, poorest_depth, shallow_depth, peer_ratio, stray_ratio;
+  double misfit_sigmas, seed_share, source_share, faint_path, faint_path_ratio;
+  double look_ahead_misfit, max_cancellation, scan_notch;
+  double twin_coherence, rival_sigmas, rival_share, outside_penalty, edge_sigmas, edge_deg;
 };
 
 // Points are evaluated this many at a time.
@@ -54,6 +57,12 @@ struct Table {
 
 using Point = std::array<double, 3>;
 
+// The azimuths within `half_rad` of `centre_rad`.
+struct Sector {
+  bool limited = false;
+  double centre_rad = 0, half_rad = 0;
+};
+
 // Python's `Model` with the tables made from it; that class explains the fields they share.
 struct Plan {
   size_t num_elements = 0, size = 0, max_sources = 0;
@@ -61,15 +70,21 @@ struct Plan {
   std::vector<std::complex<double>> inverse_gains, decoupling;
   CountRule rule = CountRule::kAuto;
   Method method = Method::kMusic;
-  double threshold = 0, weak_channel = 0, smoothing_gain = 1;
-  uint16_t standing_status = 0;
+  double threshold = 0, weak_channel = 0, duplicate_floors = 0, asymmetry = 0, smoothing_gain = 1;
+  size_t max_paths = 0;  // 0 turns the joint fit off
+  double element_variance = 0, bearing_error_deg = 0;
+  uint32_t standing_status = 0;
+  StatusBits status{};
+  Criteria criteria{};
 
   std::vector<Point> positions;
   size_t dims = 1;
   bool flat = false;
   Point normal{};
   std::vector<Point> axes;
-  double spacing = 0, reach = 0;
+  double spacing = 0, reach = 0, centre = 0, beamwidth = 0;
+  Sector sector, bounds;
+  std::array<double, 2> sector_cosines{};
   // A lag is the offset between two elements. `pairs` lists (to, from, lag) for every pair;
   // lag 0 is no offset, and on a uniform line lag l is l spacings.
   size_t num_lags = 0;
@@ -81,30 +96,42 @@ struct Plan {
   Table search;
   std::vector<Point> search_points;  // for a flat array, their part within its plane
   std::vector<uint32_t> neighbours;
+  std::vector<double> penalty;  // for each point, if there is a sector
   double search_step = 0;
-  size_t spare_minima = 0;  // refined too, where a coarse grid may misjudge their order
+  size_t spare_minima = 0;  // refined too: the grid may misjudge their order, or they may be rivals
 
   Table spectrum;
   std::vector<Point> horizon;  // the spectrum's directions, when elevation is searched
 
-  // (amplitude, phase in turns) for each node and element. Nodes are even in direction cosine
-  // from -1 to 1 for a line, else in azimuth from -pi to pi.
+  // A complex factor for each node and element. Nodes are even in direction cosine from -1 to 1
+  // for a line, else in azimuth across `bounds`.
   std::vector<double> response;
 };
 
-// What follows from the number of samples: Python's `count.Limits` and `count.dead_levels`.
-struct Limits {
+// What follows from the number of samples; `dsp.core` takes it from `dsp.count`.
+struct Sampling {
   size_t num_samples = 0, independent_samples = 0;
   double eigenvalue_floor = 0;  // of the trace: the input's own rounding
   std::vector<double> firm, faint, faint_depth, joint_depth;
-  std::array<double, 2> dead_levels{};
+  std::array<double, 3> dead_levels{};
+  bool few = false;
+  double pair_coherence = 0, echo_coherence = 0, path_evidence = 0, few_path_evidence = 0;
 };
 
 struct Input {
   const std::complex<float>* snapshots = nullptr;     // (batch, num_elements, num_samples), or
   const std::complex<double>* covariances = nullptr;  // (batch, num_elements, num_elements)
   size_t batch = 0, num_samples = 0;
-  const Limits* limits = nullptr;
+};
+
+// Snapshots that were decomposed and searched elsewhere; Python's `Core.finish` gives the shapes.
+struct Searched {
+  size_t batch = 0, num_nulls = 0;
+  const double *eigenvalues = nullptr, *channel_power = nullptr;
+  const std::complex<float>* vectors = nullptr;
+  const int32_t* count = nullptr;
+  const float* nulls = nullptr;
+  const bool* duplicate = nullptr;
 };
 
 enum Stage { kCovariance, kEigenvalues, kCount, kVectors, kSearch, kRefine, kSpectrum, kStages };
@@ -112,12 +139,10 @@ enum Stage { kCovariance, kEigenvalues, kCount, kVectors, kSearch, kRefine, kSpe
 // The fields of Python's `Result`, a row a snapshot.
 struct Output {
   float *azimuth_deg, *elevation_deg, *power_db, *sigma_deg;
+  uint32_t *source_status, *status, *channel_status;
   int32_t* num_sources;
   float* spectrum;  // null to skip it
-  double* eigenvalues;
-  uint16_t* status;
-  double* channel_power;
-  uint8_t* channel_status;
+  double *eigenvalues, *channel_power;
   double* stage_s;  // null, or kStages totals to add to; one thread only
 };
 

@@ -73,7 +73,7 @@ class Preparer {
       Complex<T>* row = r_ + Row(i);
       power[i] = Select(usable, row[i].re * scale, T(1) / live_);
       row[i] = {power[i], T(0)};
-      const Real<T> locked = power[i] * (1 - 10 * floor);
+      const Real<T> locked = power[i] * (1 - T(plan_.duplicate_floors) * floor);
       Mask<T> copy = FirstLanes<T>(0);
       for (size_t j = 0; j < i; ++j) {
         row[j] = {Where(usable, row[j].re * scale), Where(usable, row[j].im * scale)};

@@ -146,7 +146,7 @@ def test_the_threshold_rule_loses_a_source_15_db_down_and_auto_does_not():
 
 @pytest.mark.parametrize("angles", [[10, 13], [27, 30], [0, 2]])
 def test_an_unresolved_pair_is_flagged_and_gives_no_stray_bearing(angles):
-    result = am.Music(LINE).estimate(scenes.snapshots(LINE, angles, batch=500))
+    result = am.Music(LINE, joint_fit=False).estimate(scenes.snapshots(LINE, angles, batch=500))
     assert not np.any(np.abs(result.azimuth_deg - np.mean(angles)) > 3)
     merged = result[result.num_sources == 1]
     assert len(merged) > 100 and np.mean(merged.status == am.Status.UNRESOLVED) > 0.95

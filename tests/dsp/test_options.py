@@ -27,7 +27,7 @@ def test_smoothing_resolves_a_coherent_echo(options):
     )
     result = am.Music(LINE, **options).estimate(x)
     assert resolved(result, angles, 1) >= 0.99 and not result.status.any()
-    plain = am.Music(LINE).estimate(x)
+    plain = am.Music(LINE, joint_fit=False).estimate(x)
     assert resolved(plain, angles, 1) == 0 and np.all(plain.status & am.Status.POOR_FIT)
 
 

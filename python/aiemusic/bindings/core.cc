@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <map>
 #include <optional>
 
 #include "music/estimator.h"
@@ -36,75 +37,152 @@ std::vector<std::array<T, 3>> Triples(py::handle from) {
   return rows;
 }
 
-Table MakeTable(py::handle from) {
-  const auto [points, held, shift, mirror, terms] =
-      from.cast<std::tuple<size_t, size_t, size_t, int, py::object>>();
-  std::vector<double> doubles = Values<double>(terms);
-  return {points,
-          held,
-          shift,
-          static_cast<Mirror>(mirror),
-          {doubles.begin(), doubles.end()},
-          std::move(doubles)};
+// Fields are read by name: TAKE(to, from, x) sets to.x from from["x"].
+#define TAKE(to, from, name) to.name = from[#name].cast<decltype(to.name)>()
+#define TAKE_ARRAY(to, from, name) to.name = Values<decltype(to.name)::value_type>(from[#name])
+
+template <typename Enum>
+Enum Named(py::handle name, const std::map<std::string, Enum>& known) {
+  return known.at(name.cast<std::string>());
+}
+
+Table MakeTable(const py::dict& f) {
+  Table t;
+  TAKE(t, f, points), TAKE(t, f, held), TAKE(t, f, shift), TAKE_ARRAY(t, f, doubles);
+  t.singles.assign(t.doubles.begin(), t.doubles.end());
+  using enum Mirror;
+  t.mirror =
+      Named<Mirror>(f["mirror"], {{"none", kNone}, {"reversed", kReversed}, {"shifted", kShifted}});
+  return t;
+}
+
+Sector MakeSector(const py::dict& f) {
+  Sector s;
+  TAKE(s, f, limited), TAKE(s, f, centre_rad), TAKE(s, f, half_rad);
+  return s;
+}
+
+StatusBits MakeStatusBits(const py::dict& f) {
+  StatusBits s;
+  TAKE(s, f, non_finite), TAKE(s, f, no_signal), TAKE(s, f, not_covariance);
+  TAKE(s, f, dead_channel), TAKE(s, f, duplicate_channel), TAKE(s, f, poor_fit);
+  TAKE(s, f, unresolved), TAKE(s, f, ambiguous), TAKE(s, f, weak), TAKE(s, f, echo);
+  return s;
+}
+
+Criteria MakeCriteria(const py::dict& f) {
+  Need(f.size() * sizeof(double) == sizeof(Criteria), "the criteria that it knows");
+  Criteria c;
+  TAKE(c, f, noise_only), TAKE(c, f, fade), TAKE(c, f, least_excess), TAKE(c, f, steering_floor);
+  TAKE(c, f, poor_depth), TAKE(c, f, poor_jitters), TAKE(c, f, poorest_depth);
+  TAKE(c, f, shallow_depth), TAKE(c, f, peer_ratio), TAKE(c, f, stray_ratio);
+  TAKE(c, f, misfit_sigmas), TAKE(c, f, seed_share), TAKE(c, f, source_share);
+  TAKE(c, f, faint_path), TAKE(c, f, faint_path_ratio), TAKE(c, f, look_ahead_misfit);
+  TAKE(c, f, max_cancellation), TAKE(c, f, scan_notch), TAKE(c, f, twin_coherence);
+  TAKE(c, f, rival_sigmas), TAKE(c, f, rival_share), TAKE(c, f, outside_penalty);
+  TAKE(c, f, edge_sigmas), TAKE(c, f, edge_deg);
+  return c;
 }
 
 // From `dsp.plan`, which is the one place that fills it and vouches for its sizes.
 Plan MakePlan(const py::kwargs& f) {
   Plan p;
-  p.num_elements = f["num_elements"].cast<size_t>();
-  p.max_sources = f["max_sources"].cast<size_t>();
-  p.channels = Values<size_t>(f["channels"]);
-  p.mirror = Values<size_t>(f["mirror"]);
-  p.inverse_gains = Values<std::complex<double>>(f["inverse_gains"]);
-  p.decoupling = Values<std::complex<double>>(f["decoupling"]);
-  p.rule = static_cast<CountRule>(f["rule"].cast<int>());
-  p.method = static_cast<Method>(f["method"].cast<int>());
-  p.threshold = f["threshold"].cast<double>();
-  p.weak_channel = f["weak_channel"].cast<double>();
-  p.smoothing_gain = f["smoothing_gain"].cast<double>();
-  p.standing_status = f["standing_status"].cast<uint16_t>();
+  TAKE(p, f, num_elements), TAKE(p, f, max_sources), TAKE(p, f, max_paths);
+  TAKE_ARRAY(p, f, channels), TAKE_ARRAY(p, f, mirror);
+  TAKE_ARRAY(p, f, inverse_gains), TAKE_ARRAY(p, f, decoupling), TAKE_ARRAY(p, f, response);
+  using enum CountRule;
+  p.rule = Named<CountRule>(f["rule"], {{"given", kGiven},
+                                        {"auto", kAuto},
+                                        {"mdl", kMdl},
+                                        {"aic", kAic},
+                                        {"threshold", kThreshold}});
+  using enum Method;
+  p.method = Named<Method>(
+      f["method"],
+      {{"music", kMusic}, {"root", kRoot}, {"bartlett", kBartlett}, {"capon", kCapon}});
+  TAKE(p, f, threshold), TAKE(p, f, weak_channel), TAKE(p, f, smoothing_gain);
+  TAKE(p, f, duplicate_floors), TAKE(p, f, asymmetry);
+  TAKE(p, f, element_variance), TAKE(p, f, bearing_error_deg), TAKE(p, f, standing_status);
+  p.status = MakeStatusBits(f["status"]);
+  p.criteria = MakeCriteria(f["criteria"]);
   p.positions = Triples<double>(f["positions"]);
   p.size = p.positions.size();
   p.axes = Triples<double>(f["axes"]);
   p.dims = p.axes.size();
   p.flat = !f["normal"].is_none();
   if (p.flat) p.normal = Triples<double>(f["normal"]).at(0);
-  p.spacing = f["spacing"].cast<double>();
-  p.reach = f["reach"].cast<double>();
-  p.num_lags = f["num_lags"].cast<size_t>();
+  TAKE(p, f, spacing), TAKE(p, f, reach), TAKE(p, f, centre), TAKE(p, f, beamwidth);
+  p.sector = MakeSector(f["sector"]);
+  p.bounds = MakeSector(f["bounds"]);
+  TAKE(p, f, sector_cosines), TAKE(p, f, num_lags);
   p.pairs = Triples<uint32_t>(f["pairs"]);
   p.search_points = Triples<double>(f["search_points"]);
   p.search = MakeTable(f["search"]);
-  p.ends_meet = f["ends_meet"].cast<bool>();
-  p.neighbours = Values<uint32_t>(f["neighbours"]);
-  p.search_step = f["search_step"].cast<double>();
-  p.spare_minima = f["spare_minima"].cast<size_t>();
+  TAKE(p, f, ends_meet), TAKE(p, f, search_step), TAKE(p, f, spare_minima);
+  TAKE_ARRAY(p, f, neighbours), TAKE_ARRAY(p, f, penalty);
   p.spectrum = MakeTable(f["spectrum"]);
   p.horizon = Triples<double>(f["horizon"]);
-  p.response = Values<double>(f["response"]);
   return p;
 }
 
-template <typename T, typename... Sizes>
-T* Add(py::list& fields, Sizes... shape) {
-  Dense<T> array({static_cast<py::ssize_t>(shape)...});
-  fields.append(array);
-  return array.mutable_data();
+size_t TableBytes(const Plan& p) {
+  const size_t terms = p.search.doubles.size() + p.spectrum.doubles.size();
+  return terms * (sizeof(double) + sizeof(float)) +
+         (p.response.size() + p.penalty.size()) * sizeof(double) +
+         (p.search_points.size() + p.horizon.size()) * sizeof(Point) +
+         (p.neighbours.size() + 3 * p.pairs.size()) * sizeof(uint32_t);
 }
 
-// Returns the fields of a `Result`, all but the back end's name.
-py::list Run(const Plan& plan, const py::array& data, const Limits& limits, bool spectrum,
-             size_t threads, std::optional<Dense<double>> stage_s) {
-  const size_t m = plan.num_elements, k = plan.max_sources;
-  Need(data.ndim() == 3 && size_t(data.shape(1)) == m, "(batch, num_elements, n) input");
+Sampling MakeSampling(const py::kwargs& f) {
+  Sampling s;
+  TAKE(s, f, num_samples), TAKE(s, f, independent_samples), TAKE(s, f, eigenvalue_floor);
+  TAKE_ARRAY(s, f, firm), TAKE_ARRAY(s, f, faint);
+  TAKE_ARRAY(s, f, faint_depth), TAKE_ARRAY(s, f, joint_depth);
+  TAKE(s, f, dead_levels), TAKE(s, f, few), TAKE(s, f, pair_coherence), TAKE(s, f, echo_coherence);
+  TAKE(s, f, path_evidence), TAKE(s, f, few_path_evidence);
+  Need(s.num_samples > 0 && s.independent_samples > 0, "at least one sample");
+  return s;
+}
+
+// The memory of arrays[name], which must be `size` dense values of this very type.
+template <typename T>
+void PointAt(T*& to, const py::dict& arrays, const char* name, size_t size) {
+  using Value = std::remove_const_t<T>;
+  const py::object value = arrays[name];
+  Need(py::isinstance<Dense<Value>>(value), name);
+  auto array = py::reinterpret_borrow<Dense<Value>>(value);
+  Need(size_t(array.size()) == size && (std::is_const_v<T> || array.writeable()), name);
+  to = const_cast<T*>(array.data());
+}
+#define POINT(to, from, name, size) PointAt(to.name, from, #name, size)
+
+// `fields` holds the arrays of a `Result`, for the core to fill.
+Output MakeOutput(const Plan& plan, const Sampling& sampling, const py::dict& fields, size_t batch,
+                  bool spectrum) {
   for (const auto* table :
-       {&limits.firm, &limits.faint, &limits.faint_depth, &limits.joint_depth}) {
+       {&sampling.firm, &sampling.faint, &sampling.faint_depth, &sampling.joint_depth}) {
     Need(table->size() == plan.size, "a limit an element");
   }
-  Need(limits.num_samples > 0 && limits.independent_samples > 0, "at least one sample");
+  Need(!sampling.few || std::min(plan.size, sampling.num_samples) <= plan.max_paths + 1,
+       "room for the samples");
+  const size_t sources = batch * plan.max_sources, elements = batch * plan.num_elements;
+  Output out{};
+  POINT(out, fields, azimuth_deg, sources), POINT(out, fields, elevation_deg, sources);
+  POINT(out, fields, power_db, sources), POINT(out, fields, sigma_deg, sources);
+  POINT(out, fields, source_status, sources), POINT(out, fields, num_sources, batch);
+  POINT(out, fields, status, batch), POINT(out, fields, eigenvalues, elements);
+  POINT(out, fields, channel_power, elements), POINT(out, fields, channel_status, elements);
+  if (spectrum) POINT(out, fields, spectrum, batch * plan.spectrum.points);
+  return out;
+}
+
+void Run(const Plan& plan, const Sampling& sampling, const py::array& data, const py::dict& fields,
+         bool spectrum, size_t threads, std::optional<Dense<double>> stage_s) {
+  const size_t m = plan.num_elements;
+  Need(data.ndim() == 3 && size_t(data.shape(1)) == m, "(batch, num_elements, n) input");
   Need(!stage_s || (stage_s->size() == kStages && threads == 1), "a time a stage, on one thread");
   const size_t batch = data.shape(0), columns = data.shape(2);
-  Input in{nullptr, nullptr, batch, limits.num_samples, &limits};
+  Input in{nullptr, nullptr, batch, sampling.num_samples};
   if (py::isinstance<Dense<std::complex<float>>>(data) && columns == in.num_samples) {
     in.snapshots = static_cast<const std::complex<float>*>(data.data());
   } else {
@@ -112,24 +190,23 @@ py::list Run(const Plan& plan, const py::array& data, const Limits& limits, bool
          "dense complex64 snapshots or complex128 covariances");
     in.covariances = static_cast<const std::complex<double>*>(data.data());
   }
-  py::list fields;
-  Output out{Add<float>(fields, batch, k),
-             Add<float>(fields, batch, k),
-             Add<float>(fields, batch, k),
-             Add<float>(fields, batch, k),
-             Add<int32_t>(fields, batch),
-             Add<float>(fields, batch, spectrum ? plan.spectrum.points : 0),
-             Add<double>(fields, batch, m),
-             Add<uint16_t>(fields, batch),
-             Add<double>(fields, batch, m),
-             Add<uint8_t>(fields, batch, m),
-             stage_s ? stage_s->mutable_data() : nullptr};
-  if (!spectrum) out.spectrum = nullptr;
-  {
-    const py::gil_scoped_release release;
-    Estimate(plan, in, out, threads);
-  }
-  return fields;
+  Output out = MakeOutput(plan, sampling, fields, batch, spectrum);
+  if (stage_s) out.stage_s = stage_s->mutable_data();
+  const py::gil_scoped_release release;
+  Estimate(plan, sampling, in, out, threads);
+}
+
+void FinishSearched(const Plan& plan, const Sampling& sampling, const py::dict& given, size_t batch,
+                    size_t num_nulls, const py::dict& fields, bool spectrum) {
+  Need(plan.dims == 1 && plan.method == Method::kMusic, "a search of MUSIC's spectrum in azimuth");
+  const size_t n = plan.size, elements = batch * plan.num_elements;
+  Searched in{.batch = batch, .num_nulls = num_nulls};
+  POINT(in, given, eigenvalues, batch * n), POINT(in, given, vectors, batch * n * n);
+  POINT(in, given, count, batch), POINT(in, given, nulls, batch * num_nulls);
+  POINT(in, given, channel_power, elements), POINT(in, given, duplicate, elements);
+  const Output out = MakeOutput(plan, sampling, fields, batch, spectrum);
+  const py::gil_scoped_release release;
+  Finish(plan, sampling, in, out);
 }
 
 Dense<std::complex<double>> Covariances(const Dense<std::complex<float>>& x) {
@@ -149,11 +226,12 @@ Dense<std::complex<double>> Covariances(const Dense<std::complex<float>>& x) {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
-  py::class_<Plan>(module, "Plan", py::module_local()).def(py::init(&MakePlan)).def("run", &Run);
-  using Values = std::vector<double>;
-  py::class_<Limits>(module, "Limits", py::module_local())
-      .def(py::init<size_t, size_t, double, Values, Values, Values, Values,
-                    std::array<double, 2>>());
+  py::class_<Plan>(module, "Plan", py::module_local())
+      .def(py::init(&MakePlan))
+      .def_property_readonly("nbytes", &TableBytes)
+      .def("run", &Run)
+      .def("finish", &FinishSearched);
+  py::class_<Sampling>(module, "Sampling", py::module_local()).def(py::init(&MakeSampling));
   module.attr("BLOCK") = kBlock;
   module.attr("STAGES") = py::make_tuple("covariance", "eigenvalues", "count", "vectors", "search",
                                          "refine", "spectrum");

@@ -1,4 +1,4 @@
-"""The limits behind `num_sources="auto"`, shared by the oracle, the core and the graph.
+"""The limits that depend on the number of samples, for the oracle, the core and the graph.
 
 A source is an eigenvalue that stands above the mean of those below it by more than noise
 would. Textbook tests assume white noise and overcount on real receivers, whose noise
@@ -13,14 +13,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .criteria import CRITERIA
+
 FALSE_ALARM = 1e-3  # that white noise passes an eigenvalue's limit
 FALSE_FIT = 3e-3  # that uneven noise, having passed it, also fits the array
 NOISE_SPREAD_DB = 7.0  # from the largest noise eigenvalue to the smallest, on real receivers
 WEAK_CHANNEL = 0.3  # of the median power: its eigenvalue says nothing about the noise
 EIGENVALUE_FLOOR = 1e-14  # of their sum: what lies below is the rounding of complex64 samples
+DUPLICATE_FLOORS = 10  # channels whose coherence is within this many floors of 1 are copies
+ASYMMETRY = 1e-3  # of the trace: more than any rounding leaves in a Hermitian matrix
+UNEVEN_SIGMAS = 3.5  # an eigenvalue of N samples scatters by 1 / sqrt(N) about its own level
+FIRM_MARGIN = 1.5  # over white noise's limit, where few samples put that above the uneven one
+LEAST_CHANCE_DEPTH = 0.03  # for one source; with less, 2 and 3 elements would miss 0 dB
+
+FEW_SAMPLES = 8  # with no more, a second source hides the first from the eigenvalues' test
+FALSE_PAIR = 4.2e-4  # a sample: that noise on two channels seems coherent in so few
+FALSE_PATH = 0.1  # a bound on how often channel errors pass for a path; 1 to 2% do
+FALSE_FEW_PATH = 1e-3  # that noise does, in a few samples
+ECHO_COHERENCE = 0.9  # two independent signals of 4 symbols or more seldom reach it
 
 
-class Limits(NamedTuple):
+class CountLimits(NamedTuple):
     firm: NDArray[np.float64]  # ratio of an eigenvalue to the mean of the n below it, by n
     faint: NDArray[np.float64]  # the same for a source on trial
     faint_depth: NDArray[np.float64]  # how deep the null of one on trial must be, by the count
@@ -53,24 +66,24 @@ def chance_depth(size: int, count: int, chance: float) -> float:
     """
     dims = size - count
     log_rate = math.log(math.comb(size - 1, dims)) + math.log(2 * size * math.sqrt(dims))
-    depth = min(0.25, math.exp((math.log(chance) - log_rate) / (dims - 0.5)))
-    return max(depth, 0.03) if count == 1 else depth  # or 2 and 3 elements would miss 0 dB
+    depth = min(CRITERIA.poorest_depth, math.exp((math.log(chance) - log_rate) / (dims - 0.5)))
+    return max(depth, LEAST_CHANCE_DEPTH) if count == 1 else depth
 
 
 @lru_cache(maxsize=256)
-def limits(size: int, num_samples: int) -> Limits:
+def limits(size: int, num_samples: int) -> CountLimits:
     """For a `size` x `size` covariance of that many independent samples."""
     rank = min(size, num_samples)
     firm, faint = np.full(size, 1e30), np.full(size, 1e30)
-    uneven = 10 ** (NOISE_SPREAD_DB / 10) * (1 + 3.5 / math.sqrt(num_samples))
+    uneven = 10 ** (NOISE_SPREAD_DB / 10) * (1 + UNEVEN_SIGMAS / math.sqrt(num_samples))
     for below in range(1, rank):
         faint[below] = white_noise_ratio(below + 1, max(size, num_samples) - (rank - below - 1))
-        firm[below] = max(uneven, 1.5 * faint[below])
+        firm[below] = max(uneven, FIRM_MARGIN * faint[below])
     depths = np.zeros((2, size))
     for count in range(1, size):
         depths[:, count] = [chance_depth(size, count, FALSE_FIT ** (1 / n)) for n in (1, count)]
     firm.flags.writeable = faint.flags.writeable = depths.flags.writeable = False
-    return Limits(firm, faint, *depths)
+    return CountLimits(firm, faint, *depths)
 
 
 def last_above(
@@ -93,12 +106,42 @@ def is_weak(
     return (last_above(values, limits(size, num_samples).faint, rank - 1) < count) & (count < rank)
 
 
-def dead_levels(num_samples: int) -> tuple[float, float]:
-    """Shares of the median power that mark a channel dead: outright, and if at the noise level.
+def dead_levels(num_samples: int) -> tuple[float, float, float]:
+    """Shares of the median power under which a channel is dead.
 
-    With very few samples a healthy channel dips that low by chance.
+    Outright, 30 dB down; 20 dB down, if it is no louder than the noise; and so 7 dB down, beside
+    a source. With very few samples a healthy channel dips that low by chance.
     """
-    return min(0.01, 1e-6 ** (1 / num_samples)), 0.2 * (num_samples >= 16)
+    chance = 1e-6 ** (1 / num_samples)
+    quiet = min(0.01, chance)
+    return min(1e-3, chance), quiet, 0.2 if num_samples >= 2 * FEW_SAMPLES else quiet
+
+
+def chance_coherence(num_samples: int, chance: float) -> float:
+    """The |x^H y|^2 / (|x|^2 |y|^2) that independent noises exceed with this chance.
+
+    Its tail is (1 - coherence)^(num_samples - 1). One sample is coherent with anything, so it
+    gets a limit that nothing reaches.
+    """
+    return 1 - chance ** (1 / (num_samples - 1)) if num_samples > 1 else 2.0
+
+
+def pair_coherence(num_samples: int) -> float:
+    """The coherence at which two channels firmly share a source, whatever their gains."""
+    if num_samples <= FEW_SAMPLES:
+        return chance_coherence(num_samples, FALSE_PAIR * num_samples)
+    ratio = limits(2, num_samples).firm[1]  # at equal gains it is (1 + |rho|) / (1 - |rho|)
+    return float((ratio - 1) / (ratio + 1)) ** 2
+
+
+def echo_coherence(num_samples: int) -> float:
+    """The coherence at which two paths carry one signal."""
+    return max(ECHO_COHERENCE, chance_coherence(num_samples, FALSE_ALARM))
+
+
+def path_evidence(beams: float, few: bool) -> float:
+    """The -log of the chance that a new path must beat, having been sought in so many beams."""
+    return math.log(beams / (FALSE_FEW_PATH if few else FALSE_PATH))
 
 
 def count_threshold(eigenvalues: NDArray[np.float64], count: int, num_samples: int) -> float:

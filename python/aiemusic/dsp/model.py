@@ -1,20 +1,37 @@
 """Array, settings and calibration resolved into one estimation problem, or refused."""
 
 import warnings
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .calibration import Calibration
-from .geometry import Array, direction, flat_normal
+from .count import FEW_SAMPLES, WEAK_CHANNEL
+from .geometry import Array, direction, flat_normal, wrap_deg
 from .settings import Settings
 
 TOLERANCE_WAVELENGTHS = 0.01  # how far from uniform or symmetric still counts as such
 MAX_APERTURE_WAVELENGTHS = 2000.0
+MAX_PATHS = 16  # fitted together; the cost grows with their number cubed
+HALF_WAVE = 0.5005  # wavelengths, as a spacing given in rounded metres comes out
 
 
 class AmbiguityWarning(UserWarning):
     """The elements are so far apart that two directions can look the same."""
+
+
+def azimuth_of(u: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The azimuth in degrees of directions (..., 3)."""
+    return np.asarray(np.degrees(np.arctan2(u[..., 1], u[..., 0])))
+
+
+def beyond_deg(
+    azimuth_deg: ArrayLike, sector_deg: tuple[float, float] | None
+) -> NDArray[np.float64]:
+    """How far outside the sector each azimuth lies; negative inside."""
+    first, last = sector_deg or (-360, 360)
+    return np.abs(wrap_deg(np.subtract(azimuth_deg, (first + last) / 2))) - (last - first) / 2
 
 
 class Model:
@@ -45,19 +62,86 @@ class Model:
         self.positions = positions - positions.mean(axis=0)
         seen = self.positions if settings.elevation else self.positions[:, :2]
         gaps = np.linalg.norm(seen[:, None] - seen, axis=-1)
-        self.aperture = float(gaps.max())
-        self._check_size(gaps)
+        self.aperture = array.pattern.aperture_wavelengths if array.pattern else float(gaps.max())
+        self.sector_deg = self._sector()
+        self.is_sparse = bool(array.pattern) or self._check_size(gaps)
         self.mirror = self._mirror() if settings.forward_backward else None
         self._apply(calibration)
 
     @property
     def reach(self) -> float:
-        """How far a flat array's search runs in direction cosine.
+        """How far a flat array's search runs from `centre`, in direction cosine.
 
         A little past 1, where noise can push an endfire null, but never into a repeat.
         """
         beyond = 1 + min(1.0, 0.25 / self.aperture)
         return min(beyond, 0.5 / self.spacing) if self.spacing else beyond
+
+    @property
+    def centre(self) -> float:
+        """The middle of a line's search: if it repeats itself, as near the sector's as can be."""
+        leeway = max(0.0, 1 - self.reach)
+        return float(np.clip(sum(self.sector_cosines) / 2, -leeway, leeway))
+
+    @cached_property
+    def sector_cosines(self) -> tuple[float, float]:
+        """The least and greatest direction cosine along a line that the sector holds."""
+        if self.sector_deg is None or self.normal is None or self.dims == 2:
+            return -1.0, 1.0
+        first, last = self.sector_deg
+        axis_deg = np.degrees(np.arctan2(self.axes[0, 1], self.axes[0, 0]))
+        ends = first + (axis_deg + np.array([0, 180]) - first) % 360
+        cosines = direction([first, last, *ends[ends < last]]) @ self.axes[0]
+        return float(cosines.min()), float(cosines.max())
+
+    @property
+    def beamwidth(self) -> float:
+        """In radians, or in direction cosine for a flat array."""
+        return min(1.0, 1 / self.aperture)
+
+    @property
+    def beams(self) -> float:
+        """About how many independent directions the search holds."""
+        across = self.aperture * (np.pi if self.normal is None else 2 * self.reach)
+        return float(max(self.size, across**self.dims))
+
+    @property
+    def max_paths(self) -> int:
+        """How many paths the joint fit may hold; 0 where it is off, or another method is chosen."""
+        s = self.settings
+        plain = s.method == "music" and not (s.forward_backward or s.subarray_size)
+        return min(self.size - 1, MAX_PATHS) if s.joint_fit and plain else 0
+
+    @property
+    def spare_minima(self) -> int:
+        """How many nulls beyond the count are refined: they may be deeper, or be rivals."""
+        if self.settings.method == "root":
+            return 0
+        filled = self.steps is not None and len(set(self.steps)) > self.steps.max()
+        if filled and not self.has_response:  # any `size` of its steering vectors are independent
+            return 0
+        return (3 if self.dims == 2 else 1) + 3 * self.is_sparse
+
+    @property
+    def weak_channel(self) -> float:
+        """A directional antenna with a source in its null is not weak."""
+        return 0.0 if self.array.pattern else WEAK_CHANNEL
+
+    @property
+    def element_variance(self) -> float:
+        """Of each steering element, as the calibration measured it: as much in gain as in phase."""
+        return (
+            2 * float(np.radians(self.calibration.phase_error_deg if self.calibration else 0)) ** 2
+        )
+
+    @property
+    def bearing_error_deg(self) -> float:
+        """What the calibration was off by at angles left out of it; no error bar is smaller."""
+        return self.calibration.bearing_error_deg if self.calibration else 0.0
+
+    def has_few(self, num_samples: int) -> bool:
+        """Whether the joint fit works on the samples themselves."""
+        return bool(self.max_paths) and num_samples <= FEW_SAMPLES
 
     def independent_samples(self, num_samples: int) -> int:
         """About how many independent samples smoothing makes of these, for the source count."""
@@ -73,17 +157,34 @@ class Model:
         return float(ramp @ ramp / (weights @ weights))
 
     def response(self, azimuth_deg: ArrayLike) -> NDArray[np.complex128]:
-        """The calibration's direction-dependent factor, scaled to unit mean power."""
-        assert self.calibration is not None
-        factor = self.calibration.response(self.array, azimuth_deg)[..., self.channels]
-        return factor / np.sqrt(np.mean(np.abs(factor) ** 2, axis=-1, keepdims=True))
+        """The measured pattern, or the calibration's factor by direction, at unit mean power."""
+        if self.array.pattern:
+            factor = self.array.steering(azimuth_deg)[..., self.channels]
+        else:
+            assert self.calibration is not None
+            factor = self.calibration.response(self.array, azimuth_deg)[..., self.channels]
+        level = np.sqrt(np.mean(np.abs(factor) ** 2, axis=-1, keepdims=True))
+        return np.asarray(factor / np.maximum(level, np.finfo(float).tiny))
 
     def steering(self, u: NDArray[np.float64]) -> NDArray[np.complex128]:
-        """Steering vectors of norm sqrt(size) for directions (..., 3)."""
+        """Steering vectors of norm sqrt(size) for directions (..., 3); 0 outside a pattern."""
         ideal = np.exp(2j * np.pi * (u @ self.positions.T))
         if not self.has_response:
             return ideal
-        return ideal * self.response(np.degrees(np.arctan2(u[..., 1], u[..., 0])))
+        known = beyond_deg(azimuth_of(u), self.array.sector_deg) < 1e-6
+        return np.asarray(ideal * self.response(azimuth_of(u)) * known[..., None])
+
+    def toward_sector(self, u: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Directions (..., 3), or their images behind a flat array if those are nearer the sector."""
+        if self.normal is None or self.sector_deg is None:
+            return u
+        image = u - 2 * (u @ self.normal)[..., None] * self.normal
+        own, other = (beyond_deg(azimuth_of(v), self.sector_deg) for v in (u, image))
+        return np.where(((own > 0) & (other < own))[..., None], image, u)
+
+    def is_outside(self, u: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Whether directions (..., 3) lie outside the sector, and their images too."""
+        return beyond_deg(azimuth_of(self.toward_sector(u)), self.sector_deg) > 0
 
     def lift(self, cosines: NDArray[np.float64], /) -> NDArray[np.float64]:
         """Directions in front of a flat array, from their cosines (..., dims) along `axes`."""
@@ -104,6 +205,14 @@ class Model:
         self.dims = 2 if self.settings.elevation else 1
         self.normal: NDArray[np.float64] | None = None
         self.axes = np.zeros((self.dims, 3))
+        if self.array.pattern:
+            s = self.settings
+            if s.method == "root" or s.subarray_size or s.forward_backward or s.elevation:
+                raise ValueError(
+                    "an array known by its measured pattern cannot be used with root-MUSIC, "
+                    "smoothing, forward_backward or elevation"
+                )
+            return
         extents = np.linalg.svd(live - live.mean(axis=0), compute_uv=False)
         if self.settings.elevation:
             if extents[1] < 0.02 * extents[0]:
@@ -158,16 +267,25 @@ class Model:
             )
         return size
 
-    def _check_size(self, gaps: NDArray[np.float64]) -> None:
+    def _sector(self) -> tuple[float, float] | None:
+        """(first, last), ascending: the user's, else the calibration's or the pattern's."""
+        measured = self.calibration.sector_deg if self.calibration else None
+        sector = self.settings.sector_deg or measured or self.array.sector_deg
+        width = (sector[1] - sector[0]) % 360 if sector else 0
+        return (sector[0], sector[0] + width) if sector and width else None
+
+    def _check_size(self, gaps: NDArray[np.float64]) -> bool:
+        """Returns whether the elements are over half a wave apart."""
         if not 1e-3 < self.aperture < MAX_APERTURE_WAVELENGTHS:
             raise ValueError(
                 f"the array must be 0.001 to {MAX_APERTURE_WAVELENGTHS:g} wavelengths across, got "
                 f"{self.aperture:.3g}; positions are in metres and the frequency in hertz"
             )
         nearest = self.spacing or gaps[gaps > 1e-3 * self.aperture].min()
-        if nearest > 0.5005:
+        settled = self.spacing and np.ptp(self.sector_cosines) * self.spacing <= 2 * HALF_WAVE
+        if nearest > HALF_WAVE and not settled:
             detail = "can be ambiguous"
-            if self.spacing:
+            if self.spacing and self.sector_deg is None:
                 sector_deg = np.degrees(np.arcsin(0.5 / self.spacing))
                 detail = f"are ambiguous: all are reported within {sector_deg:.1f} deg of broadside"
             warnings.warn(
@@ -176,6 +294,7 @@ class Model:
                 AmbiguityWarning,
                 stacklevel=4,
             )
+        return bool(nearest > HALF_WAVE)
 
     def _mirror(self) -> NDArray[np.int64]:
         """For each element, the one opposite it through the centre."""
@@ -190,10 +309,13 @@ class Model:
     def _apply(self, calibration: Calibration | None) -> None:
         self.gains: NDArray[np.complex128] | None = None
         self.decoupling: NDArray[np.complex128] | None = None
-        self.has_response = self.off_calibration = False
+        self.has_response, self.off_calibration = (
+            bool(self.array.pattern),
+            self.array.is_off_pattern,
+        )
         if calibration is None:
             return
-        self.off_calibration = not calibration.check(self.array)
+        self.off_calibration |= not calibration.check(self.array)
         self.gains = np.asarray(calibration.gains, complex)[self.channels]
         s = self.settings
         # These need the ideal array back. Otherwise the steering takes the coupling, which
@@ -208,4 +330,4 @@ class Model:
                 live = np.ix_(self.channels, self.channels)
                 self.decoupling = np.linalg.inv(calibration.coupling[live]).astype(complex)
         else:
-            self.has_response = calibration.has_table or calibration.coupling is not None
+            self.has_response |= calibration.has_table or calibration.coupling is not None

@@ -1,68 +1,142 @@
 """The search grid and steering tables that the native core needs for a `Model`."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .count import WEAK_CHANNEL
+from .count import ASYMMETRY, DUPLICATE_FLOORS
+from .criteria import CRITERIA
 from .geometry import direction
 from .model import Model
 from .native import native
 from .result import Status
-from .settings import COUNT_RULES, METHODS
 
 MAX_TABLE_TERMS = 1 << 24  # directions x elements: 400 MB
 MAX_SEARCH_POINTS = 1 << 20
 MAX_ROOTS = 1024
 MAX_PAIRED_ELEMENTS = 12  # beyond it, a term a pair costs more than a term an element
-_UNMIRRORED, _REVERSED, _SHIFTED = range(3)
 
 Real = NDArray[np.float64]
 
 
+class SearchGrid(NamedTuple):
+    """The points of a search in one dimension."""
+
+    coordinates: (
+        Real  # direction cosines along `axes[0]` for a flat array, else azimuths in radians
+    )
+    step: float
+    ends_meet: bool  # if not, the first and last points are only neighbours
+    penalty: Real  # added to a minimum's depth when minima are ranked: outside the sector
+
+
 def make_plan(model: Model) -> Any:
+    """The native core's `Plan`; lib/music/plan.h describes its fields."""
     settings = model.settings
     lags, pairs = _lags(model)
     _check_table(settings.num_bins, model, f"{settings.num_bins} bins")
     horizon = direction(model.array.grid_deg(settings.num_bins))
-    points, step = _line_of_points(model) if model.dims == 1 else _sheet_of_points(model)
-    searched = points if model.normal is None else model.lift(points @ model.axes.T)
+    points, step = search_points(model)
+    searched = directions_at(model, points)
     return native.Plan(
         num_elements=model.array.num_elements,
         max_sources=model.max_sources,
+        max_paths=model.max_paths,
         channels=model.channels,
         mirror=() if model.mirror is None else model.mirror,
         inverse_gains=() if model.gains is None else 1 / model.gains,
         decoupling=() if model.decoupling is None else model.decoupling,
-        rule=0
-        if isinstance(settings.num_sources, int)
-        else 1 + COUNT_RULES.index(settings.num_sources),
-        method=METHODS.index(settings.method),
+        rule="given" if isinstance(settings.num_sources, int) else settings.num_sources,
+        method=settings.method,
         threshold=settings.threshold,
-        weak_channel=WEAK_CHANNEL,
+        weak_channel=model.weak_channel,
+        duplicate_floors=DUPLICATE_FLOORS,
+        asymmetry=ASYMMETRY,
         smoothing_gain=model.smoothing_gain,
+        element_variance=model.element_variance,
+        bearing_error_deg=model.bearing_error_deg,
         standing_status=int(Status.OFF_CALIBRATION) * model.off_calibration,
+        status={name.lower(): int(flag) for name, flag in Status.__members__.items()},
+        criteria=CRITERIA._asdict(),
         positions=model.positions,
         axes=model.axes,
         normal=model.normal,
         spacing=model.spacing,
         reach=model.reach,
+        centre=model.centre,
+        beamwidth=model.beamwidth,
+        sector=_sector(model.sector_deg),
+        bounds=_sector(model.array.sector_deg),
+        sector_cosines=model.sector_cosines,
         num_lags=len(lags),
         pairs=pairs,
         search_points=points,
-        search=_table(model, searched, lags, turn=len(points)),
+        search=_table(model, searched, lags, symmetric=not model.centre),
         ends_meet=_ends_meet(model),
-        neighbours=_neighbours(points) if model.dims == 2 else (),
+        neighbours=neighbours(points) if model.dims == 2 else (),
+        penalty=_penalty(model, searched) if model.sector_deg else (),
         search_step=step,
-        spare_minima=3 if model.dims == 2 else int(not model.spacing or model.has_response),
-        spectrum=_table(model, horizon, lags, turn=len(horizon))
+        spare_minima=model.spare_minima,
+        spectrum=_table(model, horizon, lags, symmetric=True)
         if model.dims == 1
-        else (len(horizon), 0, 0, _UNMIRRORED, ()),
+        else {"points": len(horizon), "held": 0, "shift": 0, "mirror": "none", "doubles": ()},
         horizon=horizon if model.dims == 2 else (),
         response=_response(model, 8 * len(points)) if model.has_response else (),
     )
+
+
+def search_grid(model: Model) -> SearchGrid:
+    """Eight or more points a beamwidth; unless the ends meet, one of them lies beyond each.
+
+    The grid is not the spectrum's: that one may be too coarse to find a null, and near endfire
+    its bins are so close that rounding would make minima of its own. A sector does not cut it,
+    since a source outside still needs its null.
+    """
+    centre, reach = model.centre, model.reach
+    if model.normal is None:
+        bounds = _sector(model.array.sector_deg)
+        centre, reach = bounds["centre_rad"], bounds["half_rad"]
+    count = max(min(max(model.settings.num_bins, 256), 1024), 16 * reach * model.aperture)
+    _check_table(count, model, f"an aperture of {model.aperture:.0f} wavelengths")
+    count = 2 * math.ceil(count / 2)
+    step = 2 * reach / (count if _ends_meet(model) else count - 2)
+    ticks = np.asarray(centre + (np.arange(count) - (count - 1) / 2) * step, float)
+    penalty = _penalty(model, directions_at(model, _along(model, ticks)))
+    return SearchGrid(ticks, step, _ends_meet(model), penalty)
+
+
+def search_points(model: Model) -> tuple[Real, float]:
+    """The search's points (count, 3) and step. A flat array's lie within its line or plane."""
+    if model.dims == 2:
+        return _sheet_of_points(model)
+    grid = search_grid(model)
+    return _along(model, grid.coordinates), grid.step
+
+
+def directions_at(model: Model, points: Real) -> Real:
+    """The directions (..., 3) that points of the search stand for."""
+    if model.normal is None:
+        return np.asarray(points / np.linalg.norm(points, axis=-1, keepdims=True))
+    return model.lift(points @ model.axes.T)
+
+
+def _along(model: Model, ticks: Real) -> Real:
+    return direction(np.degrees(ticks)) if model.normal is None else ticks[:, None] * model.axes
+
+
+def _penalty(model: Model, directions: Real) -> Real:
+    return np.where(model.is_outside(directions), CRITERIA.outside_penalty, 0.0)
+
+
+def _sector(sector_deg: tuple[float, float] | None) -> dict[str, Any]:
+    first, last = np.radians(sector_deg or (-180, 180))
+    return {
+        "limited": bool(sector_deg),
+        "centre_rad": (first + last) / 2,
+        "half_rad": (last - first) / 2,
+    }
 
 
 def _lags(model: Model) -> tuple[Real, NDArray[np.int64]]:
@@ -95,23 +169,9 @@ def _check_table(points: float, model: Model, what: str) -> None:
 
 
 def _ends_meet(model: Model) -> bool:
-    return model.normal is None or 2 * model.reach * model.spacing > 1 - 1e-9
-
-
-def _line_of_points(model: Model) -> tuple[Real, float]:
-    """Eight or more points a beamwidth; unless the ends meet, one of them lies beyond each.
-
-    The grid is not the spectrum's: that one may be too coarse to find a null, and near endfire
-    its bins are so close that rounding would make minima of its own.
-    """
-    span = 2 * (np.pi if model.normal is None else model.reach)
-    count = max(min(max(model.settings.num_bins, 256), 1024), 8 * span * model.aperture)
-    _check_table(count, model, f"an aperture of {model.aperture:.0f} wavelengths")
-    count = 2 * math.ceil(count / 2)
-    step = span / (count if _ends_meet(model) else count - 2)
-    ticks = (np.arange(count) - (count - 1) / 2) * step
-    points = direction(np.degrees(ticks)) if model.normal is None else ticks[:, None] * model.axes
-    return points, step
+    if model.normal is None:
+        return model.array.sector_deg is None
+    return 2 * model.reach * model.spacing > 1 - 1e-9
 
 
 def _sheet_of_points(model: Model) -> tuple[Real, float]:
@@ -127,34 +187,36 @@ def _sheet_of_points(model: Model) -> tuple[Real, float]:
     return model.reach * np.sqrt(share)[:, None] * direction(turn_deg)[:, :2] @ model.axes, step
 
 
-def _neighbours(points: Real) -> NDArray[np.int64]:
+def neighbours(points: Real) -> NDArray[np.int64]:
+    """The eight nearest to each point of a search in two dimensions."""
     from scipy.spatial import cKDTree  # slow to import, and only elevation needs it
 
     return np.asarray(cKDTree(points).query(points, 9)[1][:, 1:])
 
 
-def _table(
-    model: Model, directions: Real, lags: Real, turn: int
-) -> tuple[int, int, int, int, Real]:
-    """The core's `Table` for these directions, of which `turn` make a full circle."""
+def _table(model: Model, directions: Real, lags: Real, symmetric: bool) -> dict[str, Any]:
+    """The core's `Table` for directions all round, or `symmetric` about broadside, or neither."""
     points = held = len(directions)
-    mirror, shift = _UNMIRRORED, 0
-    if len(lags) and model.normal is None and turn % 2 == 0:
-        mirror, shift, held = _SHIFTED, turn // 2, points - turn // 2
-    elif len(lags) and model.normal is not None and np.abs(lags @ model.normal).max() < 1e-6:
-        mirror, held = _REVERSED, (points + 1) // 2
+    mirror, shift = "none", 0
+    if len(lags) and model.normal is None and points % 2 == 0:
+        mirror, shift, held = "shifted", points // 2, points // 2
+    elif len(lags) and symmetric and model.normal is not None:
+        in_line = np.abs(lags @ model.normal).max() < 1e-6
+        mirror, held = ("reversed", (points + 1) // 2) if in_line else (mirror, held)
     rows = directions[np.minimum(np.arange(held + -held % native.BLOCK), points - 1)]
-    if mirror == _SHIFTED:  # whole blocks are stored, so the padding must go on round the circle
-        rows = directions[np.arange(len(rows)) % turn]
+    if mirror == "shifted":  # whole blocks are stored, so the padding must go on round the circle
+        rows = directions[np.arange(len(rows)) % points]
     terms = 2 * np.exp(-2j * np.pi * rows @ lags.T) if len(lags) else model.steering(rows)
     blocks = terms.reshape(-1, native.BLOCK, terms.shape[1]).swapaxes(1, 2)
-    return points, held, shift, mirror, np.stack([blocks.real, blocks.imag], axis=2)
+    doubles = np.stack([blocks.real, blocks.imag], axis=2)
+    return {"points": points, "held": held, "shift": shift, "mirror": mirror, "doubles": doubles}
 
 
 def _response(model: Model, nodes: int) -> Real:
-    ticks = np.linspace(-1, 1, nodes)
     if model.array.broadside_deg is None:
-        factor = model.response(180 * ticks)
+        first, last = model.array.sector_deg or (-180, 180)
+        factor = model.response(np.linspace(first, last, nodes))
     else:
-        factor = model.response(model.array.broadside_deg + np.degrees(np.arcsin(ticks)))
-    return np.stack([np.abs(factor), np.unwrap(np.angle(factor), axis=0) / (2 * np.pi)], axis=-1)
+        cosines = np.linspace(-1, 1, nodes)
+        factor = model.response(model.array.broadside_deg + np.degrees(np.arcsin(cosines)))
+    return np.stack([factor.real, factor.imag], axis=-1)

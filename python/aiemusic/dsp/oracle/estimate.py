@@ -93,7 +93,7 @@ def _estimate_one(model: Model, r: Complex, num_samples: int, row: Result) -> No
     noise_power = float(values[min(count, usable - 1) : usable].mean())
 
     # A broken antenna still has its receiver's noise; an echo's standing wave looks the same.
-    outright, at_noise = dead_levels(num_samples)
+    _, outright, at_noise = dead_levels(num_samples)
     dead = power <= outright * _upper_median(power)
     if size == len(power):
         dead |= (

@@ -1,0 +1,306 @@
+// The joint fit: the fewest paths whose steering vectors span the signal vectors, by weighted
+// subspace fitting (Viberg, Ottersten and Kailath, 1991). `oracle/fit.py` is the readable version.
+//
+// While the misfit is more than noise, a path is added where it takes most of what is left, and all
+// are moved together. Channel errors leave a misfit that points nowhere in particular, of which a
+// path takes a beta-distributed share. So a path is kept only if it takes more than chance allows.
+//
+// A few samples give no noise eigenvalues to go by. Then the samples themselves are fitted, through
+// all their eigenvectors weighted by eigenvalue, and the same test tells paths from noise.
+
+#if defined(AIEMUSIC_FIT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_FIT_INL_H_
+#undef AIEMUSIC_FIT_INL_H_
+#else
+#define AIEMUSIC_FIT_INL_H_
+#endif
+
+#include "music/judge-inl.h"
+#include "music/settle-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE {
+
+template <typename T>
+class JointFit {
+ public:
+  JointFit(const Plan& plan, const Sampling& sampling, const Counter<T>& counter)
+      : plan_(plan),
+        criteria_(plan.criteria),
+        sampling_(sampling),
+        counter_(counter),
+        n_(plan.size),
+        room_(plan.max_paths + 1),
+        signal(plan, sampling, room_),
+        span(plan, signal, room_, room_),
+        paths(plan, room_),
+        weights(room_),
+        nulls(plan, room_),
+        scanner_(plan, no_lookahead_),
+        gauss_newton_(plan, signal, span, weights),
+        grown_(plan, room_),
+        base_(plan, room_),
+        start_(plan, room_),
+        live_(n_),
+        leftover_(room_ * n_),
+        outside_(plan.search.points + 2 * kBlock) {}
+
+  // Fits the `wanted` lanes, from the nulls that the judge trusts. Returns those in which `paths`
+  // should replace MUSIC's.
+  Mask<T> Run(Mask<T> wanted, Mask<T> few, const Complex<T>* eigenvectors, const Judge<T>& judge) {
+    const bool automatic = plan_.rule == CountRule::kAuto;
+    few_ = few;
+    TakeSignal(wanted, eigenvectors, judge.rank);
+    judge.Seed(start_);
+    paths.Clear();
+    paths.Take(wanted, start_);
+    Grow(wanted, Select(few & AllIf<T>(!automatic), counter_.count, judge.trusted));
+
+    // An eigenvector that no path explains does MUSIC no harm, and nor does a count too high.
+    const Real<T> enough =
+        automatic ? Where(judge.rank == counter_.count, judge.rank) : counter_.count;
+    const Mask<T> adopted =
+        wanted & (few | (paths.count > judge.trusted) | (paths.count >= enough));
+    if (!Any(adopted)) return adopted;
+    Measure(adopted);
+    if (plan_.spare_minima) {
+      const Subspace<T> spanned{span.basis, span.size};
+      scanner_.Use(spanned);
+      nulls.Search(scanner_, Where(adopted, paths.count));
+      nulls.Descend(spanned, spanned);
+    }
+    return adopted;
+  }
+
+  // Whether the paths cancel at this element, so that a fade explains its silence.
+  Mask<T> IsFaded(size_t element) const {
+    Real<T> there = T(0), all = T(0);
+    for (size_t k = 0; k < signal.size; ++k) {
+      Complex<T> field = Zero<T>();
+      for (size_t i = 0; i < span.size; ++i) {
+        field = MulAdd(span.steering[i * n_ + element], span.Amplitude(i, k), field);
+      }
+      there = MulAdd(Norm(field), signal.excess[k], there);
+      all += Where(signal.rank > T(k), signal.excess[k]);
+    }
+    return (paths.count > T(1)) & (there < all * T(criteria_.fade / n_));
+  }
+
+ private:
+  // A step that promises less than this share of the cost is not taken: while paths are tried,
+  // and for the answer.
+  static constexpr T kRough = 5e-3, kFine = 1e-6;
+  static constexpr int kRoughRounds = 10, kFineRounds = 30;
+  static constexpr size_t kStarts = 3;
+  static constexpr T kWorthAStart = 0.5;  // of what the best start takes of the misfit
+  static constexpr T kLookAhead = 2;      // paths that may fail before one passes
+
+  void TakeSignal(Mask<T> wanted, const Complex<T>* eigenvectors, Real<T> rank) {
+    rank = Where(wanted, Select(few_, T(std::min(n_, sampling_.num_samples)), rank));
+    signal.Take(eigenvectors, rank, counter_);
+    for (size_t k = 0; k < signal.size; ++k) {
+      signal.excess[k] = Select(few_, counter_.values[k], signal.excess[k]);
+    }
+    elements_ = T(n_);
+    span.live = nullptr;
+    if (!Any(counter_.faulty)) return;
+    Real<T> sound = T(0);
+    for (size_t m = 0; m < n_; ++m) sound += Where(counter_.channel_flags[m] == T(0));
+    const Mask<T> too_few = sound <= Max(Max(counter_.count, counter_.firm), T(1));
+    for (size_t m = 0; m < n_; ++m) live_[m] = Where((counter_.channel_flags[m] == T(0)) | too_few);
+    elements_ = Select(too_few, elements_, sound);
+    span.live = live_;
+  }
+
+  // Adds paths to the seeds: `least` in any case, and then as the evidence asks.
+  void Grow(Mask<T> trying, Real<T> least) {
+    grown_.Copy(paths);
+    evident = paths.count;
+    span.Solve(grown_);
+    Resettle(trying);
+    paths.Copy(grown_);
+    for (;;) {
+      const Real<T> count = grown_.count, next = count + T(1), columns = Weigh(count);
+      const Mask<T> forced = next <= least, owed = (next <= signal.rank) & !few_;
+      const Mask<T> testable =
+          (signal.Freedom(columns, elements_, next) >= T(1)) & (next + next < elements_ + columns);
+      const Real<T> before = gauss_newton_.Cost(), unexplained = Unexplained();
+      const Real<T> failed = count - paths.count;
+      const Mask<T> hopeful =
+          (failed == T(0)) | owed |
+          ((failed <= kLookAhead) & (unexplained > T(criteria_.look_ahead_misfit)));
+      const Mask<T> asked = (few_ | owed | !IsExplained(count)) & hopeful & (owed | testable);
+      trying = trying & (forced | asked) & (next < elements_) & (next <= T(plan_.max_paths));
+      if (!Any(trying)) return;
+      trying = AddPath(trying, before);
+      const Real<T> left = gauss_newton_.Cost() / Max(before, kTiny<T>);
+      const Mask<T> significant = testable & IsBeyondChance(left, columns, next) &
+                                  (IsBright(count) | (left < T(criteria_.faint_path_ratio)));
+      const Mask<T> a_source = owed & (unexplained - Unexplained() > T(criteria_.source_share));
+      evident = Select(trying & significant, next, evident);
+      // The misfit that is gone had evened out the weights.
+      Resettle(trying & (signal.rank > T(1)) & !few_);
+      paths.Take(trying & (forced | significant | a_source), grown_);
+    }
+  }
+
+  void Resettle(Mask<T> lanes) {
+    if (!Any(lanes)) return;
+    Weigh(grown_.count);
+    gauss_newton_.Settle(grown_, lanes, kRough, kRoughRounds);
+  }
+
+  // Sets the weights for the span's misfit. Returns how many independent vectors that misfit has.
+  Real<T> Weigh(Real<T> count) {
+    const T known = signal.KnownVariance();
+    const Real<T> extra = UnexplainedVariance<T>(span.misfit, signal.variance, signal.size, known,
+                                                 signal.Freedom(signal.rank, elements_, count));
+    Real<T> all = T(0), leading = kTiny<T> * kTiny<T>;
+    for (size_t k = 0; k < signal.size; ++k) {
+      weights[k] = Select(few_, signal.excess[k], Inverse(signal.variance[k] + extra + known));
+      all = MulAdd(weights[k], span.misfit[k], all);
+      leading += Where(count > T(k), weights[k] * span.misfit[k]);
+    }
+    // Noise spreads over all the samples; channel errors stay in the signals' own vectors.
+    const Real<T> samples = T(sampling_.num_samples);
+    const Real<T> spread = Select(count > T(0), Max(count * all / leading, count), samples);
+    return Select(few_, Min(spread, samples), signal.rank);
+  }
+
+  HWY_INLINE Mask<T> IsExplained(Real<T> count) const {
+    return signal.IsExplained(span.misfit, elements_, count) & !few_;
+  }
+
+  // In vectors; with few samples, as a share of their power.
+  Real<T> Unexplained() const {
+    Real<T> sum = T(0);
+    for (size_t k = 0; k < signal.size; ++k) sum += span.misfit[k] * Select(few_, weights[k], T(1));
+    return sum;
+  }
+
+  // Chernoff's bound on the beta distribution of the share `left`, against the plan's evidence.
+  Mask<T> IsBeyondChance(Real<T> left, Real<T> columns, Real<T> count) const {
+    const Real<T> rest = Max(signal.Freedom(columns, elements_, count), T(1));
+    const Real<T> taken = columns + T(0.5) * plan_.dims, usual = rest / (rest + taken);
+    left = Min(Max(left, kTiny<T>), usual);
+    const Real<T> evidence =
+        rest * Log(usual / left) + taken * Log((Real<T>(1) - usual) / (Real<T>(1) - left));
+    return evidence > Select(few_, T(sampling_.few_path_evidence), T(sampling_.path_evidence));
+  }
+
+  // Whether the path in this slot is too strong to be a lobe that the array's errors make.
+  Mask<T> IsBright(Real<T> slot) const {
+    Real<T> share = T(0);
+    for (size_t k = 0; k < signal.size; ++k) {
+      const Real<T> scale = Select(few_, weights[k] / weights[0], T(1));
+      for (size_t i = 0; i < span.size; ++i) {
+        share = Max(share, Where(slot == T(i), Norm(span.Amplitude(i, k)) * scale));
+      }
+    }
+    return share > T(criteria_.faint_path / n_);
+  }
+
+  // Grows `grown_` by the best of a few starts. Returns the lanes in which one served.
+  Mask<T> AddPath(Mask<T> trying, Real<T> cost) {
+    ScanLeftover(cost);
+    base_.Copy(grown_);
+    Real<T> best = std::numeric_limits<T>::max(), promise = T(0);
+    Mask<T> open = trying, added = AllIf<T>(false), stale = added;
+    for (size_t s = 0; s < kStarts; ++s) {
+      Vector<T> place;
+      open = open & nulls.minima.NextPlace(place);
+      const Real<T> takes = Real<T>(1) - nulls.minima.Depth();
+      if (s == 0) promise = takes;
+      open = open & ((takes >= promise * kWorthAStart) | !added);
+      if (!Any(open)) break;
+      start_.Copy(base_);
+      start_.Append(open, Confine(plan_, place));
+      Real<T> reached = gauss_newton_.Settle(start_, open, kRough, kRoughRounds);
+      // Of two aliases, the one in the sector wins.
+      for (size_t i = 0; plan_.sector.limited && i < start_.size; ++i) {
+        reached += Where(IsOutside(plan_, start_.list[i].place) & (start_.count > T(i)), reached);
+      }
+      const Mask<T> better = open & (reached < best) & !span.Cancels(criteria_.max_cancellation);
+      best = Select(better, reached, best);
+      grown_.Take(better, start_);
+      added = added | better;
+      stale = trying & !better;
+      open = open & !(better & IsExplained(start_.count));
+    }
+    if (Any(stale)) span.Solve(grown_);
+    return added;
+  }
+
+  // Ranks directions by the share of the cost that a path there would take:
+  // sum over vectors k of weights[k] |residual_k^H a|^2 / (cost |a outside the span|^2).
+  void ScanLeftover(Real<T> cost) {
+    for (size_t k = 0; k < signal.size; ++k) {
+      const Real<T> scale = Sqrt(weights[k] / Max(cost, kTiny<T>));
+      for (size_t i = k * n_; i < (k + 1) * n_; ++i) leftover_[i] = span.residuals[i] * scale;
+    }
+    Real<T>*depth = nulls.minima.Depths(), *outside = outside_ + kBlock;
+    scanner_.Use({leftover_, signal.size});
+    scanner_.Evaluate(plan_.search, depth);
+    scanner_.Use({span.basis, span.size});
+    scanner_.Evaluate(plan_.search, outside);
+    const Real<T> notch = MulAdd(elements_, T(1) / n_, T(criteria_.scan_notch - 1));
+    for (size_t i = 0; i < plan_.search.points; ++i) {
+      const Real<T> room = Max(outside[i] + notch, T(criteria_.scan_notch));
+      depth[i] = Real<T>(1) - (Real<T>(1) - depth[i]) / room;
+    }
+    nulls.minima.Find();
+  }
+
+  // Settles the paths for good, and leaves inverse variances in `weights`.
+  void Measure(Mask<T> lanes) {
+    span.Solve(paths);
+    Weigh(paths.count);
+    const Real<T> cost = gauss_newton_.Settle(paths, lanes, kFine, kFineRounds);
+    const Real<T> freedom = signal.Freedom(Weigh(paths.count), elements_, paths.count);
+    const Real<T> scale = Select(few_, Max(freedom, T(0.5)) / Max(cost, kTiny<T>), T(1));
+    for (size_t k = 0; k < signal.size; ++k) weights[k] = weights[k] * scale;
+    gauss_newton_.Spread(paths);
+    for (size_t i = 0; i < paths.size; ++i) {
+      Real<T> power = kTiny<T> * kTiny<T>, misfit = T(0), variance = T(0);
+      for (size_t k = 0; k < signal.size; ++k) {
+        const Real<T> part = Norm(span.Amplitude(i, k)) * signal.excess[k];
+        power += part;
+        misfit = MulAdd(part, span.misfit[k], misfit);
+        variance = MulAdd(part, signal.variance[k], variance);
+      }
+      const Real<T> expected = Select(few_, T(1), variance / power * (elements_ - paths.count));
+      const Mask<T> judged = (counter_.firm > T(0)) | !few_;
+      paths.list[i].poor = Where(judged & (misfit > power * PoorDepth(criteria_, expected)));
+    }
+  }
+
+  const Plan& plan_;
+  const Criteria& criteria_;
+  const Sampling& sampling_;
+  const Counter<T>& counter_;
+  const size_t n_, room_;
+
+ public:
+  Signal<T> signal;
+  Span<T> span;
+  Paths<T> paths;
+  Buffer<Real<T>> weights;
+  Nulls<T> nulls;   // of the paths' span: any that is not a path is a rival
+  Real<T> evident;  // how many paths there is evidence for, without a given count
+
+ private:
+  Lookahead no_lookahead_;
+  Scanner<T> scanner_;
+  GaussNewton<T> gauss_newton_;
+  Paths<T> grown_, base_, start_;
+  Buffer<Real<T>> live_;
+  Buffer<Complex<T>> leftover_;
+  Buffer<Real<T>> outside_;
+  Real<T> elements_;
+  Mask<T> few_;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

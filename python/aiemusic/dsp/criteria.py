@@ -1,0 +1,45 @@
+"""The limits by which nulls, paths and channels are judged, for the oracle and the core alike.
+
+A depth is the share of a steering vector's power outside the signal subspace. A misfit is the
+share of an eigenvector's outside the paths' span. Channel errors of 10 degrees and as many nepers
+make either about 0.06. Limits that depend on the number of samples are in `count`.
+"""
+
+from typing import NamedTuple
+
+
+class Criteria(NamedTuple):
+    # Channels and eigenvalues
+    noise_only: float = 1.3  # of the noise: three deviations of a channel's power in 100 samples
+    fade: float = 0.2  # of the mean power: paths that leave a channel less explain its silence
+    least_excess: float = 1e-3  # of the noise: keeps a counted noise eigenvalue's variance finite
+    steering_floor: float = 1e-9  # the variance of a steering element that float32 rounding leaves
+
+    # MUSIC's nulls
+    poor_depth: float = 0.05  # what 9 degree channel errors make; more is POOR_FIT...
+    poor_jitters: float = 4.0  # ...beyond this many times the depth that noise makes on average
+    poorest_depth: float = 0.25  # and at any noise, a direction 0.3 beamwidths off is no worse
+    shallow_depth: float = 0.5  # a null that is more outside the subspace than in is no source...
+    peer_ratio: float = 1.5  # ...unless the deepest is hardly better: then the array is at fault
+    stray_ratio: float = 10.0  # sources share the array's errors, so their depths are alike
+
+    # The joint fit
+    misfit_sigmas: float = 3.5  # a clean snapshot is fitted, at a cost in time alone, 1 in 4,000
+    seed_share: float = 0.75  # of a null that lies in the vectors kept; sidelobes have less
+    source_share: float = 0.6  # of an eigenvector: a path explains half at most of a loud channel
+    faint_path: float = 0.015  # of its signal's power: a real 86-element radar has lobes of 0.011
+    faint_path_ratio: float = 0.1  # of the misfit: a path that leaves less is no such lobe
+    look_ahead_misfit: float = 0.02  # with less, two more paths would both be about that faint
+    max_cancellation: float = 10.0  # equal, opposite paths a quarter beamwidth apart reach this
+    scan_notch: float = 0.003  # a depth: keeps a new path a twentieth of a beamwidth from the rest
+
+    # Ambiguity and the sector
+    twin_coherence: float = 0.98  # distant steering vectors this alike are one source's aliases
+    rival_sigmas: float = 3.0  # the true direction is ruled out in 1 snapshot of 700
+    rival_share: float = 0.1  # a path with less part in a rival could not give way to it
+    outside_penalty: float = 0.05  # as `poor_depth`: an alias in the sector wins if it fits at all
+    edge_sigmas: float = 3.0  # a bearing this near the sector is put on its edge...
+    edge_deg: float = 5.0  # ...but from no further than this
+
+
+CRITERIA = Criteria()
