@@ -18,6 +18,8 @@ from ..dsp.geometry import Array
 from ..io.recording import Recording, Segment
 from ..io.tables import read_angles
 from . import options
+from .inputs import add_input_arguments, open_input
+from .values import whole_numbers
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--table", action="store_true", help="keep a measured steering table (4 or more angles)")
     add(
         "--masked-channels",
-        type=options.whole_numbers,
+        type=whole_numbers,
         default=[],
         metavar="LIST",
         help="channels to leave out, such as 2,5",
@@ -89,7 +91,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most to use of each capture; delays up to N/4 are found (default: %(default)s)",
     )
-    options.add_input_arguments(parser)
+    add_input_arguments(parser)
     options.add_geometry_arguments(parser)
 
 
@@ -134,14 +136,14 @@ def _captures(args: argparse.Namespace) -> list[Capture]:
     if not files:
         raise ValueError("give the recordings, or --angles with a column named file")
     if args.splitter:
-        return [_whole(options.open_input(args, files), None)]
+        return [_whole(open_input(args, files), None)]
     if angles is None:
-        return _labelled([options.open_input(args, [file]) for file in files])
+        return _labelled([open_input(args, [file]) for file in files])
     if len(files) % len(angles):
         raise ValueError(f"there are {len(angles)} angles for {len(files)} recordings")
     each = len(files) // len(angles)  # more than one, for a file a channel
     return [
-        _whole(options.open_input(args, files[i * each : (i + 1) * each]), angle)
+        _whole(open_input(args, files[i * each : (i + 1) * each]), angle)
         for i, angle in enumerate(angles)
     ]
 

@@ -17,6 +17,7 @@ from .checks import complex_batch, whole_number
 from .core import Core
 from .count import EIGENVALUE_FLOOR
 from .geometry import Array
+from .looks import SecondLooks
 from .model import Model
 from .result import Result
 from .settings import Settings
@@ -58,22 +59,30 @@ class Music:
         self._model = Model(array, self.settings, self.calibration)
         self._core = Core(self._model, self.threads)
         self._pass: Pass = self._core.run
+        self._looks = SecondLooks(self._model)
         self._delays = self.calibration.delays_samples if self.calibration else (0,)
         self.delay_span = max(self._delays) - min(self._delays)
+        skews = self.calibration.skews_samples if self.calibration else ()
+        self._has_delays = bool(self.delay_span or any(skews))
         self.max_sources, self.channels = self._model.max_sources, self._model.channels
         self.grid_deg = array.grid_deg(self.settings.num_bins)
 
     def estimate(self, x: ArrayLike, spectrum: bool = True) -> Result:
         """x: complex, (batch, num_elements, num_samples). `spectrum=False` saves computing it."""
         snapshots = self.snapshots(x)
-        run = partial(self._pass, snapshots.shape[2] - self.delay_span, EIGENVALUE_FLOOR, spectrum)
-        if _is_dense(snapshots, np.complex64) and not self.delay_span:
-            return run(snapshots)
-        return self._in_chunks(snapshots, lambda part: run(self._dense(part)), spectrum)
+
+        def run(y: NDArray[np.complex64]) -> Result:
+            return self._pass(y.shape[2], EIGENVALUE_FLOOR, spectrum, y)
+
+        if _is_dense(snapshots, np.complex64) and not (self.delay_span or self._looks.rewrites):
+            return self._looks.estimate(snapshots, run)
+        return self._in_chunks(
+            snapshots, lambda part: self._looks.estimate(self._dense(part), run), spectrum
+        )
 
     def estimate_covariance(self, r: ArrayLike, num_samples: int, spectrum: bool = True) -> Result:
         """r: complex, (batch, num_elements, num_elements), each E[x x^H] over `num_samples`."""
-        if self.delay_span:
+        if self._has_delays:
             raise ValueError(
                 "the calibration has delays, which cannot be taken out of a covariance; "
                 "align the channels first, and pass calibration.without_delays()"
@@ -91,8 +100,21 @@ class Music:
         )
 
     def covariance(self, x: ArrayLike) -> NDArray[np.complex128]:
-        """E[x x^H] of each snapshot, summed in double precision."""
-        return self._core.covariance(self._dense(self.snapshots(x)))
+        """E[x x^H] of each snapshot, summed in double precision over `samples_used`.
+
+        The calibration's delays are out of it, and so is the mean with `remove_dc`. In a band
+        of 2% of the carrier or more, each signal is steered as if it were at the carrier.
+        """
+        return self._core.covariance(self._looks.rewritten(self._dense(self.snapshots(x))))
+
+    def samples_used(self, num_samples: int) -> int:
+        """How many of a snapshot's samples `covariance` sums: delays and focusing cost some."""
+        return self._looks.samples_used(num_samples - self.delay_span)
+
+    @property
+    def is_wideband(self) -> bool:
+        """Whether the band is so wide that bearings need the samples, not just a covariance."""
+        return self._looks.is_wideband
 
     def stage_times_s(self, x: ArrayLike) -> dict[str, float]:
         """How long the core spends in each stage of `estimate(x)`, on one thread."""
@@ -117,7 +139,7 @@ class Music:
     @cached_property
     def aligned(self) -> Music:
         """This estimator for input whose channel delays are out already, such as `covariance`'s."""
-        if not (self.calibration and self.delay_span):
+        if not (self.calibration and self._has_delays):
             return self
         return self.replace(calibration=self.calibration.without_delays())
 

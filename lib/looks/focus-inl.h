@@ -1,0 +1,189 @@
+// Rewrites a snapshot as if every signal were at the carrier, and every channel on time:
+// y(f) = x(f) + (A(0) - A(f)) s(f), for the paths and signals that `PathFit` finds.
+//
+// The ends of the snapshot and the edges of the band are faded first, and the ends cropped
+// afterwards, since a delay across either would wrap round.
+
+#if defined(AIEMUSIC_LOOKS_FOCUS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_LOOKS_FOCUS_INL_H_
+#undef AIEMUSIC_LOOKS_FOCUS_INL_H_
+#else
+#define AIEMUSIC_LOOKS_FOCUS_INL_H_
+#endif
+
+#include "looks/paths-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE {
+
+class Focuser {
+ public:
+  Focuser(const looks::Antennas& antennas, size_t num_samples, const looks::Focusing& out)
+      : antennas_(antennas),
+        out_(out),
+        size_(antennas.channels.size()),
+        rows_(std::bit_ceil(std::max<size_t>(num_samples, 64)) / kLanes),
+        waves_(antennas, num_samples, rows_),
+        fourier_(rows_),
+        fit_(antennas, rows_, num_samples, out.max_paths),
+        window_(rows_),
+        signs_(rows_),
+        tapers_(2 * rows_),
+        filter_(rows_ * size_),
+        product_(rows_) {
+    const float ramp = antennas.limits.ramp_share * out.guard;
+    const float edges[] = {out.edge, std::min(out.edge, antennas.limits.narrow_edge)};
+    for (size_t row = 0; row < rows_; ++row) {
+      const Reals t = Counting(row * kLanes), f = fit_.Frequency(row);
+      // Alternating signs put the band's lower edge in bin 0.
+      signs_[row] = Select(Phasor(t * 0.5f).re > 0.0f, 1.0f, -1.0f);
+      window_[row] = Fade(Min(t + 0.5f, Reals(num_samples - 0.5f) - t) / ramp) * signs_[row];
+      for (size_t i = 0; i < 2; ++i)
+        tapers_[i * rows_ + row] = Fade((Reals(0.5f) - Abs(f)) / edges[i]);
+      for (size_t m = 0; m < size_; ++m) {
+        filter_[row * size_ + m] =
+            Phasor(f * float(antennas.skews[m])) * Splat<float>(1.0 / antennas.gains[m]);
+      }
+    }
+    for (size_t row = 0; row < rows_; ++row) window_energy_ += Total(window_[row] * window_[row]);
+  }
+
+  void Run(const looks::Sample* x, size_t index) {
+    const size_t n = waves_.num_samples, kept = n - 2 * out_.guard, all = antennas_.num_elements;
+    looks::Sample* y = out_.y + index * all * kept;
+    double* channel_power = out_.channel_power + index * all;
+    const bool usable = waves_.Load(x);
+    if (!usable || size_ < all) {
+      for (size_t m = 0; m < all; ++m) {
+        std::copy_n(x + m * n + out_.guard, kept, y + m * kept);
+        double energy = 0;
+        for (size_t t = 0; t < n; ++t) energy += std::norm(std::complex<double>(x[m * n + t]));
+        channel_power[m] = energy / n;
+        if (!std::isfinite(energy)) y[m * kept] = NAN;  // even if it lay in the ends
+      }
+      if (!usable) return;
+    }
+    const double unscale = 1 / double{waves_.scale};
+    for (size_t m = 0; m < size_; ++m) {
+      channel_power[antennas_.channels[m]] = waves_.energy[m] * unscale * unscale / n;
+    }
+    const double restore = Analyse() * unscale;
+    if (out_.max_paths) {
+      fit_.Run();
+      Describe(out_.paths + index * out_.max_paths, restore);
+      Resteer();
+    }
+    Synthesise(out_.max_paths ? fit_.residual : fit_.bins, restore, y, kept);
+  }
+
+ private:
+  // sin^2, from 0 at t <= 0 to 1 at t >= 1.
+  static HWY_INLINE Reals Fade(Reals t) {
+    const Reals sine = Phasor(Min(Max(t, 0.0f), 1.0f) * 0.25f).im;
+    return sine * sine;
+  }
+
+  // Fills the fit's bins. Returns the factor that gives back the power which the taper took.
+  double Analyse() {
+    for (size_t m = 0; m < size_; ++m) {
+      for (size_t row = 0; row < rows_; ++row) waves_[m][row] = waves_[m][row] * window_[row];
+      fourier_.Forward(waves_[m], fit_.bins + m, size_);
+    }
+    Reals whole = 0.0f, left[2] = {0.0f, 0.0f};
+    for (size_t row = 0; row < rows_; ++row) {
+      Reals energy = 0.0f;
+      for (size_t m = 0; m < size_; ++m) energy += Norm(fit_.bins[row * size_ + m]);
+      whole += energy;
+      for (size_t i = 0; i < 2; ++i)
+        left[i] += energy * tapers_[i * rows_ + row] * tapers_[i * rows_ + row];
+    }
+    const size_t at_edge = Total(left[0]) < Total(whole) / 2;  // the signal is, so fade less of it
+    for (size_t row = 0; row < rows_; ++row) {
+      for (size_t i = row * size_; i < (row + 1) * size_; ++i) {
+        fit_.bins[i] = fit_.bins[i] * filter_[i] * tapers_[at_edge * rows_ + row];
+      }
+    }
+    return std::sqrt(Total(whole) / (Total(left[at_edge]) + 1e-30));
+  }
+
+  HWY_INLINE Lanes Signal(size_t row, size_t k) const {
+    return fit_.signals[row * out_.max_paths + k];
+  }
+
+  void Describe(looks::Path* paths, double restore) {
+    double energy[PathFit::kMaxPaths];
+    for (size_t k = 0; k < fit_.count; ++k) {
+      Reals sums[3] = {0.0f, 0.0f, 0.0f};
+      for (size_t row = 0; row < rows_; ++row) {
+        const Reals power = Norm(Signal(row, k)), f = fit_.Frequency(row);
+        sums[0] += power, sums[1] += power * f, sums[2] += power * f * f;
+      }
+      energy[k] = Total(sums[0]) + 1e-30;
+      const auto [u, variance] = fit_.Refined(k);
+      looks::Path& path = paths[k];
+      std::copy_n(u.begin(), 3, path.u);
+      path.power_db =
+          10 * std::log10(energy[k] * restore * restore / (rows_ * kLanes * window_energy_));
+      path.evidence = fit_.evidence[k];
+      path.variance = variance;
+      path.centre = Total(sums[1]) / energy[k];
+      path.width = std::sqrt(std::max(0.0, Total(sums[2]) / energy[k] - path.centre * path.centre));
+    }
+    for (size_t k = 0; out_.pooled && k < fit_.count; ++k) {
+      for (size_t l = 0; l < fit_.count; ++l) {
+        if (energy[l] <= energy[k]) continue;
+        paths[k].coherence =
+            std::max<float>(paths[k].coherence, BestMatch(k, l) / (energy[k] * energy[l]));
+      }
+    }
+  }
+
+  // The largest squared cross-correlation of two paths' signals.
+  float BestMatch(size_t k, size_t l) {
+    for (size_t row = 0; row < rows_; ++row) product_[row] = Signal(row, k) * Conj(Signal(row, l));
+    fourier_.Inverse(product_, 1, waves_[0]);
+    Reals best = 0.0f;
+    for (size_t row = 0; row < rows_; ++row) best = Max(best, Norm(waves_[0][row]));
+    return Peak(best);
+  }
+
+  // Adds the paths back to the residual, steered at the carrier.
+  void Resteer() {
+    for (size_t k = 0; k < fit_.count; ++k) {
+      for (size_t m = 0; m < size_; ++m) {
+        Lanes a = Phasor(Reals(float(fit_.Along(m, fit_.u[k])))) * Splat<float>(fit_.gains[m]);
+        for (size_t row = 0; row < rows_; ++row) {
+          Lanes& bin = fit_.residual[row * size_ + m];
+          bin = MulAdd(a, Signal(row, k), bin);
+        }
+      }
+    }
+  }
+
+  void Synthesise(const Lanes* bins, double restore, looks::Sample* y, size_t kept) {
+    looks::Sample* whole = reinterpret_cast<looks::Sample*>(&product_[0]);
+    for (size_t m = 0; m < size_; ++m) {
+      fourier_.Inverse(bins + m, size_, waves_[m]);
+      Lanes factor = Splat<float>(antennas_.gains[m] * (restore / (rows_ * kLanes)));
+      for (size_t row = 0; row < rows_; ++row) {
+        StoreSamples(waves_[m][row] * factor * signs_[row], whole, row * kLanes, rows_ * kLanes);
+      }
+      std::copy_n(whole + out_.guard, kept, y + antennas_.channels[m] * kept);
+    }
+  }
+
+  const looks::Antennas& antennas_;
+  const looks::Focusing& out_;
+  const size_t size_, rows_;
+  Waves waves_;
+  Fourier fourier_;
+  PathFit fit_;
+  Buffer<Reals> window_, signs_, tapers_;
+  Buffer<Lanes> filter_, product_;
+  double window_energy_ = 0;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

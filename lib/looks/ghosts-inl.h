@@ -1,0 +1,189 @@
+// Takes a snapshot apart into waveforms, strongest first, by Gram-Schmidt on its channels.
+//
+// A waveform that is the conjugate of a much stronger one is an IQ image, and is subtracted.
+// The waveforms also show whether a part is constant, and, the last being noise, how wide that is.
+
+#if defined(AIEMUSIC_LOOKS_GHOSTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_LOOKS_GHOSTS_INL_H_
+#undef AIEMUSIC_LOOKS_GHOSTS_INL_H_
+#else
+#define AIEMUSIC_LOOKS_GHOSTS_INL_H_
+#endif
+
+#include "looks/rails-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE {
+
+class Examiner {
+ public:
+  Examiner(const looks::Antennas& antennas, size_t num_samples)
+      : antennas_(antennas),
+        limits_(antennas.limits),
+        size_(antennas.channels.size()),
+        length_(hwy::DivCeil(num_samples, kLanes)),
+        waves_(antennas, num_samples, length_),
+        declipper_(waves_, limits_),
+        rest_(size_ * length_),
+        images_(2 * kMaxImages * length_),
+        line_(length_),
+        left_(size_) {}
+
+  looks::Finding Run(const looks::Sample* x, uint8_t reasons, looks::Sample* y) {
+    found_ = {.clipped = 0, .step = 1, .no_q = 0, .mended = 0, .constant = 0, .real = 0};
+    if (!waves_.Load(x)) return found_;
+    for (size_t m = 0; m < size_; ++m) found_.no_q |= waves_.energy[m] > 0 && !HasQ(waves_[m]);
+    if (found_.no_q) return found_;
+    if (reasons & looks::kRails) found_.clipped = declipper_.FindRails();
+    if (waves_.num_samples < 2 * size_) return found_;  // too few to tell any of this from chance
+    if (found_.clipped) declipper_.Restore(found_.clipped), found_.mended = true;
+    if (reasons & ~looks::kRails) TakeApart(reasons);
+    if (found_.mended) {
+      std::copy_n(x, antennas_.num_elements * waves_.num_samples, y);
+      waves_.Store(y);
+    }
+    return found_;
+  }
+
+ private:
+  static constexpr size_t kMaxImages = 8;
+
+  // The conjugate of a waveform, `whole`, and the `part` of it that no waveform so far explains.
+  struct Image {
+    Lanes *whole, *part;
+    float parent, energy, left;  // the energy of all that was left then, of `whole`, of `part`
+  };
+
+  bool HasQ(const Lanes* wave) const {
+    for (size_t t = 0; t < length_; ++t) {
+      if (Any(!(wave[t].im == 0.0f))) return true;
+    }
+    return false;
+  }
+
+  HWY_INLINE Lanes* Rest(size_t m) const { return rest_ + m * length_; }
+
+  void TakeApart(uint8_t reasons) {
+    std::copy_n(waves_[0], size_ * length_, Rest(0));
+    for (size_t m = 0; m < size_; ++m) left_[m] = Energy(Rest(m), length_);
+    pending_.clear(), order_.clear();
+    double constant = 0;
+    for (size_t made = 0; order_.size() < size_;) {
+      float total = 0;
+      for (const float energy : left_) total += energy;
+      if (RemoveImage(total)) continue;
+      const size_t pivot = std::max_element(left_.begin(), left_.end()) - left_.begin();
+      const float energy = std::exchange(left_[pivot], 0);
+      if (!(energy > 0)) break;
+      order_.push_back(pivot);
+      const Lanes* wave = Rest(pivot);
+      for (size_t m = 0; m < size_; ++m) {
+        if (left_[m] > 0) left_[m] = Subtract(Match(wave, Rest(m), energy), wave, Rest(m), length_);
+      }
+      // An image needs room below its parent, so the weaker half have none that shows.
+      if (reasons & looks::kImage && made < std::min(kMaxImages, (size_ + 1) / 2)) {
+        Lanes* whole = images_ + 2 * made++ * length_;
+        for (size_t t = 0; t < length_; ++t) whole[t] = whole[length_ + t] = Conj(wave[t]);
+        pending_.push_back({whole, whole + length_, total, energy, energy});
+        for (size_t i = 0; i + 1 < order_.size(); ++i) Exclude(Rest(order_[i]), pending_.back());
+      }
+      for (Image& image : pending_) Exclude(wave, image);
+      if (order_.size() == 1 && !pending_.empty()) {
+        found_.real = pending_[0].left < limits_.proper_share * pending_[0].energy;
+      }
+      Lanes sum = Zero<float>();
+      for (size_t t = 0; t < length_; ++t) sum = sum + wave[t];
+      constant += std::norm(Total(sum)) / energy;
+    }
+    found_.constant =
+        reasons & looks::kConstant &&
+        constant > std::max<double>(limits_.constant_share * waves_.num_samples, size_);
+    if (reasons & looks::kNarrow) found_.step = NoiseStep(reasons & looks::kMisfit);
+  }
+
+  HWY_INLINE std::complex<double> Match(const Lanes* a, const Lanes* b, float energy_of_a) const {
+    return Total(Dot(a, b, length_)) / double{energy_of_a};
+  }
+
+  void Exclude(const Lanes* wave, Image& image) const {
+    image.left =
+        Subtract(Match(wave, image.part, Energy(wave, length_)), wave, image.part, length_);
+  }
+
+  // Subtracts the first image that explains enough of the `total` that is left.
+  bool RemoveImage(float total) {
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      const Image image = pending_[i];
+      if (total > limits_.ghost_share * image.parent) continue;
+      if (image.left < limits_.proper_share * image.energy) continue;
+      double explained = 0;
+      for (size_t m = 0; m < size_; ++m) {
+        if (left_[m] > 0)
+          explained += std::norm(Match(image.part, Rest(m), image.left)) * image.left;
+      }
+      if (!(explained > (limits_.ghost_explains + 4.0 / waves_.num_samples) * total)) continue;
+      for (size_t m = 0; m < size_; ++m) {
+        if (!(left_[m] > 0)) continue;
+        const std::complex<double> strength = Match(image.part, Rest(m), image.left);
+        left_[m] = Subtract(strength, image.part, Rest(m), length_);
+        Subtract(strength, image.whole, waves_[m], length_);
+      }
+      pending_.erase(pending_.begin() + i);
+      for (Image& other : pending_) {
+        const std::complex<double> shared = Match(image.part, other.part, image.left);
+        other.left = Subtract(shared, image.part, other.part, length_);
+        Subtract(shared, image.whole, other.whole, length_);
+      }
+      return found_.mended = true;
+    }
+    return false;
+  }
+
+  // The first lag, of a ladder, at which a waveform is less than half like itself.
+  size_t Lag(const Lanes* wave) {
+    const size_t n = waves_.num_samples;
+    looks::Sample* samples = reinterpret_cast<looks::Sample*>(&line_[0]);
+    for (size_t t = 0; t < length_; ++t)
+      StoreSamples(wave[t], samples, t * kLanes, length_ * kLanes);
+    const float energy = Energy(wave, length_);
+    size_t lag = 1;
+    for (; lag < n; lag += 1 + lag / 8) {
+      Lanes sum = Zero<float>();
+      for (size_t t = 0; t * kLanes + lag < n; ++t) {
+        sum = ConjMulAdd(wave[t], LoadSamples(samples, t * kLanes + lag, n), sum);
+      }
+      if (std::norm(Total(sum)) < 0.25 * energy * energy) break;
+    }
+    return lag;
+  }
+
+  int32_t NoiseStep(bool misfit) {
+    if (order_.empty()) return 1;
+    const size_t last =
+        misfit ? std::min<size_t>(order_.size(), limits_.narrow_rows) : order_.size();
+    if (last < (misfit ? 2 : size_) || Lag(Rest(order_[last - 1])) < limits_.narrow_lag) return 1;
+    // A waveform beyond the number of independent samples is quicker than the noise.
+    size_t lag = 1;
+    for (size_t k = last; k; --k) {
+      lag = Lag(Rest(order_[k - 1]));
+      if (lag * k < limits_.narrow_valid * waves_.num_samples) break;
+    }
+    return std::min<size_t>(waves_.num_samples, limits_.narrow_step * lag);
+  }
+
+  const looks::Antennas& antennas_;
+  const looks::Limits& limits_;
+  const size_t size_, length_;
+  Waves waves_;
+  Declipper declipper_;
+  Buffer<Lanes> rest_, images_, line_;
+  std::vector<float> left_;    // the energy of each channel's rest; 0 once it is a waveform
+  std::vector<size_t> order_;  // the channels whose rests are the waveforms
+  std::vector<Image> pending_;
+  looks::Finding found_{};
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,137 @@
+// Finds clipping, and restores the samples that it cut.
+
+#if defined(AIEMUSIC_LOOKS_RAILS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_LOOKS_RAILS_INL_H_
+#undef AIEMUSIC_LOOKS_RAILS_INL_H_
+#else
+#define AIEMUSIC_LOOKS_RAILS_INL_H_
+#endif
+
+#include "looks/waves-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE {
+
+// How the values of one side of a channel pile up at their peak.
+struct Pile {
+  float peak = 0;
+  size_t at_peak = 0, at_next = 0;  // `at_next` counts the next lower value
+  bool approached = false;          // whether that is near the peak, as a converter's would be
+};
+
+// `value(i)` gives the i-th of `n` vectors.
+template <typename Value>
+HWY_INLINE Pile FindPile(Value value, size_t n, const looks::Limits& limits) {
+  constexpr float kRounding = 1 - 1e-5f;  // values this close are one, in a noise-free signal
+  Reals top = 0.0f, next = 0.0f, at_peak = 0.0f, at_next = 0.0f;
+  for (size_t i = 0; i < n; ++i) top = Max(top, value(i));
+  Pile pile{Peak(top)};
+  for (size_t i = 0; i < n; ++i) at_peak += Where(value(i) == pile.peak);
+  pile.at_peak = Total(at_peak);
+  if (pile.at_peak < 2 || !(pile.peak > 0)) return {pile.peak};
+  for (size_t i = 0; i < n; ++i)
+    next = Max(next, Where(value(i) < pile.peak * kRounding, value(i)));
+  const float below = Peak(next);
+  for (size_t i = 0; i < n; ++i)
+    at_next += Where((value(i) <= below) & (value(i) >= below * kRounding));
+  pile.at_next = Total(at_next);
+  pile.approached = below > limits.rail_near * pile.peak;
+  return pile;
+}
+
+// Moves each clipped value, beyond its rail, to where the other channels predict it: coordinate
+// descent on x^H (R + load)^-1 x, with R taken afresh each round as the load falls to the noise.
+class Declipper {
+ public:
+  Declipper(Waves& waves, const looks::Limits& limits)
+      : waves_(waves),
+        limits_(limits),
+        size_(waves.size),
+        rails_(4 * size_),
+        factor_(size_ * size_),
+        inverse_(size_ * size_),
+        weights_(size_) {}
+
+  // The share of all values that lie on a rail; 0 unless they pile up there.
+  float FindRails() {
+    size_t at_peak = 0, at_next = 0;
+    bool approached = false;
+    for (size_t i = 0; i < 4 * size_; ++i) {
+      const Reals* part = &waves_[i / 4]->re + i / 2 % 2;
+      const float sign = i % 2 ? -1 : 1;
+      const Pile pile =
+          FindPile([&](size_t t) HWY_ATTR { return part[2 * t] * sign; }, waves_.length, limits_);
+      rails_[i] = sign * (pile.at_peak ? pile.peak : INFINITY);
+      at_peak += pile.at_peak, at_next += pile.at_next, approached |= pile.approached;
+    }
+    if (!approached || at_peak < 2 * at_next + limits_.rail_ties) return 0;
+    return at_peak / float(2 * size_ * waves_.num_samples);
+  }
+
+  void Restore(float clipped) {
+    double power = 0;
+    for (const float energy : waves_.energy) power += energy / size_;
+    Invert(kLeastLoad * power);
+    double trace = 0;
+    for (size_t m = 0; m < size_; ++m) trace += inverse_[m * size_ + m].real();
+    const double least = kLoadOverNoise * size_ / trace;  // the eigenvalues' harmonic mean
+    double load = clipped * power;
+    for (size_t round = 0; round < kMaxRounds; ++round, load *= kLoadFall) {
+      Invert(std::max(load, least));
+      double moved = 0;
+      for (size_t i = 0; i < kSweeps * size_; ++i) moved += Predict(i % size_);
+      if (load < least && moved < kSettled * least * clipped * size_) break;
+    }
+  }
+
+ private:
+  static constexpr size_t kMaxRounds = 24, kSweeps = 3;
+  static constexpr double kLeastLoad = 1e-6, kLoadOverNoise = 2, kLoadFall = 0.45, kSettled = 0.02;
+  static constexpr float kOverRelaxation = 1.6f;
+
+  void Invert(double load) {
+    for (size_t i = 0; i < size_; ++i) {
+      for (size_t j = 0; j <= i; ++j) {
+        factor_[i * size_ + j] = Total(Dot(waves_[j], waves_[i], waves_.length)) + load * (i == j);
+      }
+    }
+    Factor(factor_.data(), size_);
+    std::fill(inverse_.begin(), inverse_.end(), 0);
+    for (size_t m = 0; m < size_; ++m) {
+      inverse_[m * size_ + m] = 1;
+      Solve(factor_.data(), size_, &inverse_[m * size_]);  // column m
+    }
+  }
+
+  // Returns the energy of the change.
+  float Predict(size_t m) {
+    const std::complex<double>* column = &inverse_[m * size_];
+    for (size_t j = 0; j < size_; ++j)
+      weights_[j] = Splat<float>(column[j] * (kOverRelaxation / column[m].real()));
+    const float* rail = &rails_[4 * m];
+    const auto move = [](Reals now, Reals by, float high, float low) HWY_ATTR {
+      return Select(now >= high, Max(now - by, high), Select(now <= low, Min(now - by, low), now));
+    };
+    Reals moved = 0.0f;
+    for (size_t t = 0; t < waves_.length; ++t) {
+      Lanes error = Zero<float>(), before = waves_[m][t];
+      for (size_t j = 0; j < size_; ++j) error = ConjMulAdd(weights_[j], waves_[j][t], error);
+      waves_[m][t] = {move(before.re, error.re, rail[0], rail[1]),
+                      move(before.im, error.im, rail[2], rail[3])};
+      moved += Norm(waves_[m][t] - before);
+    }
+    return Total(moved);
+  }
+
+  Waves& waves_;
+  const looks::Limits& limits_;
+  const size_t size_;
+  std::vector<float> rails_;  // a channel's high and low rail of I, then of Q
+  std::vector<std::complex<double>> factor_, inverse_;
+  Buffer<Lanes> weights_;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

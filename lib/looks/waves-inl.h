@@ -1,0 +1,220 @@
+// A snapshot's channels with time along the lanes, and their Fourier transform.
+
+#if defined(AIEMUSIC_LOOKS_WAVES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_LOOKS_WAVES_INL_H_
+#undef AIEMUSIC_LOOKS_WAVES_INL_H_
+#else
+#define AIEMUSIC_LOOKS_WAVES_INL_H_
+#endif
+
+#include <bit>
+#include <cmath>
+
+#include "looks/looks.h"
+#include "music/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE {
+
+using Reals = Real<float>;
+using Lanes = Complex<float>;
+inline constexpr size_t kLanes = kWidth<float>;
+
+HWY_INLINE float Total(Reals a) { return hn::GetLane(hn::SumOfLanes(Tag<float>(), a.v)); }
+HWY_INLINE std::complex<double> Total(Lanes a) { return {Total(a.re), Total(a.im)}; }
+HWY_INLINE float Peak(Reals a) { return hn::GetLane(hn::MaxOfLanes(Tag<float>(), a.v)); }
+HWY_INLINE Reals Counting(size_t first) { return hn::Iota(Tag<float>(), float(first)); }
+HWY_INLINE Lanes Lane(const Lanes& a, size_t lane) { return {a.re[lane], a.im[lane]}; }
+
+HWY_INLINE float Energy(const Lanes* a, size_t n) {
+  Reals re = 0.0f, im = 0.0f;
+  for (size_t i = 0; i < n; ++i)
+    re = MulAdd(a[i].re, a[i].re, re), im = MulAdd(a[i].im, a[i].im, im);
+  return Total(re + im);
+}
+
+// b -= factor a. Returns the energy that is left.
+HWY_INLINE float Subtract(std::complex<double> factor, const Lanes* a, Lanes* b, size_t n) {
+  Lanes c = Splat<float>(factor);
+  Reals left = 0.0f;
+  for (size_t i = 0; i < n; ++i) left += Norm(b[i] = MulSub(c, a[i], b[i]));
+  return Total(left);
+}
+
+// The vector of samples from `t` on, of a row of `n`; zeros after its end.
+HWY_INLINE Lanes LoadSamples(const looks::Sample* row, size_t t, size_t n) {
+  Lanes z = Zero<float>();
+  if (t + kLanes <= n) {
+    hn::LoadInterleaved2(Tag<float>(), reinterpret_cast<const float*>(row + t), z.re.v, z.im.v);
+    return z;
+  }
+  for (size_t i = t; i < n; ++i) z.re.Set(i - t, row[i].real()), z.im.Set(i - t, row[i].imag());
+  return z;
+}
+
+HWY_INLINE void StoreSamples(Lanes z, looks::Sample* row, size_t t, size_t n) {
+  if (t + kLanes <= n) {
+    return hn::StoreInterleaved2(z.re.v, z.im.v, Tag<float>(), reinterpret_cast<float*>(row + t));
+  }
+  for (size_t i = t; i < n; ++i) row[i] = {z.re[i - t], z.im[i - t]};
+}
+
+// The live channels, each `length` vectors, scaled so that products of energies stay in range.
+class Waves {
+ public:
+  Waves(const looks::Antennas& antennas, size_t num_samples, size_t length)
+      : size(antennas.channels.size()),
+        num_samples(num_samples),
+        length(length),
+        energy(size),
+        channels_(antennas.channels),
+        values_(size * length) {}
+
+  HWY_INLINE Lanes* operator[](size_t m) const { return values_ + m * length; }
+
+  // False for a snapshot that is all zero, or not finite.
+  bool Load(const looks::Sample* x) {
+    scale = 1;
+    const float total = Fill(x);
+    if (total > 1e-10f && total < 1e10f) return true;
+    float peak = 0;
+    for (const size_t channel : channels_) {
+      const float* row = reinterpret_cast<const float*>(x + channel * num_samples);
+      for (size_t i = 0; i < 2 * num_samples; ++i) peak = std::max(peak, std::abs(row[i]));
+    }
+    if (!std::isnormal(peak)) return false;
+    scale = std::ldexp(1.0f, -std::ilogb(peak));
+    return std::isfinite(Fill(x));
+  }
+
+  void Store(looks::Sample* y) const {
+    for (size_t m = 0; m < size; ++m) {
+      for (size_t i = 0; i < length; ++i) {
+        StoreSamples((*this)[m][i] * (1 / scale), y + channels_[m] * num_samples, i * kLanes,
+                     num_samples);
+      }
+    }
+  }
+
+  const size_t size, num_samples, length;
+  std::vector<float> energy;  // of each channel, as loaded
+  float scale = 1;
+
+ private:
+  float Fill(const looks::Sample* x) {
+    float total = 0;
+    for (size_t m = 0; m < size; ++m) {
+      const looks::Sample* row = x + channels_[m] * num_samples;
+      Lanes* to = (*this)[m];
+      Reals sum = 0.0f;
+      for (size_t i = 0; i < length; ++i) {
+        sum += Norm(to[i] = LoadSamples(row, i * kLanes, num_samples) * scale);
+      }
+      total += energy[m] = Total(sum);
+    }
+    return total;
+  }
+
+  const std::vector<size_t>& channels_;
+  Buffer<Lanes> values_;
+};
+
+// The unscaled DFT of `rows` vectors, a power of two. Bin k is in lane k / rows of vector k % rows:
+// a radix-2 transform across the vectors, then a small dense one within each.
+class Fourier {
+ public:
+  explicit Fourier(size_t rows)
+      : rows_(rows), turns_(rows), reversed_(rows), twiddles_(rows), dense_(kLanes) {
+    for (size_t r = 0; r < rows; ++r) {
+      turns_[r] = std::polar(1.0, -2 * std::numbers::pi * r / rows);
+      if (r) reversed_[r] = reversed_[r / 2] / 2 + r % 2 * (rows / 2);
+      twiddles_[r] = Phasor(Counting(0) * (-float(r) / (rows * kLanes)));
+    }
+    for (size_t l = 0; l < kLanes; ++l) dense_[l] = Phasor(Counting(0) * (-float(l) / kLanes));
+  }
+
+  // Spoils `time`. Vector r of the bins is at `bins[r * stride]`.
+  void Forward(Lanes* time, Lanes* bins, size_t stride) const {
+    for (size_t half = rows_ / 2; half; half /= 2) {
+      for (size_t j = 0; j < half; ++j) {
+        Lanes turn = Turn(j * (rows_ / 2 / half));
+        for (size_t i = j; i < rows_; i += 2 * half) {
+          Lanes a = time[i], b = time[i + half];
+          time[i] = a + b, time[i + half] = (a - b) * turn;
+        }
+      }
+    }
+    for (size_t r = 0; r < rows_; ++r) time[r] = time[r] * twiddles_[reversed_[r]];
+    for (size_t r = 0; r < rows_; ++r) bins[reversed_[r] * stride] = Dense<false>(time[r]);
+  }
+
+  void Inverse(const Lanes* bins, size_t stride, Lanes* time) const {
+    for (size_t r = 0; r < rows_; ++r) {
+      time[reversed_[r]] = Dense<true>(bins[r * stride]) * Conj(twiddles_[r]);
+    }
+    for (size_t half = 1; half < rows_; half *= 2) {
+      for (size_t j = 0; j < half; ++j) {
+        Lanes turn = Conj(Turn(j * (rows_ / 2 / half)));
+        for (size_t i = j; i < rows_; i += 2 * half) {
+          Lanes a = time[i], b = time[i + half] * turn;
+          time[i] = a + b, time[i + half] = a - b;
+        }
+      }
+    }
+  }
+
+ private:
+  HWY_INLINE Lanes Turn(size_t r) const { return {turns_[r].real(), turns_[r].imag()}; }
+
+  template <bool kInverse>
+  HWY_INLINE Lanes Dense(const Lanes& z) const {
+    Reals rr = 0.0f, ii = 0.0f, ri = 0.0f, ir = 0.0f;
+#pragma GCC unroll 16
+    for (size_t l = 0; l < kLanes; ++l) {
+      Lanes a = Lane(z, l), b = dense_[l];
+      rr = MulAdd(a.re, b.re, rr), ii = MulAdd(a.im, b.im, ii);
+      ri = MulAdd(a.re, b.im, ri), ir = MulAdd(a.im, b.re, ir);
+    }
+    return kInverse ? Lanes{rr + ii, ir - ri} : Lanes{rr - ii, ir + ri};
+  }
+
+  const size_t rows_;
+  std::vector<looks::Sample> turns_;
+  std::vector<uint32_t> reversed_;
+  Buffer<Lanes> twiddles_, dense_;
+};
+
+// Solves a x = b in place for a positive definite (n, n) `a`, which `Factor` has overwritten
+// with its Cholesky factor. T is double or std::complex<double>.
+HWY_INLINE double Conj(double a) { return a; }
+HWY_INLINE std::complex<double> Conj(std::complex<double> a) { return std::conj(a); }
+
+template <typename T>
+void Factor(T* a, size_t n) {
+  for (size_t i = 0; i < n; ++i) {
+    for (size_t j = 0; j <= i; ++j) {
+      T sum = a[i * n + j];
+      for (size_t k = 0; k < j; ++k) sum -= a[i * n + k] * Conj(a[j * n + k]);
+      // The diagonal holds reciprocals.
+      a[i * n + j] =
+          j < i ? sum * std::real(a[j * n + j]) : T(1 / std::sqrt(std::max(std::real(sum), 1e-60)));
+    }
+  }
+}
+
+template <typename T>
+void Solve(const T* a, size_t n, T* b) {
+  for (size_t i = 0; i < n; ++i) {
+    for (size_t k = 0; k < i; ++k) b[i] -= a[i * n + k] * b[k];
+    b[i] *= std::real(a[i * n + i]);
+  }
+  for (size_t i = n; i--;) {
+    for (size_t k = i + 1; k < n; ++k) b[i] -= Conj(a[k * n + i]) * b[k];
+    b[i] *= std::real(a[i * n + i]);
+  }
+}
+
+}  // namespace aiemusic::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,118 @@
+"""What the receiver adds to the signals: IQ images, clipping, DC offsets and narrow noise.
+
+Each shows as a bearing, or spoils one. A glance at the result picks the snapshots that may hold
+one; their samples are examined, mended where they can be, and estimated again.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..geometry import direction
+from ..model import Model
+from ..result import Result, Status
+from .antennas import Antennas
+from .edits import Run, drop_bearings, flag_bearings, in_parts, strongest_db
+from .kernels import Kernels, Rows, Samples
+from .limits import LIMITS
+
+# What is left of clipping's harmonics after mending, below the strongest bearing: this much with
+# four fifths of the values on a rail, and a decibel lower for each percent fewer.
+HARMONIC_DB, HOPELESS_SHARE = -6.0, 0.8
+LEAST_HARMONIC_DB = -60.0
+ALL_IN_PHASE = 0.5  # of a response's power is common to its channels, if it may be an offset
+
+
+class GhostCheck:
+    """Wraps a pass, so that the receiver's own faults give no bearing, or a flagged one."""
+
+    def __init__(self, model: Model, antennas: Antennas, kernels: Kernels) -> None:
+        self._model, self._antennas, self._kernels = model, antennas, kernels
+        self._mends = model.settings.joint_fit  # textbook MUSIC only gets the flags
+        self._drops = self._mends and not isinstance(model.settings.num_sources, int)
+
+    def estimate(self, x: Samples, run: Run) -> Result:
+        result = run(x)
+        reasons = self._kernels.glance(x, result)
+        if reasons is not None:
+            for rows in in_parts(x, np.flatnonzero(reasons)):
+                findings, mended = self._kernels.examine(x, rows, reasons[rows])
+                self._act(x, run, result, rows, findings, mended)
+        return result
+
+    def _act(
+        self, x: Samples, run: Run, result: Result, rows: Rows, findings: NDArray[Any], y: Samples
+    ) -> None:
+        mended, steps, clipped = findings["mended"], findings["step"], findings["clipped"]
+        again = (mended | (steps > 1)) & self._mends
+        y[again & ~mended] = x[rows[again & ~mended]]
+        for step in np.unique(steps[again]):
+            # Narrow noise has few independent samples, and the count must know how few.
+            chosen = again & (steps == step)
+            second = run(y if chosen.all() and step == 1 else y[chosen, :, ::step].copy())
+            second.channel_power = result.channel_power[rows[chosen]]
+            result[rows[chosen]] = second
+        result.status[rows] |= findings["no_q"] * np.uint32(Status.NO_Q)
+        if clipped.any():
+            self._drop_harmonics(result, rows[clipped > 0], clipped[clipped > 0])
+        if self._drops and findings["real"].any():
+            self._drop_mirrored_echoes(result, rows[findings["real"]])
+        if findings["constant"].any() and not self._model.settings.remove_dc:
+            self._flag_constants(x, result, rows[findings["constant"]])
+
+    def _drop_harmonics(self, result: Result, rows: Rows, clipped: NDArray[np.float32]) -> None:
+        result.status[rows] |= np.uint32(Status.CLIPPED)
+        if self._drops:
+            below_db = np.clip(
+                HARMONIC_DB - 100 * (HOPELESS_SHARE - clipped), LEAST_HARMONIC_DB, HARMONIC_DB
+            )
+            floor_db = strongest_db(result, rows) + below_db[:, None]
+            drop_bearings(result, rows, result.power_db[rows] < floor_db)
+
+    def _drop_mirrored_echoes(self, result: Result, rows: Rows) -> None:
+        """A real-valued signal, such as BPSK at 0 Hz, is coherent with its own image."""
+        u = self._antennas.seen(direction(result.azimuth_deg[rows], result.elevation_deg[rows]))
+        power = 10 ** (result.power_db[rows].astype(float) / 10)
+        mirrored = (
+            np.linalg.norm(u[:, :, None] + u[:, None], axis=-1) < 0.5 / self._antennas.aperture
+        )
+        weaker = power[:, :, None] < LIMITS.ghost_share * power[:, None]
+        echo = result.source_status[rows] & int(Status.ECHO) > 0
+        drop_bearings(result, rows, echo & (mirrored & weaker).any(axis=2))
+
+    def _flag_constants(self, x: Samples, result: Result, rows: Rows) -> None:
+        """A constant that arrives as one clean plane wave, off broadside, is a signal at 0 Hz."""
+        antennas, most = self._antennas, max(1, int(result.num_sources[rows].max()))
+        azimuth_deg, elevation_deg = (
+            result.azimuth_deg[rows, :most],
+            result.elevation_deg[rows, :most],
+        )
+        found = np.isfinite(azimuth_deg)
+        a = (
+            self._response(np.nan_to_num(azimuth_deg), np.nan_to_num(elevation_deg))
+            * found[..., None]
+        )
+        means = (x[rows] @ np.full(x.shape[2], 1 / x.shape[2], x.dtype))[:, antennas.channels]
+        gram = a.conj() @ a.swapaxes(1, 2) + LIMITS.ridge * np.eye(most)
+        parts = np.linalg.solve(gram, a.conj() @ (means / antennas.gains)[..., None])[..., 0]
+        power = 10 ** (result.power_db[rows, :most].astype(float) / 10)
+        constant = np.abs(parts) ** 2 > LIMITS.constant_share * power
+        received = a * antennas.gains
+        common = np.abs(received.mean(axis=2)) ** 2 > ALL_IN_PHASE * np.mean(
+            np.abs(received) ** 2, axis=2
+        )
+        misfit = result.source_status[rows, :most] & int(Status.POOR_FIT) > 0
+        arbitrary = misfit | (constant.sum(axis=1, keepdims=True) > 1) | antennas.fits_anything
+        marked = np.zeros(result.azimuth_deg[rows].shape, bool)
+        marked[:, :most] = constant & (common | arbitrary)
+        flag_bearings(result, rows, marked, Status.AT_DC)
+
+    def _response(self, azimuth_deg: NDArray[Any], elevation_deg: NDArray[Any]) -> NDArray[Any]:
+        array, calibration = self._model.array, self._model.calibration
+        a = array.steering(azimuth_deg, elevation_deg)
+        if calibration is not None:
+            a = a * calibration.response(array, azimuth_deg)
+        return a[..., self._antennas.channels]

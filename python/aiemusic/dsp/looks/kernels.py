@@ -1,0 +1,68 @@
+"""The looks' work on samples, in native code. `plain` has the same in float64."""
+
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..result import Result, Status
+from .antennas import FINDING, PATH, Antennas
+from .limits import LIMITS
+
+_looks: Any = import_module("..._looks", __package__)
+
+Samples = NDArray[Any]  # complex, (batch, num_elements, num_samples), C-contiguous
+Rows = NDArray[np.int64]
+Reasons = NDArray[np.uint8]
+
+
+class Focused(NamedTuple):
+    samples: Samples  # shorter by a guard at each end
+    paths: NDArray[Any]  # (rows, max_paths) of PATH, in the order found; `evidence` 0 for none
+    channel_power: NDArray[np.float64]  # as received
+
+
+class Kernels(Protocol):
+    def focus(
+        self, x: Samples, rows: Rows, guard: int, edge: float, max_paths: int, pooled: bool
+    ) -> Focused:
+        """These rows as if every signal were at the carrier, and the channels had no skew."""
+
+    def glance(self, x: Samples, result: Result) -> Reasons | None:
+        """Each row's `Reason` to be examined; None if no row has one."""
+
+    def examine(self, x: Samples, rows: Rows, reasons: Reasons) -> tuple[NDArray[Any], Samples]:
+        """A FINDING for each of these rows, and the samples of those that are `mended`."""
+
+    def without_means(self, x: Samples) -> Samples:
+        """Each channel of each snapshot, less its mean."""
+
+
+class NativeKernels:
+    """`Kernels` for complex64."""
+
+    def __init__(self, antennas: Antennas) -> None:
+        values = {name: np.asarray(value).tolist() for name, value in vars(antennas).items()}
+        self._native = _looks.Antennas(values, vars(LIMITS))
+        self._flags = int(Status.ECHO), int(Status.POOR_FIT)
+
+    def focus(
+        self, x: Samples, rows: Rows, guard: int, edge: float, max_paths: int, pooled: bool
+    ) -> Focused:
+        y, paths, power = self._native.focus(x, rows, guard, edge, max_paths, pooled)
+        return Focused(y, paths.view(PATH)[..., 0], power)
+
+    def glance(self, x: Samples, result: Result) -> Reasons | None:
+        r = result
+        per_source = r.azimuth_deg, r.elevation_deg, r.power_db, r.source_status
+        rest = r.num_sources, r.eigenvalues, r.channel_power, r.status
+        reasons: Reasons | None = self._native.glance(x, *per_source, *rest, *self._flags)
+        return reasons
+
+    def examine(self, x: Samples, rows: Rows, reasons: Reasons) -> tuple[NDArray[Any], Samples]:
+        findings, y = self._native.examine(x, rows, reasons)
+        return findings.view(FINDING)[:, 0], y
+
+    def without_means(self, x: Samples) -> Samples:
+        return np.asarray(_looks.without_means(x))

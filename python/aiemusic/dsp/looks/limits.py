@@ -1,0 +1,39 @@
+"""The limits of the second looks, which the native and the plain kernels share."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LookLimits:
+    """Shares are of power, unless they say otherwise."""
+
+    # Focusing.
+    ramp_share: float = 0.375  # of a guard fades in; the rest lets the fade's own error die away
+    narrow_edge: float = 0.02  # of the band fades at an edge where the signal itself lies
+    ridge: float = 1e-4  # keeps paths solvable at frequencies where they look alike
+    scan_sigmas: float = 3.5  # above the beam of noise, a direction is worth a fit
+    scan_share: float = 0.35  # of the residual always is: few elements leave noise a large share
+    path_sigmas: float = 4.5  # above what noise would explain, a fitted path stays
+    gain_advantage: float = 1.2  # channel errors must beat a new path, which may be an echo
+    gain_share: float = 0.1  # of the residual, the least that is worth refitting the gains
+    settled: float = 0.01  # of the residual: a step that promises less is not taken
+    # Images and constants.
+    ghost_share: float = 0.05  # 13 dB: the poorest mixers reject their image by 20
+    ghost_explains: float = 0.25  # of what is left, so that a real emitter may lie beside it
+    proper_share: float = 0.5  # of a conjugate must be new, or the signal is nearly real-valued
+    weaker_share: float = 0.25  # a bearing this much weaker is hidden from a glance
+    constant_share: float = 0.3  # of a waveform; chance gives one part in the number of samples
+    # Clipping.
+    harmonic_share: float = 0.01  # a bearing this weak may come of clipping too rare for a glance
+    rail_ties: float = 8  # values on the rails, beyond twice those one step below
+    rail_near: float = 0.9  # of a rail's level: a converter also gives values just short of it
+    # Narrow noise.
+    noise_spread: float = 1.5  # times the spread of white noise's eigenvalues is not white
+    slow_correlation: float = 0.7  # of neighbouring samples, as in 45% of the band
+    narrow_lag: float = 3  # samples over which noise must stay alike, as in 30% of the band
+    narrow_rows: float = 4  # narrow waveforms that fit no direction are noise
+    narrow_valid: float = 0.25  # waveform k of too few samples has a lag of a third of N / k
+    narrow_step: float = 1.65  # a flat band's correlation halves in 0.6 of a Nyquist interval
+
+
+LIMITS = LookLimits()

@@ -1,0 +1,175 @@
+"""Each signal steered at its own frequency.
+
+Directions are fitted with every frequency bin steered at its own frequency. The snapshot is then
+rewritten as if those signals were at the carrier (focusing, after Wang and Kaveh), and an
+ordinary pass does the rest. `pooled` serves bands wider than half the carrier.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..geometry import direction
+from ..model import Model
+from ..result import Result, Status
+from .antennas import Antennas
+from .edits import Run, drop_bearings, flag_bearings, in_parts, strongest_db
+from .kernels import Focused, Kernels, Rows, Samples
+from .pooled import emitters_in_scatter, match_paths, report_paths
+
+# Sample rates, as shares of the carrier.
+NARROW_BAND = 0.0035  # below it, a signal at the band's edge reads under 0.1 degree off at 45
+WIDE_BAND = 0.02  # from it on, most snapshots need focusing, so none gets a first pass without
+POOLED_BAND = 0.5  # above it, signals are too wide for one covariance to stand for them
+TOLERATED_DEG = 0.1
+
+MIN_SAMPLES = 32  # fewer leave nothing between the guards
+MAX_PATHS = 8
+# Of the square root of the snapshot's length: 8 samples and an eighth of the band, of 128.
+GUARD, EDGE = 0.7, 1.4
+CAREFUL = 3  # times the guard, beside a signal so strong that the usual one leaks
+LEAK = {False: 2e-5, True: 3e-8}  # of a signal's spread is left by focusing, if careful or not
+WORSE = 4.0  # times the eigenvalues' product: the samples had no delays for focusing to undo
+ALIAS_MISMATCH = 0.2  # a signal's width must put this share between a direction and its alias
+HEALTH = np.uint32(Status.DEAD_CHANNEL | Status.DUPLICATE_CHANNEL)
+
+
+class Focuser:
+    """Wraps a pass, so that it serves wide bands and channels that are a fraction late."""
+
+    def __init__(self, model: Model, antennas: Antennas, kernels: Kernels) -> None:
+        self._model, self._antennas, self._kernels = model, antennas, kernels
+        self._band, self._has_skews = antennas.band, bool(antennas.skews.any())
+        self._max_paths = min(MAX_PATHS, len(antennas.channels) - 1)
+        seen = antennas.seen(antennas.positions)[:, : model.dims + 1]
+        moments = np.linalg.eigvalsh(seen.T @ seen / len(seen))
+        # The share of a signal as wide as the band that falls outside one steering vector.
+        self._spread = float((2 * np.pi * self._band) ** 2 * moments[-1] / 12)
+        # The most that a bearing moves, in radians, as the frequency does by a share.
+        lopsided = (moments[-1] - moments[0]) / (2 * np.sqrt(abs(moments[-1] * moments[0])) + 1e-9)
+        self._drift = float(lopsided) if model.dims == 1 else 2.0
+
+    @property
+    def rewrites(self) -> bool:
+        """Whether every snapshot is rewritten before its pass."""
+        return self._has_skews or self._band >= WIDE_BAND
+
+    def samples_used(self, num_samples: int) -> int:
+        rewritten = self.rewrites and num_samples >= MIN_SAMPLES
+        return num_samples - 2 * self._guard(num_samples) * rewritten
+
+    def rewritten(self, x: Samples) -> Samples:
+        """What the first pass sees."""
+        if not self.rewrites or x.shape[2] < MIN_SAMPLES:
+            return x
+        paths = self._max_paths if self._band >= WIDE_BAND else 0
+        return self._focus(x, np.arange(len(x)), paths).samples
+
+    def estimate(self, x: Samples, run: Run) -> Result:
+        if x.shape[2] < MIN_SAMPLES or not (self._band or self._has_skews):
+            return run(x)
+        if self._band >= WIDE_BAND:
+            return self._focused(x, np.arange(len(x)), run)
+        result = self._deskewed(x, run) if self._has_skews else run(x)
+        for rows in in_parts(x, self._in_doubt(result)):
+            second = self._focused(x, rows, run)
+            better = self._log_volume(second) < self._log_volume(result[rows]) + math.log(WORSE)
+            better &= second.num_sources > 0
+            result[rows[better]] = second[better]
+        return result
+
+    def _guard(self, num_samples: int, careful: bool = False) -> int:
+        delay = self._antennas.aperture * self._band / 2
+        guard = round(GUARD * math.sqrt(num_samples)) * (CAREFUL if careful else 1) + int(2 * delay)
+        return min(guard, num_samples // 4)
+
+    def _focus(self, x: Samples, rows: Rows, max_paths: int, careful: bool = False) -> Focused:
+        guard, edge = self._guard(x.shape[2], careful), EDGE / math.sqrt(x.shape[2])
+        pooled = self._band > POOLED_BAND
+        return self._kernels.focus(x, rows, guard, edge, max_paths, pooled)
+
+    def _deskewed(self, x: Samples, run: Run) -> Result:
+        focused = self._focus(x, np.arange(len(x)), max_paths=0)
+        result = run(focused.samples)
+        result.channel_power = focused.channel_power
+        return result
+
+    def _over_noise(self, result: Result, share: float) -> NDArray[np.bool_]:
+        """Whether this share of the strongest signal stands above the noise."""
+        return result.eigenvalues[:, 0] * share > result.eigenvalues[:, self._model.size - 1]
+
+    def _log_volume(self, result: Result) -> NDArray[np.float64]:
+        values = result.eigenvalues[:, : self._model.size]
+        return np.asarray(np.log(np.maximum(values, 1e-13 * values[:, :1] + 1e-300)).sum(axis=1))
+
+    def _in_doubt(self, result: Result) -> Rows:
+        """Where a signal's width may have split it, or its frequency may have moved it."""
+        doubt = self._over_noise(result, self._spread) & (result.num_sources > 1)
+        if self._band > NARROW_BAND:
+            broadside_deg = self._model.array.broadside_deg
+            drift = self._drift
+            if self._model.dims == 1 and broadside_deg is not None:
+                drift = np.abs(np.tan(np.radians(result.azimuth_deg - broadside_deg)))
+            allowed_deg = np.maximum(result.sigma_deg, TOLERATED_DEG)
+            doubt |= (drift * math.degrees(self._band / 2) > allowed_deg).any(axis=1)
+        return np.flatnonzero(doubt)
+
+    def _focused(self, x: Samples, rows: Rows, run: Run, careful: bool = False) -> Result:
+        focused = self._focus(x, rows, self._max_paths, careful)
+        result = run(focused.samples)
+        result.channel_power = focused.channel_power
+        leak = LEAK[careful] * self._spread
+        leaking = np.flatnonzero(self._over_noise(result, leak))
+        if self._band > POOLED_BAND:
+            self._pool(x, rows, focused, result)
+        self._flag_aliases(focused, result)
+        self._restore_health(x, rows, run, result)
+        if len(leaking) and not careful:
+            result[leaking] = self._focused(x, rows[leaking], run, careful=True)
+        elif len(leaking) and not isinstance(self._model.settings.num_sources, int):
+            floor_db = strongest_db(result, leaking) + 10 * math.log10(leak)
+            drop_bearings(result, leaking, result.power_db[leaking] < floor_db)
+        return result
+
+    def _pool(self, x: Samples, rows: Rows, focused: Focused, result: Result) -> None:
+        counts = emitters_in_scatter(self._model, focused.paths, result)
+        match_paths(self._model, focused.paths, result)
+        for count in np.unique(counts[counts > 0]):
+            chosen = counts == count
+            paths, part = self._focus(x, rows[chosen], int(count)).paths, result[chosen]
+            report_paths(self._model, paths, x.shape[2], part)
+            result[chosen] = part
+
+    def _flag_aliases(self, focused: Focused, result: Result) -> None:
+        """Above the carrier, half waves are too far apart for a narrow signal near endfire."""
+        model, paths = self._model, focused.paths
+        if model.spacing * (1 + self._band / 2) <= 0.5:
+            return
+        cosines = paths["u"] @ model.axes[0].astype(np.float32)
+        period = 1 / (model.spacing * (1 + self._band * paths["centre"]))
+        mismatch = (2 * np.pi * self._band * len(model.channels) * paths["width"]) ** 2 / 12
+        aliased = (period - np.abs(cosines) < 1) & (mismatch < ALIAS_MISMATCH)
+        rows = np.flatnonzero((aliased & (paths["evidence"] > 0)).any(axis=1))
+        if not len(rows):
+            return
+        found = direction(result.azimuth_deg[rows]) @ model.axes[0]
+        near = np.abs(found[..., None] - cosines[rows, None]) < 0.25 / self._antennas.aperture
+        marked = (near & aliased[rows, None]).any(axis=2)
+        if sector := model.settings.sector_deg:
+            alias = found - np.sign(found) * period[rows].min(axis=1, keepdims=True)
+            alias_deg = (model.array.broadside_deg or 0) + np.degrees(np.arcsin(alias.clip(-1, 1)))
+            marked &= (alias_deg - sector[0]) % 360 <= (sector[1] - sector[0]) % 360
+        flag_bearings(result, rows, marked, Status.AMBIGUOUS)
+
+    def _restore_health(self, x: Samples, rows: Rows, run: Run, result: Result) -> None:
+        """Focusing delays each channel differently, and so hides one that is a copy."""
+        power = np.sort(result.channel_power[:, self._model.channels], axis=1)
+        twins = (power[:, 1:] == power[:, :-1]).any(axis=1)
+        suspect = np.flatnonzero(twins | (result.status & int(Status.POOR_FIT) > 0))
+        if len(suspect):
+            raw = run(x[rows[suspect]])
+            result.channel_status[suspect] = raw.channel_status
+            result.status[suspect] = result.status[suspect] & ~HEALTH | raw.status & HEALTH
