@@ -89,6 +89,14 @@ def test_stopping_loses_no_message_down_a_chain():
     assert [pmt.to_long(message) for message in inbox.messages] == list(range(talker.sent))
 
 
+def test_what_a_block_publishes_as_its_stream_ends_arrives():
+    top, talker, inbox = gr.top_block(), Talker(), Inbox()
+    top.connect(blocks.vector_source_i(range(3)), talker)
+    top.msg_connect(talker, "out", inbox, "in")
+    run(top)
+    assert [pmt.to_long(message) for message in inbox.messages] == [0, 1, 2, 3]
+
+
 def test_a_zmq_sink_with_no_peer_holds_up_neither_the_others_nor_the_stop(caplog):
     top, sink, inbox = gr.top_block(), zeromq.push_msg_sink("tcp://127.0.0.1:0"), Inbox()
     talker = endless(top)

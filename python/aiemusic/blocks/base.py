@@ -14,7 +14,7 @@ import pmt
 from . import runner
 from .consumer import Consumer
 from .internals import Buffers as Buffers
-from .internals import Gateway
+from .internals import Gateway, is_done
 from .refusals import catch_in_window
 
 WORK_DONE = -1
@@ -36,8 +36,8 @@ class Block(Gateway):
         self._handlers: dict[str, Callable[[Any], None]] = {}
         self._outputs: dict[str, bool] = {}
         self._consumers: list[Consumer] = []
-        self._senders: list[Block] = []  # one for each connection
-        self._senders_done = 0
+        self._senders: list[Block] = []
+        self._finishing = False
         self._ended = False
         self._silent = threading.Event()  # it will publish no more
         self._batch_items = 1
@@ -94,14 +94,14 @@ class Block(Gateway):
 
     def finish(self) -> None:
         """Ends a block that has no streams, as if its senders were done. Any thread may call it."""
-        self._senders_done = len(self._senders)
+        self._finishing = True
         self.ask_to_end()
 
     # GNU Radio calls the rest.
 
     def start(self) -> bool:
         super().start()
-        self.error, self._ended, self._senders_done = None, False, 0
+        self.error, self._ended, self._finishing = None, False, False
         self._silent.clear()
         if self._batch_items > 1:
             self.set_output_multiple(1)
@@ -160,9 +160,9 @@ class Block(Gateway):
 
     def is_over(self) -> bool:
         if self.error is None:
-            self._senders_done += 1
-            if self._has_streams() or self._senders_done < len(self._senders):
+            if self._has_streams() or not (self._finishing or all(map(is_done, self._senders))):
                 return False
+            self._await_senders()
             self._end()
         return True
 
@@ -179,9 +179,9 @@ class Block(Gateway):
         )
 
     def _await_senders(self) -> None:
-        """`stop` ends every thread at once, so a sender may yet publish its last message."""
+        """A sender that is done or being stopped may yet publish its last message."""
         deadline_s = time.monotonic() + LAST_MESSAGE_WAIT_S
-        for sender in self._senders:
+        for sender in [] if self._finishing else self._senders:
             while not (self._ended or self.error or sender is self or sender._silent.wait(0.001)):
                 if time.monotonic() > deadline_s:
                     return

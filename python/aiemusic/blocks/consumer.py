@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from .internals import is_python_block
+from .internals import is_done, is_python_block
 
 MAX_QUEUED_MESSAGES = 32
 STALLED_S = 1.0
@@ -30,8 +30,7 @@ class Consumer:
         self._queued = queued
         if queued < MAX_QUEUED_MESSAGES:
             return False
-        ended = self.block.finished() or self.block.detail().done()
-        if not (ended or (self._may_stall and now_s - self._moved_s > STALLED_S)):
+        if not (is_done(self.block) or (self._may_stall and now_s - self._moved_s > STALLED_S)):
             return True
         for _ in range(queued - MAX_QUEUED_MESSAGES):
             self.block.delete_head_nowait(self.port)

@@ -120,6 +120,11 @@ class Gateway(gr.basic_block):
             self.gateway.system_handler(message)
 
 
+def is_done(block: Any) -> bool:
+    """Whether a block with streams, or one without, has come to its end."""
+    return bool(block.finished() or block.detail().done())
+
+
 def is_python_block(block: Any) -> bool:
     return isinstance(block, gr.gateway.gateway_block)
 
