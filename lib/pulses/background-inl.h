@@ -1,0 +1,251 @@
+// What lies between the pulses: in each bin, a triangular W with W R W^H = I.
+//
+// W comes from a QR of the spectra themselves, which needs half the dynamic range that their
+// covariance R would.
+
+#if defined(AIEMUSIC_PULSES_BACKGROUND_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_BACKGROUND_INL_H_
+#undef AIEMUSIC_PULSES_BACKGROUND_INL_H_
+#else
+#define AIEMUSIC_PULSES_BACKGROUND_INL_H_
+#endif
+
+#include "pulses/spectra-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+class Background {
+ public:
+  // Each of `frames` is a spectrum for each element. Up to 70% of them may hold pulses in any one
+  // bin. A bin that lacks noise is taken to have `silence`, and so is every bin if there are none.
+  Background(int size, const std::vector<const Bins*>& frames, float silence)
+      : size_(size),
+        count_(frames.size()),
+        silence_(silence),
+        whitener_(Row(size)),
+        inverse_(Row(size)) {
+    const Buffer<C> columns(size_ * count_), rows(Row(size_));
+    const Buffer<R> kept(count_), power(count_), pivots(size_);
+    for (int k = 0; k < kBins; k += kLanes) {
+      std::fill_n(&kept[0], count_, R(1.0f));
+      Gather(frames, k, kept, columns);
+      if (count_) DropPulses(columns, kept, power);
+      for (int pass = 0; pass < 3; ++pass) {
+        Gather(frames, k, kept, columns);
+        Factor(k, columns, kept, rows, pivots);
+        if (!DropOutliers(columns, pivots, kept)) break;
+      }
+    }
+  }
+
+  int num_frames() const { return count_; }
+  // Whether some bin lacks noise, as only a simulation can.
+  bool noise_free() const { return noise_free_; }
+  // The mean over all directions of what a signature of unit norm has, once whitened.
+  const Levels& mean_gain() const { return mean_gain_; }
+  // The lower triangle of the inverse of R.
+  const Bins& Inverse(int i, int j) const { return inverse_[Row(i) + j]; }
+
+  // |W x|^2 in each bin, and W x itself unless `whitened` is null. `x(m, k)` reads the input.
+  template <typename Input>
+  HWY_INLINE void Whiten(const Input& x, Bins* whitened, Levels& power) const {
+    constexpr int kTogether = 4;  // vectors, so that no multiply-add waits for the one before
+    for (int first = 0; first < kBins; first += kTogether * kLanes) {
+      R sum[kTogether] = {0.0f, 0.0f, 0.0f, 0.0f};
+      const Bins* w = whitener_.data();
+      for (int i = 0; i < size_; ++i) {
+        C z[kTogether];
+#pragma GCC unroll 4
+        for (int v = 0; v < kTogether; ++v) {
+          z[v] = x(i, first + v * kLanes) * Read(w[i].re + first + v * kLanes);
+        }
+        for (int j = 0; j < i; ++j) {
+#pragma GCC unroll 4
+          for (int v = 0; v < kTogether; ++v) {
+            z[v] = MulAdd(w[j].Get(first + v * kLanes), x(j, first + v * kLanes), z[v]);
+          }
+        }
+#pragma GCC unroll 4
+        for (int v = 0; v < kTogether; ++v) {
+          sum[v] = MulAdd(z[v].re, z[v].re, MulAdd(z[v].im, z[v].im, sum[v]));
+          if (whitened) whitened[i].Put(first + v * kLanes, z[v]);
+        }
+        w += i + 1;
+      }
+#pragma GCC unroll 4
+      for (int v = 0; v < kTogether; ++v) power.Put(first + v * kLanes, sum[v]);
+    }
+  }
+
+  HWY_NOINLINE void WhitenFrame(const Bins* x, Bins* whitened, Levels& power) const {
+    Whiten([x](int m, int k) HWY_ATTR { return x[m].Get(k); }, whitened, power);
+  }
+
+  // Row j of W^H z, at the bins from k on.
+  HWY_INLINE C Adjoint(int j, int k, const Bins* z) const {
+    C sum = Zero<float>();
+    for (int i = j; i < size_; ++i)
+      sum = ConjMulAdd(whitener_[Row(i) + j].Get(k), z[i].Get(k), sum);
+    return sum;
+  }
+
+  // The inverse of W in one bin, times z, in place.
+  void Colour(int bin, Exact* z) const {
+    for (int i = 0; i < size_; ++i) {
+      for (int j = 0; j < i; ++j) z[i] -= Exact(whitener_[Row(i) + j][bin]) * z[j];
+      z[i] /= whitener_[Row(i) + i].re[bin];
+    }
+  }
+
+  // (bins, size, size), scaled so that the bins add up to the covariance of the samples.
+  void Covariances(Exact* out) const {
+    std::vector<Exact> column(size_);
+    for (int bin = 0; bin < kBins; ++bin, out += size_ * size_) {
+      for (int c = 0; c < size_; ++c) {
+        std::fill(column.begin(), column.end(), 0);
+        column[c] = 1 / std::sqrt(kWindowEnergy * kBins);
+        Colour(bin, column.data());
+        for (int i = c; i < size_; ++i) {
+          for (int j = c; j < size_; ++j) out[i * size_ + j] += column[i] * std::conj(column[j]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr float kQuietShare = 0.3f;
+  // Times the quantile above: a noise jammer's power, which is exponential, stays under it in 99%.
+  static constexpr float kFadingSpread = 13;
+  static constexpr float kRounding = 1e-13f;  // of a bin's power: what float32 leaves of it
+
+  HWY_INLINE void Gather(const std::vector<const Bins*>& frames, int k, const R* kept,
+                         C* columns) const {
+    for (int n = 0; n < count_; ++n) {
+      for (int m = 0; m < size_; ++m) columns[m * count_ + n] = frames[n][m].Get(k) * kept[n];
+    }
+  }
+
+  // To within a tenth, by bisection on the bits of the floats.
+  HWY_INLINE R QuietLevel(const R* power) const {
+    const hn::RebindToSigned<Tag<float>> whole;
+    R level = 0.0f;
+    for (int bit = 30; bit >= 20; --bit) {
+      R trial = hn::Or(level.v, hn::BitCast(Tag<float>(), hn::Set(whole, 1 << bit)));
+      auto below = hn::Zero(whole);
+      for (int n = 0; n < count_; ++n) {
+        below =
+            hn::Sub(below, hn::BitCast(whole, hn::VecFromMask(Tag<float>(), (power[n] < trial).m)));
+      }
+      level = Select(R(hn::ConvertTo(Tag<float>(), below)) <= kQuietShare * count_, trial, level);
+    }
+    return level;
+  }
+
+  // Raw power shows the pulses that are stronger than every steady emitter. Each element that is
+  // regressed out of the others takes one such emitter with it, and lays the next pulses bare.
+  HWY_INLINE void DropPulses(C* columns, R* kept, R* power) const {
+    R before = 0.0f;
+    for (int p = 0; p < size_; ++p) {
+      const float left = size_ - p;
+      for (int n = 0; n < count_; ++n) {
+        R sum = 0.0f;
+        for (int m = p; m < size_; ++m) sum += Norm(columns[m * count_ + n]);
+        power[n] = sum;
+      }
+      // Where the last step took out no more than an element's noise, noise is all there is, and
+      // its power varies less. A dead element takes out nothing.
+      R level = QuietLevel(power);
+      const Mask<float> calm = (level > before * (0.5f * left / (left + 1))) & (level < before);
+      R limit = level * Select(calm, std::min(kFadingSpread, 2 + 16 / left), kFadingSpread);
+      for (int n = 0; n < count_; ++n) kept[n] = Where(power[n] <= limit, kept[n]);
+      if (!Any(!calm) || p + 1 == size_) return;
+      before = level;
+      const C* pivot = columns + p * count_;
+      for (int m = p + 1; m < size_; ++m) {
+        C* column = columns + m * count_;
+        C dot = Zero<float>();
+        R energy = level * kRounding + std::numeric_limits<float>::min();
+        for (int n = 0; n < count_; ++n) {
+          C counted = pivot[n] * kept[n];
+          dot = dot + Conj(counted) * column[n];
+          energy += Norm(counted);
+        }
+        C share = dot * HWY_NAMESPACE::Inverse(energy);
+        for (int n = 0; n < count_; ++n) column[n] = MulSub(share, pivot[n], column[n]);
+      }
+    }
+  }
+
+  // A few faint pulses may be left, and each has a direction of the whitened space to itself.
+  HWY_INLINE bool DropOutliers(const C* columns, const R* scales, R* kept) const {
+    const float limit = size_ + 6 * std::sqrt(size_) + 10;
+    R dropped = 0.0f;
+    for (int n = 0; n < count_; ++n) {
+      R power = 0.0f;
+      for (int m = 0; m < size_; ++m) power += Norm(columns[m * count_ + n] * scales[m]);
+      dropped += Where(power > limit);
+      kept[n] = Where(power <= limit, kept[n]);
+    }
+    return Any(dropped > 0.0f);
+  }
+
+  // Modified Gram-Schmidt. `rows` says how each orthogonal column is made of the elements, and
+  // `pivots` ends as what gives each unit power.
+  HWY_INLINE void Factor(int k, C* columns, const R* kept, C* rows, R* pivots) {
+    R frames = 0.0f, voids = 0.0f, least = std::numeric_limits<float>::max();
+    for (int n = 0; n < count_; ++n) frames += kept[n];
+    R total = Dot(columns, columns, size_ * count_).re;
+    R floor = Max(total * kRounding, std::numeric_limits<float>::min());
+    for (int i = 0; i < size_; ++i) {
+      for (int j = 0; j <= i; ++j) rows[Row(i) + j] = {float(i == j), 0.0f};
+    }
+    for (int p = 0; p < size_; ++p) {
+      const C* pivot = columns + p * count_;
+      pivots[p] = Dot(pivot, pivot, count_).re;
+      const Mask<float> real = pivots[p] > floor;
+      voids += Where(!real);
+      least = Select(real, Min(least, pivots[p]), least);
+      for (int m = p + 1; m < size_; ++m) {
+        C* column = columns + m * count_;
+        C share = Dot(pivot, column, count_) * Where(real, HWY_NAMESPACE::Inverse(pivots[p]));
+        for (int n = 0; n < count_; ++n) column[n] = MulSub(share, pivot[n], column[n]);
+        for (int j = 0; j <= p; ++j) {
+          rows[Row(m) + j] = MulSub(share, rows[Row(p) + j], rows[Row(m) + j]);
+        }
+      }
+    }
+    // A dead or doubled element is given the others' noise, or it would seem the best of all.
+    const Mask<float> noisy = voids < 0.5f * size_;
+    noise_free_ |= Any(!noisy);
+    R freedom = Max(frames - float(size_), 1.0f);
+    for (int i = 0; i < size_; ++i) {
+      R noise = Max(pivots[i], Select(noisy, least, floor)) / freedom;
+      pivots[i] = InverseSqrt(Max(noise, silence_));
+      for (int j = 0; j <= i; ++j) whitener_[Row(i) + j].Put(k, rows[Row(i) + j] * pivots[i]);
+    }
+    R trace = 0.0f;
+    for (int i = 0; i < size_; ++i) {
+      for (int j = 0; j <= i; ++j) {
+        C sum = Zero<float>();
+        for (int m = i; m < size_; ++m) {
+          sum = ConjMulAdd(whitener_[Row(m) + i].Get(k), whitener_[Row(m) + j].Get(k), sum);
+        }
+        inverse_[Row(i) + j].Put(k, sum);
+        if (j == i) trace += sum.re;
+      }
+    }
+    mean_gain_.Put(k, trace * (1.0f / size_));
+  }
+
+  int size_, count_;
+  float silence_;
+  bool noise_free_ = false;
+  Levels mean_gain_;
+  std::vector<Bins> whitener_, inverse_;  // lower triangles
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,133 @@
+// A run of whitened spectra, and the beam that is formed in it for one signature h:
+//
+//   B = (W h)^H W X / |W h|^2,   in each bin.
+//
+// It passes the pulse unchanged and nulls each steady emitter, except in the bins of one that lies
+// in the same direction. Those are turned down instead. Time 0 is the middle of the first frame.
+
+#if defined(AIEMUSIC_PULSES_BEAM_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_BEAM_INL_H_
+#undef AIEMUSIC_PULSES_BEAM_INL_H_
+#else
+#define AIEMUSIC_PULSES_BEAM_INL_H_
+#endif
+
+#include "pulses/background-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+// Grows, and never shrinks or clears.
+template <typename Item>
+HWY_INLINE Item* Room(std::vector<Item>& items, size_t count) {
+  if (items.size() < count) items.resize(count);
+  return items.data();
+}
+
+// The spectra of an event, less the pulses that have been fitted so far.
+struct Residual {
+  int size = 0, frames = 0;
+  const Background* background = nullptr;
+  std::vector<Bins> whitened;  // (frames, size)
+  std::vector<Levels> power;   // summed over the elements: `size` where there is only noise
+
+  Bins* Frame(int n) { return &whitened[n * size]; }
+  int samples() const { return (frames - 1) * kHop; }
+};
+
+// Complex samples, which may be read and written a little past both ends.
+struct Series {
+  void Reserve(int samples) {
+    re = Room(storage, 2 * (samples + 4 * kBins)) + kBins;
+    im = re + samples + 4 * kBins;
+  }
+  HWY_INLINE C Get(int t) const { return {Read(re + t), Read(im + t)}; }
+  HWY_INLINE void Put(int t, C value) { Write(value.re, re + t), Write(value.im, im + t); }
+  Sample operator[](int t) const { return {re[t], im[t]}; }
+
+  float *re = nullptr, *im = nullptr;
+  std::vector<float> storage;
+};
+
+// Formed frame by frame, only as far as it is asked for.
+class Beam {
+ public:
+  Beam(const Transform& transform, Residual& residual) : transform_(transform), in_(residual) {}
+
+  // Sets `steered` and `gain` alone.
+  HWY_NOINLINE void Whiten(const Sample* signature) {
+    in_.background->Whiten([signature](int m, int) HWY_ATTR { return Every(signature[m]); },
+                           Room(steered, in_.size), gain);
+  }
+
+  void Steer(const Sample* signature, int frame, int bin) {
+    Whiten(signature);
+    R variance = 0.0f;
+    for (int k = 0; k < kBins; k += kLanes) {
+      R scale = HWY_NAMESPACE::Inverse(Max(gain.Get(k), kNotch * gain[bin]));
+      scale_.Put(k, scale);
+      variance = MulAdd(gain.Get(k) * scale, scale, variance);
+    }
+    noise = Total(variance) / (kBins * kWindowEnergy);
+    Room(spectra_, in_.frames), Room(heard_, in_.frames);
+    samples.Reserve(in_.samples());
+    first_ = last_ = frame;
+    Form(frame, false, false);
+  }
+
+  // Makes `samples` valid from `start` to `end`.
+  void Cover(int start, int end) { CoverFrames(start / kHop, (end + kHop - 1) / kHop); }
+  void CoverFrames(int first, int last) {
+    while (first_ > first) Form(--first_, false, true);
+    while (last_ < last) Form(++last_, true, false);
+  }
+
+  const Bins& Spectrum(int frame) { return CoverFrames(frame, frame), spectra_[frame]; }
+  // The part of the residual's power that comes from this direction: 1 where there is only noise.
+  const Levels& Heard(int frame) { return CoverFrames(frame, frame), heard_[frame]; }
+  // What the beam makes of a spectrum with this signature: 1, except in a notch.
+  HWY_INLINE R Passed(int k) const { return gain.Get(k) * scale_.Get(k); }
+
+  HWY_INLINE C Project(const Bins* z, int k) const {
+    C sum = Zero<float>();
+    for (int m = 0; m < in_.size; ++m) sum = sum + Conj(steered[m].Get(k)) * z[m].Get(k);
+    return sum;
+  }
+
+  std::vector<Bins> steered;  // W h
+  Levels gain;                // |W h|^2
+  Series samples;
+  float noise = 0;  // the power of the noise in `samples`
+  int64_t frames_formed = 0;
+
+ private:
+  static constexpr float kNotch = 0.25f;  // a bin is turned down below this much of the seed's gain
+
+  HWY_NOINLINE void Form(int n, bool add_early, bool add_late) {
+    ++frames_formed;
+    for (int k = 0; k < kBins; k += kLanes) {
+      C sum = Project(in_.Frame(n), k);
+      spectra_[n].Put(k, sum * scale_.Get(k));
+      heard_[n].Put(k, Norm(sum * InverseSqrt(gain.Get(k))));
+    }
+    Bins part;
+    transform_.Inverse(spectra_[n], part);
+    for (int t = 0; t < kBins; t += kLanes) {
+      const int at = (n - 1) * kHop + t;
+      C value = part.Get(t) * (1.0f / kBins);
+      samples.Put(at, (t < kHop ? add_early : add_late) ? value + samples.Get(at) : value);
+    }
+  }
+
+  const Transform& transform_;
+  Residual& in_;
+  Levels scale_;
+  std::vector<Bins> spectra_;
+  std::vector<Levels> heard_;
+  int first_ = 0, last_ = 0;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif

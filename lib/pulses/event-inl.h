@@ -1,0 +1,340 @@
+// Takes an event apart into pulses: fit the strongest, subtract it, and go on with what is left.
+//
+// Given its waveform S, the signature of a pulse is the weighted least-squares solution
+//
+//   h = F^-1 sum of conj(S) R^-1 X,   F = sum of |S|^2 R^-1,
+//
+// over its bins and frames. Those in which another pulse shows are weighted down.
+
+#if defined(AIEMUSIC_PULSES_EVENT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_EVENT_INL_H_
+#undef AIEMUSIC_PULSES_EVENT_INL_H_
+#else
+#define AIEMUSIC_PULSES_EVENT_INL_H_
+#endif
+
+#include "pulses/waveform-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+struct Pulse {
+  Waveform waveform;
+  int seed_frame = 0, seed_bin = 0;
+  std::vector<Sample> signature;   // what the waveform's spectra are multiplied by
+  std::vector<Exact> information;  // F, as the lower triangle of its Cholesky factor
+  std::vector<Levels> leftovers;   // in each frame, the power that a misfit of it could explain
+  double snr = 0, steering_freq = 0;
+  double power = 0;  // summed over the elements
+  int interferers = 0;
+  bool like_steady = false;  // some narrow steady emitter has its signature
+  bool alive = false;
+};
+
+class EventSplitter {
+ public:
+  EventSplitter(const Transform& transform, int size)
+      : size_(size), beam_(transform, left_), fit_(transform, left_, beam_) {
+    left_.size = size;
+  }
+
+  // `frames` is (count, size). Pulses start from bins whose whitened power exceeds `level`, and
+  // are kept if their SNR exceeds `threshold`. They last until the next call.
+  std::vector<Pulse*>& Split(const Background& background, const Bins* frames, int count,
+                             float level, float threshold) {
+    left_.background = &background, left_.frames = count;
+    level_ = level, threshold_ = threshold, count_ = 0;
+    Room(left_.whitened, count * size_), Room(left_.power, count);
+    Room(excused_, count), Room(peaks_, count);
+    for (int n = 0; n < count; ++n) {
+      background.WhitenFrame(frames + n * size_, left_.Frame(n), left_.power[n]);
+      excused_[n] = {};
+      Rescore(n);
+      const float rounding = kDynamicRange * peaks_[n];
+      for (int k = 0; k < kBins; k += kLanes) excused_[n].Put(k, rounding);
+    }
+    const int64_t budget = beam_.frames_formed + kPasses * count;
+    while (beam_.frames_formed < budget) {
+      const int top = std::max_element(peaks_.begin(), peaks_.begin() + count) - peaks_.begin();
+      if (!(peaks_[top] > level_)) break;
+      Extract(top);
+    }
+    found_.clear();
+    for (size_t i = 0; i < count_; ++i) {
+      if (pulses_[i].alive) found_.push_back(&pulses_[i]);
+    }
+    return found_;
+  }
+
+ private:
+  static constexpr int kPasses = 40;  // over an event at most, which bounds the time it can take
+  static constexpr float kDynamicRange = 1e-8f;
+  // The share of a real pulse's power that its fit may leave: in other directions, from the
+  // receivers' ripple; in its own, from droop and drift; and at its edges, from their shape.
+  static constexpr float kRipple = 0.003f, kDroop = 0.1f, kEdgeShape = 2;
+  static constexpr float kRidge = 0.05f;  // of its peak, as far as a ridge is followed back
+  // A pivot of F this far under its diagonal is a direction that a steady emitter hides.
+  static constexpr double kHidden = 0.25;
+  static constexpr double kRounding = 1e-5;  // of F's diagonal, which is summed in float32
+
+  float Unexplained(int frame, int bin) const {
+    return left_.power[frame][bin] - excused_[frame][bin];
+  }
+
+  HWY_INLINE void Rescore(int n) {
+    R top = 0.0f;
+    for (int k = 0; k < kBins; k += kLanes) {
+      top = Max(top, left_.power[n].Get(k) - excused_[n].Get(k));
+    }
+    peaks_[n] = Highest(top);
+  }
+
+  int BestBin(int frame, int low, int high) const {
+    int best = low;
+    for (int k = low; k <= high; ++k) {
+      if (Unexplained(frame, k) > Unexplained(frame, best)) best = k;
+    }
+    return best;
+  }
+
+  // Where two pulses on one frequency overlap, the peak holds both. The start of its ridge holds
+  // only the first, so the seed is the first full frame there.
+  void Seed(int frame, Pulse& p) {
+    int bin = BestBin(frame, 0, kBins - 1);
+    p.seed_frame = frame, p.seed_bin = bin;
+    const float least = std::max(level_, kRidge * peaks_[frame]);
+    for (float later = peaks_[frame]; frame-- > 0;) {
+      const int earlier = BestBin(frame, bin - 2, bin + 2);
+      const float power = Unexplained(frame, earlier);
+      if (power < least || std::abs(earlier - bin) > 1) break;
+      bin = earlier;
+      if (power > 0.7f * later) p.seed_frame = frame, p.seed_bin = Wrap(bin);
+      later = power;
+    }
+    // Whitened, a steady emitter is as weak as the noise. So the parts of the seed that are no
+    // stronger are shrunk before it is coloured again, or the emitter would come back.
+    Exact* z = Room(solved_, size_);
+    for (int m = 0; m < size_; ++m) z[m] = left_.Frame(p.seed_frame)[m][p.seed_bin];
+    left_.background->Colour(p.seed_bin, z);
+    Levels weights = {};
+    weights.at[p.seed_bin] = 1;
+    p.signature.assign(z, z + size_);
+    Shrink(p, weights);
+  }
+
+  // h becomes (F + I / prior)^-1 F h. The prior is the power that the seed would have on each
+  // element if nothing hid it, doubled.
+  void Shrink(Pulse& p, const Levels& weights) {
+    const double gain = size_ * left_.background->mean_gain()[p.seed_bin];
+    const double prior = 2 * left_.power[p.seed_frame][p.seed_bin] / gain;
+    std::fill_n(Room(solved_, size_), size_, 0);
+    Solve(p, weights, 1 / prior);
+  }
+
+  // Adds (F + pull I)^-1 (solved_ - pull h) to the signature h, and keeps the factor.
+  HWY_NOINLINE void Solve(Pulse& p, const Levels& weights, double pull) {
+    p.information.resize(Row(size_));
+    p.interferers = 0;
+    Exact *f = p.information.data(), *step = solved_.data();
+    for (int i = 0; i < size_; ++i) {
+      step[i] -= pull * Exact(p.signature[i]);
+      for (int j = 0; j <= i; ++j) {
+        const Bins& inverse = left_.background->Inverse(i, j);
+        C sum = Zero<float>();
+        for (int k = 0; k < kBins; k += kLanes) sum = sum + inverse.Get(k) * weights.Get(k);
+        Exact entry = Total(sum);
+        const double diagonal = entry.real() * (1 + kRounding) + pull;
+        if (j == i) entry = diagonal;
+        for (int c = 0; c < j; ++c) entry -= f[Row(i) + c] * std::conj(f[Row(j) + c]);
+        if (j < i) {
+          f[Row(i) + j] = entry * (1 / f[Row(j) + j].real());
+          step[i] -= f[Row(i) + j] * step[j];
+        } else {
+          p.interferers += entry.real() < kHidden * diagonal;
+          f[Row(i) + i] = std::sqrt(std::max(entry.real(), kRounding * diagonal));
+          step[i] *= 1 / f[Row(i) + i].real();
+        }
+      }
+    }
+    for (int i = size_ - 1; i >= 0; --i) {
+      step[i] *= 1 / f[Row(i) + i].real();
+      for (int j = 0; j < i; ++j) step[j] -= std::conj(f[Row(i) + j]) * step[i];
+      p.signature[i] += Sample(step[i]);
+    }
+  }
+
+  HWY_NOINLINE void FitSignature(Pulse& p) {
+    const Waveform& w = p.waveform;
+    const int first = w.first_frame(), frames = w.spectra.size();
+    beam_.CoverFrames(first, w.last_frame());
+    Bins *weighted = Room(weighted_, frames), *sums = Room(sums_, size_);
+    Levels weights = {};
+    R energy = 0.0f;
+    for (int n = 0; n < frames; ++n) {
+      const Levels &heard = beam_.Heard(first + n), &all = left_.power[first + n];
+      for (int k = 0; k < kBins; k += kLanes) {
+        // What other directions hold, over what noise and the seed's own error could put there.
+        R usual = MulAdd(heard.Get(k), 0.01f + 2.0f * size_ / left_.power[p.seed_frame][p.seed_bin],
+                         3.0f * size_);
+        R trust = usual / Max(all.Get(k) - heard.Get(k), usual);
+        // Each sample is in two frames, hence the half.
+        C model = w.spectra[n].Get(k);
+        weighted[n].Put(k, model * (trust * trust * 0.5f));
+        weights.Put(k, MulAdd(Norm(model), trust * trust * 0.5f, weights.Get(k)));
+        energy = MulAdd(Norm(model), beam_.gain.Get(k), energy);
+      }
+    }
+    for (int m = 0; m < size_; ++m) {
+      for (int k = 0; k < kBins; k += kLanes) {
+        C sum = beam_.steered[m].Get(k) * -weights.Get(k);
+        for (int n = 0; n < frames; ++n) {
+          sum = ConjMulAdd(weighted[n].Get(k), left_.Frame(first + n)[m].Get(k), sum);
+        }
+        sums[m].Put(k, sum);
+      }
+    }
+    double power = 0;
+    for (int m = 0; m < size_; ++m) {
+      C sum = Zero<float>();
+      for (int k = 0; k < kBins; k += kLanes) sum = sum + left_.background->Adjoint(m, k, sums);
+      solved_[m] = Total(sum);
+      power += std::norm(p.signature[m]);
+    }
+    Solve(p, weights, size_ / power);
+
+    R shift = 0.0f, total = 0.0f, least = 1.0f, most = 0.0f;
+    for (int k = 0; k < kBins; k += kLanes) {
+      R away = Counting(k) * (1.0f / kBins) - float(w.freq);
+      R weight = weights.Get(k) * beam_.gain.Get(k);
+      shift = MulAdd(away - R(hn::Round(away.v)), weight, shift);
+      total += weight;
+      R clear = beam_.gain.Get(k) / (left_.background->mean_gain().Get(k) * float(power));
+      least = Min(least, clear), most = Max(most, clear);
+    }
+    // A tone's skirts go all round the band, and tell nothing of where it is.
+    const bool wide = w.bandwidth * w.width() > 2 && Total(total) > 0;
+    p.steering_freq = Folded(w.freq) + (wide ? Total(shift) / Total(total) : 0);
+    p.like_steady = -Highest(-least) < kHidden * Highest(most);
+    p.snr = w.coded ? w.width() * w.power / beam_.noise : 0.5 * Total(energy);
+    p.power = 0;
+    for (const Sample& h : p.signature) p.power += std::norm(h) * w.power;
+  }
+
+  // A chirp that was not followed from a seed at its edge may be from a better one.
+  void SeedInMiddle(Pulse& p) const {
+    const Waveform& w = p.waveform;
+    const int frame = (w.middle() + kHop / 2) / kHop;
+    const Bins& spectrum = w.spectra[frame - w.first_frame()];
+    float best = 0;
+    for (int k = 0; k < kBins; ++k) {
+      const float power = std::norm(spectrum[k]) * beam_.gain[k];
+      if (power > std::max(best, level_)) best = power, p.seed_frame = frame, p.seed_bin = k;
+    }
+  }
+
+  bool Measure(Pulse& p) {
+    // A coded waveform is what the beam gave, so it gains from a better beam.
+    for (int pass = 0; pass == 0 || (pass < 3 && p.waveform.coded); ++pass) {
+      beam_.Steer(p.signature.data(), p.seed_frame, p.seed_bin);
+      if (!(beam_.noise > 0) || !fit_.Fit(p.seed_frame, p.seed_bin, p.waveform)) return false;
+      FitSignature(p);
+      if (p.waveform.coded) SeedInMiddle(p);
+    }
+    return p.snr > threshold_ && std::isfinite(p.power);
+  }
+
+  // Takes the pulse out of the residual, or with a sign of -1 puts it back.
+  HWY_NOINLINE void Subtract(Pulse& p, float sign) {
+    const Waveform& w = p.waveform;
+    const int frames = w.spectra.size();
+    beam_.Whiten(p.signature.data());
+    Room(p.leftovers, frames);
+    for (int i = 0; i < frames; ++i) {
+      const int n = w.first_frame() + i;
+      Bins* z = left_.Frame(n);
+      const float shape = w.coded || i < 2 || i >= frames - 2 ? kEdgeShape : kDroop;
+      for (int k = 0; k < kBins; k += kLanes) {
+        C model = w.spectra[i].Get(k) * sign, along = Zero<float>();
+        R power = 0.0f;
+        for (int m = 0; m < size_; ++m) {
+          C rest = MulSub(beam_.steered[m].Get(k), model, z[m].Get(k));
+          z[m].Put(k, rest);
+          power += Norm(rest);
+          along = along + Conj(beam_.steered[m].Get(k)) * rest;
+        }
+        left_.power[n].Put(k, power);
+        if (sign > 0) {
+          R own = Norm(model) * beam_.gain.Get(k);
+          R same = Min(Norm(along * InverseSqrt(beam_.gain.Get(k))), own * shape);
+          p.leftovers[i].Put(k, MulAdd(own, kRipple, same));
+        }
+        excused_[n].Put(k, MulAdd(p.leftovers[i].Get(k), sign, excused_[n].Get(k)));
+      }
+      Rescore(n);
+    }
+    p.alive = sign > 0;
+  }
+
+  void Refit(Pulse& p) {
+    Subtract(p, -1);
+    if (Measure(p)) Subtract(p, 1);
+  }
+
+  // Whether the later pulse can have spoilt the fit of the earlier one.
+  static bool Disturbs(const Pulse& later, const Pulse& earlier) {
+    const Waveform &a = later.waveform, &b = earlier.waveform;
+    if (a.start > b.end + kHop || b.start > a.end + kHop) return false;
+    const bool inside = a.start > b.start + kBins && a.end < b.end - kBins;
+    return b.coded || !inside || later.snr > 0.1 * earlier.snr;
+  }
+
+  void Extract(int frame) {
+    Pulse& p = Room(pulses_, count_ + 1)[count_];
+    Seed(frame, p);
+    const int seed_frame = p.seed_frame, seed_bin = p.seed_bin;
+    const float before = Unexplained(seed_frame, seed_bin);
+    if (Measure(p)) {
+      Subtract(p, 1);
+      for (int round = 0; round < 2; ++round) {
+        bool alone = true;
+        for (size_t i = 0; i < count_ && p.alive; ++i) {
+          if (!pulses_[i].alive || !Disturbs(p, pulses_[i])) continue;
+          Refit(pulses_[i]);
+          alone = false;
+        }
+        if (alone) break;
+        const int start = p.waveform.start, end = p.waveform.end;
+        const double snr = p.snr;
+        Refit(p);
+        const bool same = start == p.waveform.start && end == p.waveform.end;
+        if (same && std::abs(p.snr - snr) < 0.02 * snr) break;
+      }
+      count_ += p.alive;
+    }
+    // A seed that no fit accounts for is not tried again.
+    if (Unexplained(seed_frame, seed_bin) > 0.5f * before) {
+      for (int k = seed_bin - 1; k <= seed_bin + 1; ++k) {
+        excused_[seed_frame].at[Wrap(k)] += std::max(0.0f, Unexplained(seed_frame, k));
+      }
+      Rescore(seed_frame);
+    }
+  }
+
+  int size_;
+  float level_ = 0, threshold_ = 0;
+  Residual left_;
+  Beam beam_;
+  WaveformFit fit_;
+  std::vector<Levels> excused_;  // power that starts no pulse
+  std::vector<float> peaks_;     // of what is not excused, in each frame
+  std::vector<Pulse> pulses_;    // the first `count_`; the others keep their memory
+  size_t count_ = 0;
+  std::vector<Pulse*> found_;
+  std::vector<Bins> weighted_, sums_;
+  std::vector<Exact> solved_;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif

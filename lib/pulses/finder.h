@@ -1,0 +1,79 @@
+// Finds the pulses in the streams of an array, and measures all but their bearings.
+//
+// The streams become short spectra. In each bin, the covariance of what lies between the pulses
+// whitens them, which nulls a steady emitter only where it has power. A run of spectra in which
+// something stands out is taken apart one pulse at a time, each modelled as
+//
+//   x(t) = signature * waveform(t),   start <= t < start + width,
+//
+// and subtracted. Frequencies are in cycles a sample, and times in samples.
+
+#pragma once
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace aiemusic {
+
+inline constexpr int kPulseBins = 64;  // of each spectrum; they overlap by half
+
+struct PulseLimits {
+  size_t num_elements = 0;
+  double threshold = 0;   // of a pulse's power in one bin of one spectrum, over the noise there
+  int64_t max_width = 0;  // what lasts longer is a steady emitter
+};
+
+struct FoundPulse {
+  int64_t start, width;
+  double freq, bandwidth, chirp_rate;
+  double steering_freq;  // where its signature was measured
+  double snr;            // its energy over the noise's power, after the best beam
+  int32_t interferers;   // steady emitters in its covariance, beside itself
+  bool coded;            // neither a tone nor a linear chirp
+  bool cut;              // it touches an end of the stream, or a bad sample
+  bool non_finite;
+};
+
+struct FoundPulses {
+  std::vector<FoundPulse> pulses;  // in order of their starts
+  // For each pulse, (num_elements, num_elements): signature signature^H / PulseSamples, plus the
+  // covariance of the signature's error. A snapshot of PulseSamples samples with this covariance
+  // tells as much of the bearing as the pulse does.
+  std::vector<std::complex<double>> covariances;
+  // For each pulse, (num_elements): the beam that hears it best, with the interferers nulled.
+  std::vector<std::complex<double>> beams;
+
+  // Now and then, the background: (first sample, samples spanned, spectra used), and the
+  // covariance (bins, num_elements, num_elements) of each bin's share of the power.
+  std::vector<int64_t> background_spans;
+  std::vector<std::complex<double>> backgrounds;
+};
+
+inline size_t PulseSamples(size_t num_elements) { return 16 + 2 * num_elements; }
+
+// What is found depends on the samples and their indices alone, never on how they are fed.
+class PulseFinder {
+ public:
+  static std::unique_ptr<PulseFinder> Make(const PulseLimits& limits);
+  virtual ~PulseFinder() = default;
+
+  // The next sample has this index. With `same_tuning` the background is kept, for a stretch too
+  // short to learn from.
+  virtual void Restart(int64_t index, bool same_tuning) = 0;
+  // `x` has a row for each element, `stride` samples apart.
+  virtual void Feed(const std::complex<float>* x, ptrdiff_t stride, int64_t count,
+                    FoundPulses& found) = 0;
+  // Ends the stretch. Restart before feeding more.
+  virtual void Flush(FoundPulses& found) = 0;
+  virtual void SetThreshold(double threshold) = 0;
+
+  // No pulse still to come starts before this sample.
+  virtual int64_t Undecided() const = 0;
+  // A pulse depends on no sample further than this from its start.
+  virtual int64_t Reach() const = 0;
+};
+
+}  // namespace aiemusic

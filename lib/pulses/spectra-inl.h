@@ -1,0 +1,204 @@
+// Short spectra, with bins in the SIMD lanes.
+//
+//   X[k] = sum over t of sin^2(pi t / 64) x[t] exp(-j 2 pi k t / 64),   t = 0 .. 63
+//
+// Windows half a length apart add up to 1, so inverse transforms add up to the samples.
+
+#if defined(AIEMUSIC_PULSES_SPECTRA_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_SPECTRA_INL_H_
+#undef AIEMUSIC_PULSES_SPECTRA_INL_H_
+#else
+#define AIEMUSIC_PULSES_SPECTRA_INL_H_
+#endif
+
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "music/lanes-inl.h"
+#include "pulses/finder.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+using R = Real<float>;
+using C = Complex<float>;
+using Sample = std::complex<float>;
+using Exact = std::complex<double>;
+
+inline constexpr int kLanes = kWidth<float>, kBins = kPulseBins, kHop = kBins / 2;
+inline constexpr float kWindowEnergy = 3 * kBins / 8;  // a bin's noise over a sample's
+inline constexpr double kPi = std::numbers::pi;
+
+HWY_INLINE R Read(const float* from) { return hn::LoadU(Tag<float>(), from); }
+HWY_INLINE void Write(R value, float* to) { hn::StoreU(value.v, Tag<float>(), to); }
+HWY_INLINE float Total(R a) { return hn::GetLane(hn::SumOfLanes(Tag<float>(), a.v)); }
+HWY_INLINE Sample Total(C a) { return {Total(a.re), Total(a.im)}; }
+HWY_INLINE float Highest(R a) { return hn::GetLane(hn::MaxOfLanes(Tag<float>(), a.v)); }
+HWY_INLINE R Counting(float from) { return R(hn::Iota(Tag<float>(), 0)) + from; }
+HWY_INLINE C Every(Sample z) { return {z.real(), z.imag()}; }
+
+// Bins go round: the last is beside the first.
+constexpr int Wrap(int bin) { return bin & (kBins - 1); }
+// The same frequency, from -0.5 to 0.5.
+inline double Folded(double freq) { return freq - std::floor(freq + 0.5); }
+
+struct alignas(64) Levels {
+  float at[kBins];
+
+  HWY_INLINE R Get(int k) const { return Read(at + k); }
+  HWY_INLINE void Put(int k, R value) { Write(value, at + k); }
+  float operator[](int bin) const { return at[Wrap(bin)]; }
+};
+
+struct alignas(64) Bins {
+  float re[kBins], im[kBins];
+
+  HWY_INLINE C Get(int k) const { return {Read(re + k), Read(im + k)}; }
+  HWY_INLINE void Put(int k, C value) { Write(value.re, re + k), Write(value.im, im + k); }
+  Sample operator[](int bin) const { return {re[Wrap(bin)], im[Wrap(bin)]}; }
+};
+
+// The transform is 8 x 8: columns, twiddles, a transpose, and columns again.
+class Transform {
+ public:
+  Transform() {
+    for (int t = 0; t < kBins; ++t) {
+      window_.at[t] = std::pow(std::sin(kPi * t / kBins), 2);
+      twiddles_.re[t] = std::cos(2 * kPi * (t / 8) * (t % 8) / kBins);
+      twiddles_.im[t] = -std::sin(2 * kPi * (t / 8) * (t % 8) / kBins);
+    }
+  }
+
+  HWY_INLINE void Forward(const Sample* x, Bins& out) const {
+    Bins windowed;
+#pragma GCC unroll 8
+    for (int t = 0; t < kBins; t += kLanes) {
+      C pair;
+      hn::LoadInterleaved2(Tag<float>(), reinterpret_cast<const float*>(x + t), pair.re.v,
+                           pair.im.v);
+      windowed.Put(t, pair * window_.Get(t));
+    }
+    Plain(windowed.re, windowed.im, out.re, out.im);
+  }
+
+  HWY_INLINE void Forward(const float* re, const float* im, Bins& out) const {
+    Bins windowed;
+    for (int t = 0; t < kBins; t += kLanes) {
+      windowed.Put(t, C{Read(re + t), Read(im + t)} * window_.Get(t));
+    }
+    Plain(windowed.re, windowed.im, out.re, out.im);
+  }
+
+  // The windowed samples, times kBins.
+  HWY_INLINE void Inverse(const Bins& in, Bins& out) const { Plain(in.im, in.re, out.im, out.re); }
+
+  // With no window.
+  HWY_NOINLINE void Plain(const float* re, const float* im, float* to_re, float* to_im) const {
+    Bins half;
+    Columns<true>(re, im, half.re, half.im);
+    Bins turned;
+    Turn(half.re, turned.re);
+    Turn(half.im, turned.im);
+    Columns<false>(turned.re, turned.im, to_re, to_im);
+  }
+
+ private:
+  using D = hn::CappedTag<float, 8>;
+  using V = hn::Vec<D>;
+  static constexpr int kStep = std::min(kLanes, 8);
+
+  // (a, b) becomes (a + b, a - b), or with kQuarter (a - j b, a + j b).
+  template <bool kQuarter>
+  static HWY_INLINE void Butterfly(V* re, V* im, int a, int b) {
+    V x = re[a], y = im[a], u = re[b], v = im[b];
+    re[a] = hn::Add(x, kQuarter ? v : u);
+    re[b] = hn::Sub(x, kQuarter ? v : u);
+    im[a] = kQuarter ? hn::Sub(y, u) : hn::Add(y, v);
+    im[b] = kQuarter ? hn::Add(y, u) : hn::Sub(y, v);
+  }
+
+  template <bool kTwiddled>
+  HWY_INLINE void Columns(const float* from_re, const float* from_im, float* to_re,
+                          float* to_im) const {
+    constexpr int kReversed[] = {0, 4, 2, 6, 1, 5, 3, 7};
+    for (int column = 0; column < 8; column += kStep) {
+      V re[8], im[8];
+#pragma GCC unroll 2
+      for (int half = 0; half < 8; half += 4) {
+#pragma GCC unroll 4
+        for (int i = half; i < half + 4; ++i) {
+          re[i] = hn::LoadU(D(), from_re + 8 * kReversed[i] + column);
+          im[i] = hn::LoadU(D(), from_im + 8 * kReversed[i] + column);
+        }
+        Butterfly<false>(re, im, half, half + 1);
+        Butterfly<false>(re, im, half + 2, half + 3);
+        Butterfly<false>(re, im, half, half + 2);
+        Butterfly<true>(re, im, half + 1, half + 3);
+      }
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) {
+        if (i % 2) {  // an eighth of a turn
+          V root = hn::Set(D(), std::numbers::sqrt2_v<float> / 2), u = re[i + 4], v = im[i + 4];
+          re[i + 4] = hn::Mul(hn::Add(u, v), root);
+          im[i + 4] = hn::Mul(hn::Sub(v, u), root);
+        }
+        i < 2 ? Butterfly<false>(re, im, i, i + 4) : Butterfly<true>(re, im, i, i + 4);
+#pragma GCC unroll 2
+        for (int row = i; row < 8; row += 4) {
+          const int at = 8 * row + column;
+          V u = re[row], v = im[row];
+          if (kTwiddled && row) {
+            V c = hn::Load(D(), twiddles_.re + at), s = hn::Load(D(), twiddles_.im + at);
+            u = hn::NegMulAdd(im[row], s, hn::Mul(re[row], c));
+            v = hn::MulAdd(im[row], c, hn::Mul(re[row], s));
+          }
+          hn::StoreU(u, D(), to_re + at);
+          hn::StoreU(v, D(), to_im + at);
+        }
+      }
+    }
+  }
+
+  // Transposes 8 x 8 numbers, as blocks of 4 x 4.
+  static HWY_INLINE void Turn(const float* from, float* to) {
+#if HWY_TARGET == HWY_SCALAR
+    for (int i = 0; i < kBins; ++i) to[i] = from[i % 8 * 8 + i / 8];
+#else
+    const hn::Repartition<uint64_t, D> pairs;
+    for (int column = 0; column < 8; column += kStep) {
+      V rows[8];
+#pragma GCC unroll 4
+      for (int i = 0; i < 8; i += 2) {
+        const float* block = from + 8 * (i & 4) + column;
+        V a = hn::Load(D(), block), b = hn::Load(D(), block + 8);
+        V c = hn::Load(D(), block + 16), d = hn::Load(D(), block + 24);
+        auto ab = hn::BitCast(
+            pairs, i & 2 ? hn::InterleaveUpper(D(), a, b) : hn::InterleaveLower(D(), a, b));
+        auto cd = hn::BitCast(
+            pairs, i & 2 ? hn::InterleaveUpper(D(), c, d) : hn::InterleaveLower(D(), c, d));
+        rows[i] = hn::BitCast(D(), hn::InterleaveLower(pairs, ab, cd));
+        rows[i + 1] = hn::BitCast(D(), hn::InterleaveUpper(pairs, ab, cd));
+      }
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) {
+        if constexpr (kStep == 8) {
+          hn::Store(hn::ConcatLowerLower(D(), rows[i + 4], rows[i]), D(), to + 8 * i);
+          hn::Store(hn::ConcatUpperUpper(D(), rows[i + 4], rows[i]), D(), to + 8 * (i + 4));
+        } else {
+          hn::Store(rows[i], D(), to + 8 * (i + column));
+          hn::Store(rows[i + 4], D(), to + 8 * (i + column) + 4);
+        }
+      }
+    }
+#endif
+  }
+
+  Levels window_;
+  Bins twiddles_;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,404 @@
+// The waveform of one pulse, from the beam that points at it.
+//
+// A tone or a linear chirp is followed coherently, so it is found whole at a low SNR, and beside
+// other pulses from the same direction. Any other pulse is taken from the beam as it is.
+
+#if defined(AIEMUSIC_PULSES_WAVEFORM_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_WAVEFORM_INL_H_
+#undef AIEMUSIC_PULSES_WAVEFORM_INL_H_
+#else
+#define AIEMUSIC_PULSES_WAVEFORM_INL_H_
+#endif
+
+#include <tuple>
+
+#include "pulses/beam-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+struct Waveform {
+  int start = 0, end = 0;
+  double freq = 0, rate = 0;  // at the middle; its change a sample
+  double bandwidth = 0;
+  bool coded = false;
+  float power = 0;            // in the beam
+  std::vector<Bins> spectra;  // of the frames that it touches, on the beam's scale
+
+  int width() const { return end - start; }
+  double middle() const { return 0.5 * (start + end - 1); }
+  int first_frame() const { return start / kHop; }
+  int last_frame() const { return (end - 1) / kHop + 1; }
+  double FreqAt(double t) const { return freq + rate * (t - middle()); }
+  void SetEdges(int new_start, int new_end) {
+    freq = FreqAt(0.5 * (new_start + new_end - 1));
+    start = new_start, end = new_end;
+  }
+};
+
+class WaveformFit {
+ public:
+  WaveformFit(const Transform& transform, Residual& residual, Beam& beam)
+      : transform_(transform), in_(residual), beam_(beam) {}
+
+  // Of the pulse that holds this bin of this frame. False if nothing does.
+  bool Fit(int frame, int bin, Waveform& w) {
+    work_.Reserve(in_.samples());
+    return FitChirp(frame, bin, w) || FitCoded(frame, bin, w);
+  }
+
+ private:
+  // The chirp rates first tried are this far apart: half of it bends a frame's phase by 0.4 rad.
+  static constexpr double kRateStep = 1e-3, kMaxRate = 0.04;
+  static constexpr double kLeastBend = 0.15;  // radians at a pulse's ends, to count as a chirp
+  static constexpr int kMaxSteps = 60;        // enough to grow by halves to any width
+  static constexpr float kLongestDip = 24;    // samples of silence that do not yet end a pulse
+  // A fit that leaves this much of the power in its own bins at an edge has stopped at a change of
+  // phase or frequency, not at the pulse's end.
+  static constexpr float kEdgeMisfit = 0.25f;
+  static constexpr float kSidelobe = 0.25f;   // of a pulse from elsewhere, that the beam may hear
+  static constexpr float kLeastShare = 0.3f;  // of the beam's power, for a tone or a chirp
+  static constexpr float kSkirt = 0.03f;      // of its level, where a coded pulse's band ends
+  static constexpr float kClearOfNoise = 4;   // for the mean of three bins
+
+  // exp(j 2 pi phase) of the samples from t on. Doubles bring the phase near; floats do the rest.
+  static HWY_INLINE C Carrier(const Waveform& w, int t) {
+    const double age = t - w.middle(), turns = age * (w.freq + 0.5 * w.rate * age);
+    R step = Counting(0);
+    R freq = MulAdd(step, float(0.5 * w.rate), float(w.freq + w.rate * age));
+    return Phasor(MulAdd(step, freq, float(Folded(turns))));
+  }
+
+  HWY_NOINLINE void Demodulate(const Waveform& w, int start, int end) {
+    beam_.Cover(start, end);
+    for (int t = start; t < end; t += kLanes) {
+      work_.Put(t, beam_.samples.Get(t) * Conj(Carrier(w, t)));
+    }
+  }
+
+  static HWY_INLINE C Before(int end, int t, C value) {
+    const Mask<float> inside = FirstLanes<float>(std::max(0, end - t));
+    return {Where(inside, value.re), Where(inside, value.im)};
+  }
+
+  Sample Mean(int start, int end) const {
+    C sum = Zero<float>();
+    for (int t = start; t < end; t += kLanes) sum = sum + Before(end, t, work_.Get(t));
+    return Total(sum) / float(end - start);
+  }
+
+  float BeamPower(int start, int end) const {
+    R sum = 0.0f;
+    for (int t = start; t < end; t += kLanes) sum += Norm(Before(end, t, beam_.samples.Get(t)));
+    return Total(sum) / (end - start);
+  }
+
+  // The chirp rate that makes the frame's peak highest, and where the peak then is.
+  void Guess(int frame, int bin, Waveform& w) const {
+    Bins samples, flat, spectrum = beam_.Spectrum(frame);
+    transform_.Inverse(spectrum, samples);
+    float best = 0;
+    const auto better = [&](double rate, float scale) HWY_ATTR {
+      const auto level = [&](int k) HWY_ATTR { return std::norm(spectrum[k]) * scale + 1e-30f; };
+      int top = bin;
+      for (int k = bin - 2; k <= bin + 2; ++k) top = level(k) > level(top) ? k : top;
+      const float left = std::log(level(top - 1) / level(top));
+      const float right = std::log(level(top + 1) / level(top));
+      const float shift = left < 0 && right < 0 ? 0.5f * (left - right) / (left + right) : 0;
+      const float peak = level(top) * std::exp(-0.25f * (left - right) * shift);
+      if (!(peak > 1.02f * best)) return false;  // noise alone would lead a short pulse astray
+      best = peak, bin = top, w.freq = (top + shift) / kBins, w.rate = rate;
+      return true;
+    };
+    w.freq = double(bin) / kBins, w.rate = 0;
+    better(0, 1);
+    for (const double step : {kRateStep, -kRateStep}) {
+      for (double rate = step; std::abs(rate) < kMaxRate; rate += step) {
+        for (int t = 0; t < kBins; t += kLanes) {
+          R age = Counting(t - kHop);
+          flat.Put(t, samples.Get(t) * Phasor(age * age * float(-0.5 * rate)));
+        }
+        transform_.Plain(flat.re, flat.im, spectrum.re, spectrum.im);
+        if (!better(rate, 1.0f / (kBins * kBins))) break;
+      }
+      if (w.rate) break;
+    }
+    w.start = frame * kHop, w.end = w.start + 1;
+  }
+
+  // Walks from `from` to `to`, and gives the boundary up to which the scores add up to most. It
+  // gives up when they have fallen by `dip`.
+  template <typename Score>
+  static HWY_INLINE int Edge(int from, int to, float dip, const Score& score) {
+    const int step = to < from ? -1 : 1;
+    int edge = from;
+    float lost = 0;
+    for (int t = from; t != to && lost < dip; t += step) {
+      lost -= score(step < 0 ? t - 1 : t);
+      if (lost < 0) lost = 0, edge = t + step;
+    }
+    return edge;
+  }
+
+  // The run of samples whose scores add up to most.
+  template <typename Score>
+  static HWY_INLINE std::pair<int, int> BestRun(int low, int high, const Score& score) {
+    int start = low, end = high;
+    float best = 0, run = 0;
+    for (int t = low, from = low; t < high; ++t) {
+      if ((run += score(t)) <= 0) run = 0, from = t + 1;
+      if (run > best) best = run, start = from, end = t + 1;
+    }
+    return {start, end};
+  }
+
+  // One Newton step on the slope and the bend of the phase. Gives its size in radians.
+  HWY_NOINLINE double Tune(Waveform& w, Sample& amplitude) const {
+    const double half = 0.5 * w.width(), spread = (1 - 0.25 / (half * half)) / 3;
+    C sum = Zero<float>(), slope = sum, bend = sum;
+    for (int t = w.start; t < w.end; t += kLanes) {
+      C value = Before(w.end, t, work_.Get(t));
+      R place = Counting(t - w.middle()) * float(1 / half);
+      sum = sum + value;
+      slope = slope + value * place;
+      bend = bend + value * MulAdd(place, place, float(-spread));
+    }
+    const Exact total = Total(sum);
+    amplitude = total / double(w.width());
+    if (w.width() < 2 || total == 0.0) return 0;
+    const double tilt = std::clamp((Exact(Total(slope)) / total).imag() / spread, -1.0, 1.0);
+    w.freq += tilt / (2 * kPi * half);
+    // The error of the bend is sqrt(45 / 8 / snr) radians. One that noise could make is none.
+    const double to_bend = kPi * half * half, old_bend = w.rate * to_bend;
+    const double snr = w.width() * std::norm(amplitude) / beam_.noise;
+    double curve = std::clamp((Exact(Total(bend)) / total).imag() * 45 / 4, -1.0, 1.0);
+    if (w.width() < 8 || std::pow(old_bend + curve, 2) * snr < 9 * 45 / 8) curve = -old_bend;
+    w.rate = curve == -old_bend ? 0 : w.rate + curve / to_bend;
+    amplitude *= Sample(std::polar(1.0, -curve * spread));
+    return std::abs(tilt) + std::abs(curve);
+  }
+
+  // Finds the edges with the phase as it is known, and the phase between those edges, in turn.
+  // Each edge is where the part in phase with the pulse falls under half of its amplitude.
+  bool FitChirp(int frame, int bin, Waveform& w) {
+    Guess(frame, bin, w);
+    int low = std::max(0, (frame - 1) * kHop), high = std::min(in_.samples(), (frame + 1) * kHop);
+    Demodulate(w, low, high);
+    Sample amplitude = Mean(low, high);
+    const auto score = [&](int t) HWY_ATTR {
+      return work_.re[t] * amplitude.real() + work_.im[t] * amplitude.imag() -
+             0.5f * std::norm(amplitude);
+    };
+    // At first no sample is known to lie in the pulse: take the best run in the frame.
+    auto [start, end] = BestRun(low, high, score);
+    w.SetEdges(start, end);
+    for (int step = 0;; ++step) {
+      const int reach = std::max(kHop, w.width() / 2), inward = std::min(kBins, w.width() / 2);
+      low = std::max(0, w.start - reach), high = std::min(in_.samples(), w.end + reach);
+      Demodulate(w, low, high);
+      amplitude = Mean(w.start, w.end);
+      const float dip = 0.5f * kLongestDip * std::norm(amplitude) + 8 * beam_.noise;
+      start = Edge(w.start + inward, low, dip, score);
+      end = Edge(w.end - inward, high, dip, score);
+      if (end <= start || step == kMaxSteps) return false;
+      // Late in the day an edge may flit between two samples for ever.
+      const int moved = std::abs(start - w.start) + std::abs(end - w.end);
+      w.SetEdges(start, end);
+      if (Tune(w, amplitude) < 0.1 && moved <= step / 8) break;
+    }
+    w.coded = false, w.power = std::norm(amplitude);
+    if (!ExplainsBeam(w)) return false;
+    // The last step may have moved the middle, from which the phase is counted.
+    C sum = Zero<float>();
+    for (int t = w.start; t < w.end; t += kLanes) {
+      work_.Put(t, Carrier(w, t));
+      sum = sum + Before(w.end, t, beam_.samples.Get(t) * Conj(work_.Get(t)));
+    }
+    amplitude = Total(sum) / float(w.width());
+    if (GoesOn(w, amplitude, w.start, -1) || GoesOn(w, amplitude, w.end, 1)) return false;
+    Analyse(w, work_, amplitude);
+    if (std::abs(w.rate) * kPi * std::pow(0.5 * w.width(), 2) < kLeastBend) w.rate = 0;
+    w.bandwidth = std::max(std::abs(w.rate) * w.width(), 1.0 / w.width());
+    return IsEdge(w, w.start) && IsEdge(w, w.end);
+  }
+
+  // What the fit leaves in the beam may be other pulses, which beat with this one. If the envelope
+  // is level instead, it is all one pulse, with a code.
+  bool ExplainsBeam(const Waveform& w) const {
+    const float all = BeamPower(w.start, w.end), share = w.power / (all - beam_.noise);
+    if (share > 0.8f || share < 0) return true;
+    R fourth = 0.0f;
+    for (int t = w.start; t < w.end; t += kLanes) {
+      R power = Norm(Before(w.end, t, beam_.samples.Get(t))) * (1 / all);
+      fourth = MulAdd(power, power, fourth);
+    }
+    const float signal = 1 - beam_.noise / all;
+    const float beats = (Total(fourth) / w.width() - 2) / (signal * signal) + 1;
+    return share > kLeastShare && (beats > share * (1 - share) || signal < 0.8f);
+  }
+
+  // Whether something as strong takes over at this edge, as the next chip of a code does. Another
+  // pulse would be there on both sides. `work_` holds the carrier.
+  bool GoesOn(const Waveform& w, Sample amplitude, int edge, int outward) const {
+    const int count = std::min({8, w.width(), outward < 0 ? edge : in_.samples() - edge});
+    float excess = 0;
+    for (int i = 0; i < count; ++i) {
+      const int out = outward < 0 ? edge - 1 - i : edge + i, in = 2 * edge - 1 - out;
+      excess +=
+          std::norm(beam_.samples[out]) - 2 * std::norm(beam_.samples[in] - amplitude * work_[in]);
+    }
+    return excess > count * (0.5f * w.power + beam_.noise);
+  }
+
+  // The spectra of `scale` times the samples between the edges.
+  HWY_NOINLINE void Analyse(Waveform& w, const Series& samples, Sample scale) {
+    for (int t = w.start; t < w.end; t += kLanes) work_.Put(t, samples.Get(t) * Every(scale));
+    for (int t = 0; t < kBins; t += kLanes) {
+      work_.Put(w.start - kBins + t, Zero<float>());
+      work_.Put(w.end + t, Zero<float>());
+    }
+    w.spectra.resize(w.last_frame() - w.first_frame() + 1);
+    for (int n = w.first_frame(); n <= w.last_frame(); ++n) {
+      const int t = (n - 1) * kHop;
+      transform_.Forward(work_.re + t, work_.im + t, w.spectra[n - w.first_frame()]);
+    }
+  }
+
+  bool IsEdge(const Waveform& w, int t) {
+    if (t == 0 || t == in_.samples()) return true;
+    const int frame = (t + kHop / 2) / kHop;
+    const Bins &model = w.spectra[frame - w.first_frame()], &seen = beam_.Spectrum(frame);
+    R top = 0.0f, fitted = 0.0f, left = 0.0f;
+    for (int k = 0; k < kBins; k += kLanes) top = Max(top, Norm(model.Get(k)));
+    for (int k = 0; k < kBins; k += kLanes) {
+      const Mask<float> own = Norm(model.Get(k)) > 0.2f * Highest(top);
+      C passed = model.Get(k) * beam_.Passed(k);
+      fitted += Where(own, Norm(passed) * beam_.gain.Get(k));
+      R elsewhere = in_.power[frame].Get(k) - beam_.Heard(frame).Get(k);
+      R excused = MulAdd(elsewhere, kSidelobe, kClearOfNoise);
+      left += Where(own, Norm(seen.Get(k) - passed) * beam_.gain.Get(k) - excused);
+    }
+    return Total(left) < kEdgeMisfit * Total(fitted);
+  }
+
+  struct Band {
+    int low, high;  // bins, which may run past either end
+    float power;
+  };
+
+  // The bins in or next to `near` that stand out in this frame, and their power.
+  Band Follow(int frame, Band near, float level) {
+    const Levels &heard = beam_.Heard(frame), &all = in_.power[frame];
+    const auto own = [&](int k) HWY_ATTR {
+      return heard[k] > kLeastShare * (all[k] - 2 * in_.size) ? heard[k] : 0;
+    };
+    const auto stands = [&](int k) HWY_ATTR {
+      return own(k - 1) + own(k) + own(k + 1) > 3 * std::max(kClearOfNoise, kSkirt * level);
+    };
+    Band band{near.low - 1, near.high + 1, 0};
+    while (band.low <= band.high && !stands(band.low)) ++band.low;
+    while (band.low < band.high && !stands(band.high)) --band.high;
+    if (band.low > band.high) return {near.low, near.high, 0};
+    band.high = std::min(band.high, band.low + kBins - 1);
+    while (band.high - band.low < kBins - 1 && stands(band.low - 1)) --band.low;
+    while (band.high - band.low < kBins - 1 && stands(band.high + 1)) ++band.high;
+    for (int k = band.low; k <= band.high; ++k) band.power += own(k);
+    return band;
+  }
+
+  // Follows the pulse's band from frame to frame, then finds its edges by the beam's envelope.
+  bool FitCoded(int frame, int bin, Waveform& w) {
+    const float level = beam_.Heard(frame)[bin];
+    Band* bands = Room(bands_, in_.frames);
+    bands[frame] = Follow(frame, {bin, bin, 0}, level);
+    int ends[2] = {frame, frame};
+    float sum = bands[frame].power;
+    for (const int side : {0, 1}) {
+      const int step = side ? 1 : -1;
+      // A long pulse may fade for a few frames.
+      for (int n = frame + step; n >= 0 && n < in_.frames; n += step) {
+        const int frames = ends[1] - ends[0] + 1;
+        bands[n] = Follow(n, bands[n - step], level);
+        if (bands[n].power > 2 * kSkirt * sum / frames) {
+          ends[side] = n, sum += bands[n].power;
+        } else if (std::abs(n - ends[side]) > std::min(frames / 16, 4)) {
+          break;
+        }
+      }
+    }
+    const int low = std::max(0, ends[0] - 1) * kHop;
+    const int high = std::min(in_.frames - 1, ends[1] + 1) * kHop;
+    beam_.Cover(low, high);
+    for (int t = low; t < high; t += kLanes) {
+      work_.Put(t, {Sqrt(Norm(beam_.samples.Get(t))), 0.0f});
+    }
+    // The level is the mean between the edges, and the edges are where half of it is passed.
+    int start = low, end = high;
+    for (int pass = 0; pass < 4; ++pass) {
+      const float half = 0.5f * (Mean(start, end).real() + 0.9f * std::sqrt(beam_.noise));
+      std::tie(start, end) = BestRun(low, high, [&](int t) HWY_ATTR { return work_.re[t] - half; });
+    }
+    if (end <= start) return false;
+    w.start = start, w.end = end, w.rate = 0, w.coded = true;
+    w.power = BeamPower(start, end) - beam_.noise;
+    if (w.power * std::sqrt(w.width()) < 5 * beam_.noise) return false;
+    Analyse(w, beam_.samples, 1);
+    for (int n = w.first_frame(); n <= w.last_frame(); ++n) {
+      KeepOwn(n, bands[std::clamp(n, ends[0], ends[1])], level, w.spectra[n - w.first_frame()]);
+    }
+    return MeasureBand(w);
+  }
+
+  // Clears the bins that another pulse holds: those with much power from other directions, and
+  // those outside the band with more than its skirts could have.
+  void KeepOwn(int frame, Band band, float level, Bins& spectrum) {
+    const Levels &heard = beam_.Heard(frame), &all = in_.power[frame];
+    const float half = 0.5f * (band.high - band.low + 1);
+    for (int k = 0; k < kBins; k += kLanes) {
+      R away = Counting(k - 0.5f * (band.low + band.high)) * (1.0f / kBins);
+      away = (away - R(hn::Round(away.v))) * (kBins / half);
+      const Mask<float> pure = all.Get(k) < MulAdd(heard.Get(k), 2.0f, 4.0f * in_.size);
+      const Mask<float> low = (Abs(away) <= 1.0f) | (heard.Get(k) * away * away < 2 * level);
+      spectrum.Put(k, spectrum.Get(k) * Where(pure & low));
+    }
+  }
+
+  // The mean frequency, and the width of the flat band that has the same spread about it. Only
+  // bins within 13 dB of the highest count, since a code's skirts have no finite spread.
+  bool MeasureBand(Waveform& w) const {
+    Levels power;
+    R top = 0.0f;
+    for (int k = 0; k < kBins; k += kLanes) {
+      R sum = 0.0f;
+      for (const Bins& spectrum : w.spectra) sum += Norm(spectrum.Get(k));
+      power.Put(k, sum - beam_.noise * w.width() * kWindowEnergy / kHop);
+      top = Max(top, power.Get(k));
+    }
+    C turn = Zero<float>();
+    for (int k = 0; k < kBins; k += kLanes) {
+      power.Put(k, Where(power.Get(k) > 0.05f * Highest(top), power.Get(k)));
+      turn = turn + Phasor(Counting(k) * (1.0f / kBins)) * power.Get(k);
+    }
+    w.freq = std::arg(Total(turn)) / (2 * kPi);
+    double sum = 0, spread = 0;
+    for (int k = 0; k < kBins; ++k) {
+      sum += power[k];
+      spread += power[k] * std::pow(Folded(double(k) / kBins - w.freq), 2);
+    }
+    // The window itself spreads a tone by a third of a bin squared.
+    spread = std::max(0.0, spread / sum - 1.0 / (3 * kBins * kBins));
+    w.bandwidth = std::max(std::sqrt(12 * spread), 1.0 / w.width());
+    return sum > 0;
+  }
+
+  const Transform& transform_;
+  Residual& in_;
+  Beam& beam_;
+  Series work_;
+  std::vector<Band> bands_;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif

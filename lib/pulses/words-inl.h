@@ -1,0 +1,174 @@
+// Which of the pulses fitted to an event are real, and what the estimator is told of each.
+
+#if defined(AIEMUSIC_PULSES_WORDS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_WORDS_INL_H_
+#undef AIEMUSIC_PULSES_WORDS_INL_H_
+#else
+#define AIEMUSIC_PULSES_WORDS_INL_H_
+#endif
+
+#include "pulses/event-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+inline constexpr int kEdgeTolerance = 4;  // samples, for two edges to count as one
+inline constexpr double kSameSignature = 0.8;
+// An IQ image or a harmonic is at least 12 dB under its pulse, and a product of mixing 25 dB.
+inline constexpr double kImage = 0.06, kMixingProduct = 0.003;
+inline constexpr double kRamp = 0.01;  // what a slow edge can leave, off the pulse's frequency
+
+inline double Likeness(const Pulse& a, const Pulse& b) {
+  Exact dot = 0;
+  double a_power = 0, b_power = 0;
+  for (size_t m = 0; m < a.signature.size(); ++m) {
+    dot += Exact(std::conj(a.signature[m]) * b.signature[m]);
+    a_power += std::norm(a.signature[m]), b_power += std::norm(b.signature[m]);
+  }
+  return std::norm(dot) / (a_power * b_power);
+}
+
+inline bool Meets(int a, int b) { return std::abs(a - b) <= kEdgeTolerance; }
+
+inline bool Covers(const Waveform& w, int t) {
+  return t >= w.start - kEdgeTolerance && t <= w.end + kEdgeTolerance;
+}
+
+// Whether the two are on one frequency at this time, or the first on a harmonic of the second.
+inline bool Follows(const Waveform& a, const Waveform& b, double t, int harmonic = 1) {
+  const double near = std::max(1.5 / std::min(a.width(), b.width()), 0.5 / kBins) +
+                      0.6 * (a.coded * a.bandwidth + b.coded * b.bandwidth);
+  return std::abs(Folded(a.FreqAt(t) - harmonic * b.FreqAt(t))) < near;
+}
+
+// Where a stronger pulse lies over it on its very frequency, a pulse may be taken for a part of
+// that one's signature. This leaves a second piece, which is either its continuation or, if the
+// stronger one outlasts it, its negative. Joins such a piece to `p`, and says whether it did.
+inline bool Rejoin(Pulse& p, const Pulse& piece, const Pulse& over) {
+  Waveform& w = p.waveform;
+  const Waveform &other = piece.waveform, &s = over.waveform;
+  const bool leads = w.start < other.start;
+  const int edge = leads ? w.end : w.start;
+  if (!Covers(s, edge) || !Covers(s, leads ? other.start : other.end) ||
+      std::max(w.start, other.start) < std::min(w.end, other.end) - kEdgeTolerance ||
+      !Follows(w, s, edge) || !Follows(w, other, edge) || Likeness(p, piece) < kSameSignature ||
+      Likeness(p, over) > kSameSignature) {
+    return false;
+  }
+  if (Meets(edge, leads ? s.start : s.end) &&
+      (leads ? Meets(other.end, s.end) : Meets(other.start, s.start))) {
+    leads ? w.SetEdges(w.start, other.start) : w.SetEdges(other.end, w.end);
+  } else if (w.width() >= other.width()) {
+    w.SetEdges(std::min(w.start, other.start), std::max(w.end, other.end));
+  } else {
+    return false;  // the longer piece is measured better, and takes this one in its turn
+  }
+  w.bandwidth = std::max({w.coded * w.bandwidth, std::abs(w.rate) * w.width(), 1.0 / w.width()});
+  return true;
+}
+
+// Whether `weak` is only what the fit of `strong` left, or the receiver made of it.
+inline bool IsGhost(const Pulse& weak, const Pulse& strong) {
+  const Waveform &w = weak.waveform, &s = strong.waveform;
+  if (weak.snr >= strong.snr) return false;
+  if (w.start > s.end + kEdgeTolerance || s.start > w.end + kEdgeTolerance) return false;
+  const auto follows = [&](int harmonic) HWY_ATTR {
+    return Follows(w, s, w.start, harmonic) && Follows(w, s, w.end, harmonic);
+  };
+  const bool inside = Covers(s, w.start) && Covers(s, w.end);
+  const double ratio = weak.power / strong.power;
+  // A copy is as long as its pulse, unless it is so faint that it comes in pieces.
+  const bool copy =
+      inside && ratio < kImage && (2 * w.width() > s.width() || weak.snr < 4 * w.width());
+  if (copy && (follows(-1) || follows(-3) || follows(5))) return true;
+  if (Meets(w.start, s.start) && Meets(w.end, s.end) && ratio < kMixingProduct) return true;
+  const bool at_edge = w.width() < kHop && (Covers(w, s.start) || Covers(w, s.end));
+  if (at_edge && ratio < kRamp && Likeness(weak, strong) > kSameSignature) return true;
+  if (!follows(1)) return false;
+  // A wide chirp's signature changes along it; an echo adds a stub at each end.
+  const bool swept = inside && std::abs(s.rate) * w.width() > 1.0 / kBins;
+  const bool stub = w.width() < 2 * kBins && ratio < 1 &&
+                    (Meets(w.start, s.start) || Meets(w.end, s.end) || Meets(w.start, s.end) ||
+                     Meets(w.end, s.start));
+  return swept || stub || Likeness(weak, strong) > kSameSignature;
+}
+
+// Keeps the real pulses, in order of their starts.
+inline void KeepReal(std::vector<Pulse*>& pulses) {
+  const auto earlier = [](const Pulse* a, const Pulse* b) HWY_ATTR {
+    return std::pair(a->waveform.start, a->snr) < std::pair(b->waveform.start, b->snr);
+  };
+  std::sort(pulses.begin(), pulses.end(), earlier);
+  for (Pulse* over : pulses) {
+    for (Pulse* p : pulses) {
+      const Waveform &w = p->waveform, &s = over->waveform;
+      if (p == over || !(Covers(s, w.start) || Covers(s, w.end))) continue;
+      for (Pulse* piece : pulses) {
+        if (piece == p || piece == over || !p->alive || !piece->alive) continue;
+        piece->alive = !Rejoin(*p, *piece, *over);
+      }
+    }
+  }
+  std::erase_if(pulses, [](const Pulse* p) HWY_ATTR { return !p->alive; });
+  for (Pulse* p : pulses) {
+    for (const Pulse* other : pulses) p->alive &= !IsGhost(*p, *other);
+  }
+  std::erase_if(pulses, [](const Pulse* p) HWY_ATTR { return !p->alive; });
+  std::sort(pulses.begin(), pulses.end(), earlier);
+}
+
+// Where a steady emitter starts, stops or loses a sample, it spills out of its own bins.
+// `keyed` says that the power after the event is not that before it.
+inline bool IsClick(const Pulse& p, bool near_bad_sample, bool keyed) {
+  const Waveform& w = p.waveform;
+  if (!p.like_steady && !near_bad_sample) return false;
+  if (p.like_steady && (near_bad_sample || keyed)) return w.width() < kBins;
+  return w.width() < (w.coded ? kHop : 8);
+}
+
+// Appends the pulse's covariance and beam, as FoundPulses describes them.
+inline void Describe(const Pulse& p, int interferers, FoundPulses& found) {
+  const int size = p.signature.size();
+  const Exact* factor = p.information.data();
+  found.covariances.resize(found.covariances.size() + size * size);
+  found.beams.resize(found.beams.size() + size);
+  Exact *covariance = &found.covariances.end()[-size * size], *beam = &found.beams.end()[-size];
+  // The signature is on the beam's scale, on which the waveform has this power.
+  const double scale = p.waveform.power, share = scale / PulseSamples(size);
+  const double rounding = 1e-9 * p.power / size;
+  double noise = 0;
+  for (int j = 0; j < size; ++j) {
+    Exact sum = 0;
+    for (int i = j; i < size; ++i) sum += std::conj(factor[Row(i) + j]) * Exact(p.signature[i]);
+    for (int i = j; i < size; ++i) beam[i] += factor[Row(i) + j] * sum;
+    noise += scale / (size * std::norm(factor[Row(j) + j]));
+  }
+  if (interferers) {  // the inverse of F, a row of the inverse of its factor at a time
+    std::vector<Exact> row(size);
+    for (int r = 0; r < size; ++r) {
+      for (int j = r; j >= 0; --j) {
+        Exact sum = j == r;
+        for (int c = j + 1; c <= r; ++c) sum -= row[c] * factor[Row(c) + j];
+        row[j] = sum * (1 / factor[Row(j) + j].real());
+      }
+      for (int i = 0; i <= r; ++i) {
+        const Exact left = std::conj(row[i]) * scale;
+        for (int j = 0; j <= i; ++j) covariance[i * size + j] += left * row[j];
+      }
+    }
+  }
+  for (int i = 0; i < size; ++i) {
+    const Exact left = Exact(p.signature[i]) * share;
+    for (int j = 0; j <= i; ++j) {
+      covariance[i * size + j] += left * std::conj(Exact(p.signature[j]));
+      covariance[j * size + i] = std::conj(covariance[i * size + j]);
+    }
+    Exact& diagonal = covariance[i * size + i];
+    diagonal = diagonal.real() + rounding + (interferers ? 0 : noise);
+  }
+}
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif

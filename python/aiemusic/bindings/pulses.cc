@@ -1,0 +1,102 @@
+#include <pybind11/complex.h>
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <mutex>
+
+#include "pulses/finder.h"
+
+namespace py = pybind11;
+using aiemusic::FoundPulse;
+using aiemusic::FoundPulses;
+using aiemusic::PulseFinder;
+
+namespace {
+
+using Sample = std::complex<float>;
+
+// Hands the vector's memory to NumPy, as rows of this shape.
+template <class T>
+py::array_t<T> Rows(std::vector<T>& values, std::vector<py::ssize_t> shape) {
+  py::ssize_t rows = values.size();
+  for (const py::ssize_t length : shape) rows /= length;
+  shape.insert(shape.begin(), rows);
+  auto* owned = new std::vector<T>(std::move(values));
+  const py::capsule owner(owned, [](void* p) { delete static_cast<std::vector<T>*>(p); });
+  return py::array_t<T>(shape, owned->data(), owner);
+}
+
+class Finder {
+ public:
+  Finder(size_t num_elements, double threshold, int64_t max_width) : size_(num_elements) {
+    if (num_elements < 2 || max_width < 1) throw py::value_error("the limits are too small");
+    finder_ = PulseFinder::Make({num_elements, threshold, max_width});
+  }
+
+  // Runs `use` on the finder, one thread at a time and without the GIL.
+  template <class Use>
+  auto Alone(const Use& use) {
+    py::gil_scoped_release release;
+    const std::lock_guard lock(mutex_);
+    return use(*finder_);
+  }
+
+  void Feed(const py::array_t<Sample>& x) {
+    constexpr py::ssize_t kItem = sizeof(Sample);
+    if (x.ndim() != 2 || x.shape(0) != size_ || x.strides(0) % kItem ||
+        (x.shape(1) > 1 && x.strides(1) != kItem)) {
+      throw py::value_error("x must have a contiguous row for each element");
+    }
+    Alone([&](PulseFinder& f) { f.Feed(x.data(), x.strides(0) / kItem, x.shape(1), found_); });
+  }
+
+  void Flush() {
+    Alone([&](PulseFinder& f) { f.Flush(found_); });
+  }
+
+  py::object Take() {
+    FoundPulses found = Alone([&](PulseFinder&) { return std::exchange(found_, {}); });
+    if (found.pulses.empty() && found.backgrounds.empty()) return py::none();
+    return py::make_tuple(Rows(found.pulses, {}), Rows(found.covariances, {size_, size_}),
+                          Rows(found.beams, {size_}), Rows(found.background_spans, {3}),
+                          Rows(found.backgrounds, {aiemusic::kPulseBins, size_, size_}));
+  }
+
+ private:
+  py::ssize_t size_;
+  std::mutex mutex_;
+  std::unique_ptr<PulseFinder> finder_;
+  FoundPulses found_;
+};
+
+}  // namespace
+
+PYBIND11_MODULE(_pulses, m) {
+  m.doc() = "Finds and measures pulses; see lib/pulses/finder.h.";
+  PYBIND11_NUMPY_DTYPE(FoundPulse, start, width, freq, bandwidth, chirp_rate, steering_freq, snr,
+                       interferers, coded, cut, non_finite);
+  m.attr("BINS") = aiemusic::kPulseBins;
+  m.def("pulse_samples", aiemusic::PulseSamples);
+  py::class_<Finder>(m, "Finder")
+      .def(py::init<size_t, double, int64_t>(), py::arg("num_elements"), py::arg("threshold"),
+           py::arg("max_width"))
+      .def("feed", &Finder::Feed, py::arg("x").noconvert())
+      .def("flush", &Finder::Flush)
+      .def("take", &Finder::Take, "The fields of FoundPulses since the last call, or None.")
+      .def(
+          "restart",
+          [](Finder& self, int64_t index, bool same_tuning) {
+            if (index < 0) throw py::value_error("a sample index cannot be negative");
+            self.Alone([&](PulseFinder& f) { f.Restart(index, same_tuning); });
+          },
+          py::arg("index"), py::arg("same_tuning"))
+      .def("set_threshold",
+           [](Finder& self, double value) {
+             self.Alone([&](PulseFinder& f) { f.SetThreshold(value); });
+           })
+      .def_property_readonly(
+          "undecided",
+          [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::Undecided)); })
+      .def_property_readonly(
+          "reach", [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::Reach)); });
+}

@@ -1,0 +1,216 @@
+"""The stage from samples to pulse words."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ... import _pulses  # type: ignore[attr-defined]
+from ...dsp.calibration import Calibration, as_calibration
+from ...dsp.checks import finite, positive, whole_number
+from ...dsp.geometry import Array
+from ...dsp.result import Status
+from ...dsp.settings import Settings
+from ...stream.aligner import Aligner
+from ...stream.chunk import Break, Chunk, Chunker
+from ...stream.clock import Clock
+from .bearings import OffsetBearings
+from .steady import steady_emitters
+from .words import PulseWords
+
+THRESHOLD_DB = 16.0  # noise alone then starts a pulse about once in 10^8 samples
+THRESHOLD_RANGE_DB = 13, 100  # below it, noise would fill the list
+MAX_WIDTH_SAMPLES = 1 << 15
+MAX_PULSE_ELEMENTS = 64  # the background's cost grows with the cube of their number
+MAX_HELD_BYTES = 1 << 30
+HELD_BYTES = 80  # for each element and each sample of max_width_samples: a long event's spectra
+PIECE_SAMPLES = 1 << 20  # of a long input at a time, which bounds what is held for the estimator
+
+
+class PulseAnalyser:
+    """Finds every pulse in frequency, time and space, and describes it.
+
+    Pulses that overlap are separate words. Steady emitters are nulled, in their own frequencies
+    only, and are reported apart, in `PulseWords.steady`. The first words after a start, a gap or
+    a retune wait for twice `max_width_samples`, from which the background is learnt.
+
+    Args:
+        array: The antennas, 64 at most. With a carrier, each pulse is steered at its own frequency.
+        samp_rate: In samples a second. It may be None if chunks bring their own.
+        calibration: A `Calibration` or its file. One that comes with a chunk goes before it.
+        threshold_db: How far a pulse must stand out of the noise, with the elements combined, over
+            its width or 43 samples if that is less. It may be changed while running.
+        max_width_samples: What lasts longer is a steady emitter.
+        sector_deg: Bearings are looked for only (from, anticlockwise to).
+    """
+
+    def __init__(
+        self,
+        array: Array,
+        samp_rate: float | None,
+        calibration: Calibration | str | os.PathLike[str] | None = None,
+        threshold_db: float = THRESHOLD_DB,
+        max_width_samples: int = MAX_WIDTH_SAMPLES,
+        sector_deg: tuple[float, float] | None = None,
+    ) -> None:
+        if not isinstance(array, Array):
+            raise ValueError(f"array must be an Array, such as Array.ula(8), got {array!r}")
+        size = whole_number("the number of elements", array.num_elements, 2, MAX_PULSE_ELEMENTS)
+        self.array, self.calibration = array, as_calibration(calibration)
+        self.samp_rate = None if samp_rate is None else positive("samp_rate", samp_rate)
+        self.max_width_samples = whole_number(
+            "max_width_samples", max_width_samples, 1, MAX_HELD_BYTES // (HELD_BYTES * size)
+        )
+        self._sector_deg = Settings(sector_deg=sector_deg).sector_deg
+        self._finder = _pulses.Finder(size, 1.0, self.max_width_samples)
+        self.threshold_db = threshold_db
+        self._chunker = Chunker(size, samp_rate, array.freq_hz)
+        self._aligner = Aligner(self.calibration)
+        self._undelayed: tuple[Calibration | None, Calibration | None] = None, None
+        self._bearings = self._bearings_for(array, self.calibration)
+        self.reset()
+
+    @property
+    def threshold_db(self) -> float:
+        return self._threshold_db
+
+    @threshold_db.setter
+    def threshold_db(self, value: float) -> None:
+        least, most = THRESHOLD_RANGE_DB
+        if not least <= finite("threshold_db", value) <= most:
+            raise ValueError(f"threshold_db must be from {least} to {most}, got {value!r}")
+        self._threshold_db = float(value)
+        self._finder.set_threshold(10 ** (value / 10))
+
+    @property
+    def reach_samples(self) -> int:
+        """A word depends on no sample further than this from its own `sample_index`."""
+        return int(self._finder.reach)
+
+    def reset(self) -> None:
+        """Forgets the stream so far."""
+        self._chunker.reset()
+        self._aligner.reset()
+        self._finder.restart(0, False)
+        self._finder.take()
+        self._next: int | None = None  # the source's index of the sample that would follow on
+        self._step, self._phase = 1, 0  # the finder's sample k is the source's k * step + phase
+        self._clocks: list[tuple[int, Clock]] = []  # each with the sample that it holds from
+        self._tuning: tuple[Any, ...] = ()
+
+    def feed(self, x: Chunk | ArrayLike) -> PulseWords:
+        """Takes a chunk, or complex samples (num_elements, any); gives the words now complete."""
+        chunk = self._chunker.chunk(x)
+        self._aligner.calibration = chunk.calibration or self.calibration
+        chunk = self._aligner.feed(chunk)
+        parts = []
+        if chunk.breaks or chunk.sample_index != self._next:
+            if self._next is not None:
+                parts.append(self.flush())
+            self._start(chunk)
+        if chunk.clock != self._clocks[-1][1]:
+            self._clocks.append((chunk.sample_index, chunk.clock))
+        self._next = chunk.stop_index
+        for start in range(0, len(chunk) or 1, PIECE_SAMPLES):
+            piece = (
+                chunk if len(chunk) <= PIECE_SAMPLES else chunk.part(start, start + PIECE_SAMPLES)
+            )
+            samples = piece.samples
+            if samples.strides[1] != samples.itemsize or not samples.flags.aligned:
+                samples = samples.copy()
+            self._finder.feed(samples)
+            parts.append(self._take())
+        return PulseWords.concatenate(parts)
+
+    def flush(self) -> PulseWords:
+        """Gives the words still held, as at the end of a stream. More may follow, as after a gap."""
+        if self._next is None:
+            return PulseWords.of()
+        self._next = None
+        self._finder.flush()
+        return self._take()
+
+    def _start(self, chunk: Chunk) -> None:
+        if not chunk.samp_rate > 0:
+            raise ValueError("pulse words need the sample rate; give samp_rate, or an rx_rate tag")
+        array = chunk.array or self.array
+        if chunk.freq_hz > 0:
+            array = array.at_frequency(chunk.freq_hz)
+        self._bearings = self._bearings_for(array, chunk.calibration or self.calibration)
+        self._carrier_hz = chunk.freq_hz if chunk.freq_hz > 0 else array.freq_hz or 0.0
+        self._rate, self._step = chunk.samp_rate, chunk.step
+        index, self._phase = divmod(chunk.sample_index, chunk.step)
+        tuning = self._carrier_hz, self._rate
+        self._finder.restart(index, tuning == self._tuning and not chunk.breaks & Break.RETUNE)
+        self._tuning, self._clocks = tuning, [(chunk.sample_index, chunk.clock)]
+
+    def _bearings_for(self, array: Array, calibration: Calibration | None) -> OffsetBearings:
+        if calibration is not self._undelayed[0]:  # kept, since estimators are found by it
+            self._undelayed = calibration, calibration and calibration.without_delays()
+        return OffsetBearings(array, self._undelayed[1], self._sector_deg)
+
+    def _take(self) -> PulseWords:
+        found = self._finder.take()
+        words = PulseWords.of() if found is None else self._words(*found)
+        undecided = self._finder.undecided * self._step + self._phase
+        while len(self._clocks) > 1 and self._clocks[1][0] <= undecided:
+            del self._clocks[0]
+        words.until_ns = self._clocks[0][1].time_ns_of(undecided)
+        return words
+
+    def _words(
+        self,
+        pulses: NDArray[Any],
+        covariances: NDArray[Any],
+        beams: NDArray[Any],
+        spans: NDArray[np.int64],
+        backgrounds: NDArray[Any],
+    ) -> PulseWords:
+        rate, num_samples = self._rate, _pulses.pulse_samples(self.array.num_elements)
+        bearings = self._bearings.of_pulses(
+            covariances, num_samples, beams, pulses["interferers"], pulses["steering_freq"] * rate
+        )
+        bearings["status"][pulses["non_finite"]] |= np.uint32(Status.NON_FINITE)
+        words = PulseWords.of(
+            len(pulses),
+            **self._stamps(pulses["start"]),
+            **bearings,
+            width_s=pulses["width"] / rate,
+            freq_hz=self._carrier_hz + pulses["freq"] * rate,
+            bandwidth_hz=pulses["bandwidth"] * rate,
+            chirp_rate_hz_s=np.where(pulses["coded"], np.nan, pulses["chirp_rate"] * rate**2),
+            snr_db=10 * np.log10(pulses["snr"]),
+            cut=pulses["cut"],
+        )
+        steady = [self._steady(*pair) for pair in zip(spans.tolist(), backgrounds, strict=True)]
+        endless = pulses["width"] > self.max_width_samples
+        if endless.any():
+            steady.append(words[endless])
+            words = words[~endless]
+        if any(steady):
+            words.steady = PulseWords.concatenate(steady)
+        return words
+
+    def _steady(self, span: list[int], covariances: NDArray[Any]) -> PulseWords:
+        start, length, num_spectra = span
+        rows = steady_emitters(self._bearings, covariances, num_spectra, self._rate)
+        if not rows:
+            return PulseWords.of()
+        words = PulseWords.of(
+            len(rows),
+            **{name: [row[name] for row in rows] for name in rows[0]},
+            **self._stamps(np.full(len(rows), start)),
+            width_s=[length / self._rate] * len(rows),
+        )
+        words.freq_hz += self._carrier_hz
+        return words
+
+    def _stamps(self, starts: NDArray[np.int64]) -> dict[str, NDArray[np.int64]]:
+        index = starts * self._step + self._phase
+        time_ns = self._clocks[0][1].times_ns_of(index)
+        for first, clock in self._clocks[1:]:
+            time_ns[index >= first] = clock.times_ns_of(index[index >= first])
+        return {"sample_index": index, "time_ns": time_ns}

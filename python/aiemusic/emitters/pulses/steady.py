@@ -1,0 +1,62 @@
+"""The steady emitters in a background that the pulse finder has learnt."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...dsp.result import Status
+from ..subbands import band_of, joined
+from .bearings import OffsetBearings
+
+# In its strongest bin. What pulses leave in the background, and noise, stay under it.
+LEAST_SNR_DB = 8.0
+IMAGE_DB = 15.0  # an IQ image is at least this far under its signal
+WINDOW_VARIANCE = 1 / 3  # in bins squared: the spread that the spectra's window gives a tone
+
+
+def steady_emitters(
+    bearings: OffsetBearings, covariances: NDArray[Any], num_spectra: int, samp_rate: float
+) -> list[dict[str, float]]:
+    """The fields of a word for each, with `freq_hz` an offset. `covariances` has one a bin."""
+    bin_hz = samp_rate / len(covariances)
+    offsets_hz = np.fft.fftfreq(len(covariances), 1 / samp_rate)
+    found = bearings.of_bins(covariances, num_spectra, offsets_hz)
+    freq_hz, power = offsets_hz[found["row"]], 10 ** (found["power_db"].astype(float) / 10)
+    widths_hz = np.full(len(power), bin_hz)
+    emitters: list[dict[str, float]] = []
+    spilt: list[tuple[float, float, float]] = []
+    for rows in joined(freq_hz, widths_hz, found["azimuth_deg"], found["sigma_deg"], power):
+        top = rows[0]
+        if not found["snr_db"][top] > LEAST_SNR_DB:
+            continue
+        centre_hz, variance = band_of(freq_hz[rows], power[rows])
+        bandwidth_hz = math.sqrt(12 * max(0, variance - WINDOW_VARIANCE * bin_hz**2))
+        power_db = 10 * math.log10(power[rows].sum())
+        at_dc = max(abs(centre_hz), bandwidth_hz / 4) < 0.05 * bin_hz
+        is_offset = at_dc and found["status"][top] & Status.POOR_FIT
+        # Its image, and the skirts of one near an end of the band, which come in at the other.
+        is_spill = any(
+            power_db < level_db and abs(centre_hz - at_hz) < near_hz
+            for at_hz, near_hz, level_db in spilt
+        )
+        if is_offset or is_spill:
+            continue
+        spilt.append((-centre_hz, 0.1 * (bin_hz + bandwidth_hz), power_db - IMAGE_DB))
+        if np.abs(freq_hz[rows]).max() > samp_rate / 2 - 1.5 * bin_hz:
+            spilt.append((-math.copysign(samp_rate / 2, centre_hz), 3 * bin_hz, power_db))
+        strong = rows[power[rows] > 0.1 * power[top]]
+        middle = strong[np.argsort(found["azimuth_deg"][strong])[len(strong) // 2]]
+        emitters.append(
+            {
+                "freq_hz": centre_hz,
+                "bandwidth_hz": bandwidth_hz,
+                "power_db": power_db,
+                "snr_db": found["snr_db"][top],
+            }
+            | {name: found[name][middle] for name in ("azimuth_deg", "sigma_deg", "status")}
+        )
+    return emitters
