@@ -22,22 +22,27 @@ class Focuser {
       : antennas_(antennas),
         out_(out),
         size_(antennas.channels.size()),
-        rows_(std::bit_ceil(std::max<size_t>(num_samples, 64)) / kLanes),
+        rows_(std::bit_ceil(
+                  std::max<size_t>(num_samples, PathFit::kGroup * std::max<size_t>(kLanes, 8))) /
+              kLanes),
         waves_(antennas, num_samples, rows_),
         fourier_(rows_),
         fit_(antennas, rows_, num_samples, out.max_paths),
         window_(rows_),
-        signs_(rows_),
+        gate_(rows_),
         tapers_(2 * rows_),
         filter_(rows_ * size_),
         product_(rows_) {
-    const float ramp = antennas.limits.ramp_share * out.guard;
+    for (size_t m = 0; m < size_; ++m) calibrated_ |= antennas.skews[m] || antennas.gains[m] != 1.0;
     const float edges[] = {out.edge, std::min(out.edge, antennas.limits.narrow_edge)};
     for (size_t row = 0; row < rows_; ++row) {
       const Reals t = Counting(row * kLanes), f = fit_.Frequency(row);
       // Alternating signs put the band's lower edge in bin 0.
-      signs_[row] = Select(Phasor(t * 0.5f).re > 0.0f, 1.0f, -1.0f);
-      window_[row] = Fade(Min(t + 0.5f, Reals(num_samples - 0.5f) - t) / ramp) * signs_[row];
+      const Reals signs = Select(Phasor(t * 0.5f).re > 0.0f, 1.0f, -1.0f);
+      const Reals inside = Min(t + 0.5f, Reals(num_samples - 0.5f) - t);
+      window_[row] = Fade(inside / out.ramp) * signs;
+      gate_[row] =
+          Fade((Reals(0.85f * out.guard) - inside) / (0.25f * out.guard)) / float(rows_ * kLanes);
       for (size_t i = 0; i < 2; ++i)
         tapers_[i * rows_ + row] = Fade((Reals(0.5f) - Abs(f)) / edges[i]);
       for (size_t m = 0; m < size_; ++m) {
@@ -52,6 +57,7 @@ class Focuser {
     const size_t n = waves_.num_samples, kept = n - 2 * out_.guard, all = antennas_.num_elements;
     looks::Sample* y = out_.y + index * all * kept;
     double* channel_power = out_.channel_power + index * all;
+    out_.at_edge[index] = false;
     const bool usable = waves_.Load(x);
     if (!usable || size_ < all) {
       for (size_t m = 0; m < all; ++m) {
@@ -67,13 +73,17 @@ class Focuser {
     for (size_t m = 0; m < size_; ++m) {
       channel_power[antennas_.channels[m]] = waves_.energy[m] * unscale * unscale / n;
     }
-    const double restore = Analyse() * unscale;
+    const double restore = Analyse(out_.at_edge[index]) * unscale;
     if (out_.max_paths) {
-      fit_.Run();
+      const double leak = out_.leak * fit_.Start();
+      if (fit_.Extend(leak, out_.careful) && out_.careful) {
+        ClearEnds();
+        fit_.Descend();
+        fit_.Extend(leak * antennas_.limits.cleared_leak, true);
+      }
       Describe(out_.paths + index * out_.max_paths, restore);
-      Resteer();
     }
-    Synthesise(out_.max_paths ? fit_.residual : fit_.bins, restore, y, kept);
+    Synthesise(restore, y, kept);
   }
 
  private:
@@ -84,10 +94,9 @@ class Focuser {
   }
 
   // Fills the fit's bins. Returns the factor that gives back the power which the taper took.
-  double Analyse() {
+  double Analyse(bool& at_edge) {
     for (size_t m = 0; m < size_; ++m) {
-      for (size_t row = 0; row < rows_; ++row) waves_[m][row] = waves_[m][row] * window_[row];
-      fourier_.Forward(waves_[m], fit_.bins + m, size_);
+      fourier_.Forward(waves_[m], window_, fit_.bins + m, size_);
     }
     Reals whole = 0.0f, left[2] = {0.0f, 0.0f};
     for (size_t row = 0; row < rows_; ++row) {
@@ -97,13 +106,26 @@ class Focuser {
       for (size_t i = 0; i < 2; ++i)
         left[i] += energy * tapers_[i * rows_ + row] * tapers_[i * rows_ + row];
     }
-    const size_t at_edge = Total(left[0]) < Total(whole) / 2;  // the signal is, so fade less of it
+    at_edge = Total(left[0]) < Total(whole) / 2;  // the signal is, so fade less of it
     for (size_t row = 0; row < rows_; ++row) {
-      for (size_t i = row * size_; i < (row + 1) * size_; ++i) {
-        fit_.bins[i] = fit_.bins[i] * filter_[i] * tapers_[at_edge * rows_ + row];
+      const Reals taper = tapers_[at_edge * rows_ + row];
+      for (size_t i = row * size_, end = i + size_; i < end; ++i) {
+        fit_.bins[i] = fit_.bins[i] * taper;
+        if (calibrated_) fit_.bins[i] = fit_.bins[i] * filter_[i];
       }
     }
     return std::sqrt(Total(whole) / (Total(left[at_edge]) + 1e-30));
+  }
+
+  // Takes the residual out of the bins within the guards, where the strong paths leak.
+  void ClearEnds() {
+    for (size_t m = 0; m < size_; ++m) {
+      for (size_t row = 0; row < rows_; ++row) product_[row] = fit_.residual[row * size_ + m];
+      fourier_.Inverse(product_, waves_[m]);
+      fourier_.Forward(waves_[m], gate_, product_, 1);
+      for (size_t row = 0, i = m; row < rows_; ++row, i += size_)
+        fit_.bins[i] = fit_.bins[i] - product_[row];
+    }
   }
 
   HWY_INLINE Lanes Signal(size_t row, size_t k) const {
@@ -141,33 +163,35 @@ class Focuser {
   // The largest squared cross-correlation of two paths' signals.
   float BestMatch(size_t k, size_t l) {
     for (size_t row = 0; row < rows_; ++row) product_[row] = Signal(row, k) * Conj(Signal(row, l));
-    fourier_.Inverse(product_, 1, waves_[0]);
+    fourier_.Inverse(product_, waves_[0]);
     Reals best = 0.0f;
     for (size_t row = 0; row < rows_; ++row) best = Max(best, Norm(waves_[0][row]));
     return Peak(best);
   }
 
-  // Adds the paths back to the residual, steered at the carrier.
-  void Resteer() {
+  // Channel m's residual, with the paths added back as they would be at the carrier.
+  void Resteer(size_t m, Lanes* bins) const {
+    const Lanes *from = (out_.max_paths ? fit_.residual : fit_.bins) + m, *signals = fit_.signals;
+    const size_t size = size_, rows = rows_, stride = out_.max_paths;
+    for (size_t row = 0; row < rows && !fit_.count; ++row) bins[row] = from[row * size];
     for (size_t k = 0; k < fit_.count; ++k) {
-      for (size_t m = 0; m < size_; ++m) {
-        Lanes a = Phasor(Reals(float(fit_.Along(m, fit_.u[k])))) * Splat<float>(fit_.gains[m]);
-        for (size_t row = 0; row < rows_; ++row) {
-          Lanes& bin = fit_.residual[row * size_ + m];
-          bin = MulAdd(a, Signal(row, k), bin);
-        }
-      }
+      Lanes a = Phasor(Reals(float(fit_.Along(m, fit_.u[k])))) * Splat<float>(fit_.gains[m]);
+      for (size_t row = 0; row < rows; ++row)
+        bins[row] = MulAdd(a, signals[row * stride + k], k ? bins[row] : from[row * size]);
     }
   }
 
-  void Synthesise(const Lanes* bins, double restore, looks::Sample* y, size_t kept) {
+  void Synthesise(double restore, looks::Sample* y, size_t kept) {
     looks::Sample* whole = reinterpret_cast<looks::Sample*>(&product_[0]);
+    const size_t rows = rows_;
     for (size_t m = 0; m < size_; ++m) {
-      fourier_.Inverse(bins + m, size_, waves_[m]);
-      Lanes factor = Splat<float>(antennas_.gains[m] * (restore / (rows_ * kLanes)));
-      for (size_t row = 0; row < rows_; ++row) {
-        StoreSamples(waves_[m][row] * factor * signs_[row], whole, row * kLanes, rows_ * kLanes);
-      }
+      Lanes* time = waves_[m];
+      Resteer(m, product_);
+      fourier_.Inverse(product_, time);
+      // The shift of half the band stays in: it changes no covariance.
+      Lanes factor = Splat<float>(antennas_.gains[m] * (restore / (rows * kLanes)));
+      for (size_t row = 0; row < rows; ++row)
+        StoreSamples(time[row] * factor, whole, row * kLanes, rows * kLanes);
       std::copy_n(whole + out_.guard, kept, y + antennas_.channels[m] * kept);
     }
   }
@@ -178,9 +202,10 @@ class Focuser {
   Waves waves_;
   Fourier fourier_;
   PathFit fit_;
-  Buffer<Reals> window_, signs_, tapers_;
+  Buffer<Reals> window_, gate_, tapers_;
   Buffer<Lanes> filter_, product_;
   double window_energy_ = 0;
+  bool calibrated_ = false;  // or `filter_` is all ones
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE

@@ -16,7 +16,7 @@ using Vector = std::array<double, 3>;
 
 // clang-format off
 #define AIEMUSIC_LOOK_LIMITS(X)                                                                  \
-  X(ramp_share) X(narrow_edge) X(ridge) X(scan_sigmas) X(scan_share) X(path_sigmas)              \
+  X(narrow_edge) X(ridge) X(scan_sigmas) X(scan_share) X(least_visible) X(clear_share) X(cleared_leak) X(path_sigmas)              \
   X(gain_advantage) X(gain_share) X(settled) X(ghost_share) X(ghost_explains) X(proper_share)    \
   X(harmonic_share) X(weaker_share) X(constant_share) X(rail_ties) X(rail_near) X(narrow_lag)    \
   X(narrow_rows) X(narrow_valid) X(narrow_step) X(slow_correlation) X(noise_spread)
@@ -66,12 +66,16 @@ struct Path {
 
 struct Focusing {
   size_t guard;      // samples cropped at each end
+  float ramp;        // samples that fade at each end
   float edge;        // the share of the sample rate that fades at each edge of the band
+  float leak;        // a path beside another must explain this share of the snapshot
   size_t max_paths;  // 0 only takes the skews out
+  bool careful;      // whether to look on for paths beneath that leak
   bool pooled;
   Sample* y;              // (count, num_elements, num_samples - 2 guard)
   Path* paths;            // (count, max_paths)
   double* channel_power;  // (count, num_elements), as received
+  bool* at_edge;          // (count,): whether most of the power lay at the edge of the band
 };
 
 void Focus(const Antennas& antennas, const Snapshots& in, const Focusing& out);

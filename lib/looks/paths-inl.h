@@ -19,6 +19,7 @@ namespace aiemusic::HWY_NAMESPACE {
 class PathFit {
  public:
   static constexpr size_t kMaxPaths = 8, kMaxUnknowns = 2 * kMaxPaths;
+  static constexpr size_t kGroup = 8;  // the scan takes the strongest of this many bins
 
   PathFit(const looks::Antennas& antennas, size_t rows, size_t num_samples, size_t max_paths)
       : bins(rows * antennas.channels.size()),
@@ -31,16 +32,16 @@ class PathFit {
         rows_(rows),
         num_samples_(num_samples),
         max_paths_(max_paths),
-        blocks_(max_paths ? hwy::DivCeil(antennas.grid.size(), kLanes) : 0),
-        // The scan's steering is at most 1/32 of a turn off, at the ends of the array.
+        blocks_(max_paths ? hwy::RoundUpTo(hwy::DivCeil(antennas.grid.size(), kLanes), kTile) : 0),
+        // The scan's steering is at most 1/24 of a turn off, at the ends of the array.
         scan_bands_(std::min(rows * kLanes / kGroup,
-                             std::bit_ceil(size_t(8 * antennas.aperture * antennas.band) + 1))),
+                             std::bit_ceil(size_t(6 * antennas.aperture * antennas.band) + 1))),
         left_(rows),
         steering_(3 * max_paths * size_),
         slopes_(2 * kMaxUnknowns * size_),
         table_(3 * blocks_ * size_),
-        scores_(blocks_),
-        bin_(size_),
+        scores_(2 * blocks_),
+        picked_(rows / kGroup * size_),
         levers_(kMaxUnknowns * size_),
         changes_(size_) {
     const double first = 1 + antennas.band * (0.5 / scan_bands_ - 0.5);
@@ -54,29 +55,63 @@ class PathFit {
     }
   }
 
-  // From `bins` to everything else that is public.
-  void Run() {
+  // Starts on new `bins`, with no paths, and returns their energy.
+  double Start() {
     count = 0;
     std::fill(gains.begin(), gains.end(), 1);
-    Evaluate();
+    Reals sum = 0.0f;
+    for (size_t row = 0; row < rows_; ++row) {
+      Reals energy = 0.0f;
+      for (size_t i = row * size_; i < (row + 1) * size_; ++i)
+        energy += Norm(residual[i] = bins[i]);
+      sum += left_[row] = energy;
+    }
+    return energy_ = Total(sum);
+  }
+
+  // Adds paths while they stand above the noise. True if it stopped at one beside another, with
+  // under `leak` of energy, since the faded ends of a snapshot can look like that.
+  bool Extend(double leak, bool careful) {
     for (size_t gain_steps = 0; count < max_paths_;) {
       const double spare = size_ - count, before = energy_, chance = 1 / spare;
+      const double by_noise = chance * (1 + limits_.scan_sigmas / std::sqrt(num_samples_ / kGroup));
+      const double scan_limit = std::min<double>(limits_.scan_share, by_noise);
       const auto [best, share] = Scan();
-      if (count && gain_steps < kMaxGainSteps && RefitGains(share - chance)) {
+      if (count && (share - chance) * before < leak && share > scan_limit && IsBesidePath(best))
+        return true;
+      const bool unclear = share < limits_.clear_share && (careful || share > scan_limit);
+      if (count && unclear && gain_steps < kMaxGainSteps && RefitGains(share - chance)) {
         ++gain_steps;
         Descend();
         continue;
       }
-      const double by_noise = chance * (1 + limits_.scan_sigmas / std::sqrt(num_samples_ / kGroup));
-      if (!(share >= std::min<double>(limits_.scan_share, by_noise))) break;
+      if (!(share > scan_limit)) break;
       const auto kept = u;
-      u[count++] = antennas_.grid[best];
+      u[count++] = best;
       Descend();
       evidence[count - 1] = (before - energy_) * (spare - 1) / std::max(energy_, 1e-30);
       if (evidence[count - 1] > 1 + limits_.path_sigmas / std::sqrt(num_samples_)) continue;
       u = kept, --count;
       Descend();
       break;
+    }
+    return false;
+  }
+
+  // Refits the paths that there are.
+  void Descend() {
+    Evaluate();
+    for (size_t i = 0; i < kMaxSteps && promised_ > limits_.settled * energy_; ++i) {
+      const double before = energy_;
+      const auto from = u;
+      double step[kMaxUnknowns];
+      std::copy_n(step_, kMaxUnknowns, step);
+      for (const double share : {1.0, 0.25}) {
+        for (size_t k = 0; k < count; ++k) u[k] = Moved(from[k], step + k * antennas_.dims, share);
+        Evaluate();
+        if (energy_ < before) break;
+      }
+      if (!(energy_ < before)) break;
     }
   }
 
@@ -108,7 +143,8 @@ class PathFit {
   std::array<double, kMaxPaths> evidence{};
 
  private:
-  static constexpr size_t kGroup = 4;  // the scan takes the strongest of this many bins
+  static constexpr size_t kCrowded = 4;  // so few spare dimensions hide much of a new path
+  static constexpr size_t kTile = kLanes > 8 ? 2 : 4;  // vectors of directions scanned at once
   static constexpr size_t kMaxSteps = 10, kMaxGainSteps = 4;
   static constexpr size_t kFresh = 32;  // rows between exact steering vectors
   static constexpr size_t kCurvatures = std::max<size_t>(1, 8 / kLanes);  // a lane, over the band
@@ -131,20 +167,10 @@ class PathFit {
     return {to[0] / length, to[1] / length, to[2] / length};
   }
 
-  void Descend() {
-    Evaluate();
-    for (size_t i = 0; i < kMaxSteps && promised_ > limits_.settled * energy_; ++i) {
-      const double before = energy_;
-      const auto from = u;
-      double step[kMaxUnknowns];
-      std::copy_n(step_, kMaxUnknowns, step);
-      for (const double share : {1.0, 0.25}) {
-        for (size_t k = 0; k < count; ++k) u[k] = Moved(from[k], step + k * antennas_.dims, share);
-        Evaluate();
-        if (energy_ < before) break;
-      }
-      if (!(energy_ < before)) break;
-    }
+  bool IsBesidePath(const looks::Vector& v) const {
+    return std::any_of(u.begin(), u.begin() + count, [&](const looks::Vector& w) {
+      return std::hypot(v[0] - w[0], v[1] - w[1], v[2] - w[2]) * antennas_.aperture < 1;
+    });
   }
 
   void Evaluate() {
@@ -306,40 +332,111 @@ class PathFit {
     for (size_t i = 0; i < n; ++i) step_[i] /= std::max(1.0, 3 * longest * antennas_.aperture);
   }
 
-  // The grid direction whose beam holds most of the residual, and that share of it.
-  std::pair<size_t, double> Scan() {
-    const size_t terms = blocks_ * size_, groups = rows_ / kGroup;
-    const size_t each = groups * kLanes / scan_bands_;
-    const Lanes* advance = table_ + terms;
-    Lanes* a = table_ + 2 * terms;
-    std::copy_n(&table_[0], terms, a);
-    std::fill_n(&scores_[0], blocks_, Reals(0.0f));
-    double total = 0, norm = 0;
-    for (const auto& gain : gains) norm += std::norm(gain);
-    const bool has_gains = norm != size_;
-    for (size_t lane = 0, done = 0; lane < kLanes; ++lane) {
-      for (size_t first = 0; first < rows_; first += kGroup) {
-        size_t row = first;
-        for (size_t i = first + 1; i < first + kGroup; ++i)
-          row = left_[i][lane] > left_[row][lane] ? i : row;
-        total += left_[row][lane];
-        for (size_t m = 0; m < size_; ++m) {
-          bin_[m] = Lane(residual[row * size_ + m], lane);
-          if (has_gains) bin_[m] = bin_[m] * Conj(Splat<float>(gains[m]));
+  // Fills `picked_`, and leaves its energy in the first of each group's `left_`.
+  void Pick() {
+    for (size_t first = 0; first < rows_; first += kGroup) {
+      Reals most = left_[first];
+      for (size_t i = 1; i < kGroup; ++i) most = Max(most, left_[first + i]);
+      for (size_t m = 0; m < size_; ++m) {
+        Lanes bin = residual[first * size_ + m];
+#pragma GCC unroll 8
+        for (size_t row = first + 1; row < first + kGroup; ++row) {
+          const Lanes& other = residual[row * size_ + m];
+          bin = {Select(left_[row] == most, other.re, bin.re),
+                 Select(left_[row] == most, other.im, bin.im)};
         }
-        for (size_t b = 0; b < blocks_; ++b)
-          scores_[b] += Norm(Dot<float>(a + b * size_, bin_, size_));
-        if (++done < each) continue;
-        for (size_t i = done = 0; i < terms; ++i) a[i] = a[i] * advance[i];
+        picked_[first / kGroup * size_ + m] = bin * Conj(Splat<float>(gains[m]));
       }
+      left_[first] = most;
+    }
+  }
+
+  // scores += weight |a^H z|^2 over the grid, for the vector z in one lane of `values`.
+  HWY_INLINE void AddBeams(const Lanes* a, const Lanes* values, size_t lane, float weight,
+                           Reals* scores) const {
+    const size_t size = size_;
+    for (size_t b = 0; b < blocks_; b += kTile) {
+      Lanes beams[kTile];
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kTile; ++i) beams[i] = Zero<float>();
+      for (size_t m = 0; m < size; ++m) {
+        Lanes value = Lane(values[m], lane);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < kTile; ++i)
+          beams[i] = ConjMulAdd(a[(b + i) * size + m], value, beams[i]);
+      }
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kTile; ++i)
+        scores[b + i] = MulAdd(Norm(beams[i]), weight, scores[b + i]);
+    }
+  }
+
+  // Adds how much of each direction the paths hide, at this frequency, times `weight`.
+  void AddHidden(const Lanes* a, float frequency, float weight, Reals* hidden) {
+    Lanes *q = steering_, *scratch = q + max_paths_ * size_;
+    Steer(1 + float(antennas_.band) * frequency, q, scratch);
+    for (size_t k = 0; k < count; ++k) {
+      Lanes* next = q + k * size_;
+      for (const Lanes* earlier = q; earlier < next; earlier += size_) {
+        Lanes overlap = Dot(earlier, next, size_);
+        for (size_t m = 0; m < size_; ++m) next[m] = MulSub(earlier[m], overlap, next[m]);
+      }
+      const Reals scale = InverseSqrt(Dot(next, next, size_).re + limits_.ridge);
+      for (size_t m = 0; m < size_; ++m)
+        scratch[m] = (next[m] = next[m] * scale) * Conj(Splat<float>(gains[m]));
+      AddBeams(a, scratch, 0, weight, hidden);
+    }
+  }
+
+  // The direction whose beam holds most of the residual, and that share of it.
+  std::pair<looks::Vector, double> Scan() {
+    const size_t terms = blocks_ * size_, groups = rows_ / kGroup,
+                 each = groups * kLanes / scan_bands_;
+    const bool crowded = count && size_ - count <= kCrowded;
+    const Lanes *a = table_, *advance = table_ + terms;
+    Reals* hidden = scores_ + blocks_;
+    std::fill_n(&scores_[0], 2 * blocks_, Reals(0.0f));
+    Pick();
+    float total = 0, norm = 0;
+    for (size_t band = 0, lane = 0, group = 0; band < scan_bands_; ++band) {
+      float energy = 0;
+      for (size_t i = 0; i < each; ++i) {
+        AddBeams(a, picked_ + group * size_, lane, 1, scores_);
+        energy += left_[group * kGroup][lane];
+        if (++group == groups) group = 0, ++lane;
+      }
+      if (crowded) AddHidden(a, (band + 0.5f) / scan_bands_ - 0.5f, energy, hidden);
+      total += energy;
+      Lanes* next = table_ + 2 * terms;
+      for (size_t i = 0; i < terms && band + 1 < scan_bands_; ++i) next[i] = a[i] * advance[i];
+      a = next;
+    }
+    for (const auto& gain : gains) norm += std::norm(gain);
+    for (size_t b = 0; b < blocks_; ++b) {
+      scores_[b] =
+          scores_[b] / Max(Reals(total * norm) - hidden[b], limits_.least_visible * total * norm);
     }
     const float* scores = reinterpret_cast<const float*>(&scores_[0]);
     const std::vector<float>& preference = antennas_.preference;
     size_t best = 0;
-    for (size_t g = 1; g < preference.size(); ++g) {
-      if (scores[g] * preference[g] > scores[best] * preference[best]) best = g;
+    float most = 0;
+    for (size_t g = 0; g < preference.size(); ++g) {
+      const float score = scores[g] * preference[g];
+      best = score > most ? g : best, most = std::max(most, score);
     }
-    return {best, scores[best] / (total * norm)};
+    return {Summit(scores, best), scores[best]};
+  }
+
+  // In one dimension, the top of the parabola through a peak and its neighbours.
+  looks::Vector Summit(const float* scores, size_t g) const {
+    const auto& grid = antennas_.grid;
+    if (antennas_.dims != 1 || g == 0 || g + 1 == grid.size()) return grid[g];
+    const double left = scores[g] - scores[g - 1], right = scores[g] - scores[g + 1];
+    if (!(left > 0 && right > 0)) return grid[g];
+    const looks::Vector tangent = Tangent(grid[g], 0);
+    double step = 0;
+    for (size_t i = 0; i < 3; ++i) step += (grid[g + 1][i] - grid[g][i]) * tangent[i];
+    return Moved(grid[g], &step, (left - right) / (left + right) / 2);
   }
 
   // Takes the channels' errors into the gains if they explain more of the residual than
@@ -371,7 +468,7 @@ class PathFit {
   Buffer<Lanes> steering_, slopes_;
   Buffer<Lanes> table_;  // the scan's steering in its first band, its change a band, and scratch
   Buffer<Reals> scores_;
-  Buffer<Lanes> bin_;
+  Buffer<Lanes> picked_;  // the bins that the scan takes, [group][channel]
   Buffer<float> levers_;
   std::vector<std::complex<double>> changes_;
   double energy_ = 0, promised_ = 0;  // of the residual, and what the step should take from it

@@ -102,6 +102,8 @@ class Waves {
 
  private:
   float Fill(const looks::Sample* x) {
+    const size_t length = this->length, num_samples = this->num_samples;  // kept in registers
+    const Reals scale = this->scale;
     float total = 0;
     for (size_t m = 0; m < size; ++m) {
       const looks::Sample* row = x + channels_[m] * num_samples;
@@ -120,7 +122,7 @@ class Waves {
 };
 
 // The unscaled DFT of `rows` vectors, a power of two. Bin k is in lane k / rows of vector k % rows:
-// a radix-2 transform across the vectors, then a small dense one within each.
+// a fast transform across the vectors, then a small dense one within each.
 class Fourier {
  public:
   explicit Fourier(size_t rows)
@@ -133,38 +135,60 @@ class Fourier {
     for (size_t l = 0; l < kLanes; ++l) dense_[l] = Phasor(Counting(0) * (-float(l) / kLanes));
   }
 
-  // Spoils `time`. Vector r of the bins is at `bins[r * stride]`.
-  void Forward(Lanes* time, Lanes* bins, size_t stride) const {
-    for (size_t half = rows_ / 2; half; half /= 2) {
-      for (size_t j = 0; j < half; ++j) {
-        Lanes turn = Turn(j * (rows_ / 2 / half));
-        for (size_t i = j; i < rows_; i += 2 * half) {
-          Lanes a = time[i], b = time[i + half];
-          time[i] = a + b, time[i + half] = (a - b) * turn;
-        }
-      }
-    }
-    for (size_t r = 0; r < rows_; ++r) time[r] = time[r] * twiddles_[reversed_[r]];
-    for (size_t r = 0; r < rows_; ++r) bins[reversed_[r] * stride] = Dense<false>(time[r]);
+  // Of `time * window`, and spoils `time`. Vector r of the bins is at `bins[r * stride]`.
+  void Forward(Lanes* time, const Reals* window, Lanes* bins, size_t stride) const {
+    const size_t rows = rows_;
+    const uint32_t* reversed = reversed_.data();
+    const Lanes* twiddles = twiddles_;
+    for (size_t r = 0; r < rows; ++r) time[r] = time[r] * window[r];
+    size_t span = rows;
+    for (; span >= 4; span /= 4) Butterflies<false>(time, span);
+    if (span == 2) Pairs(time);
+    for (size_t r = 0; r < rows; ++r) time[r] = time[r] * twiddles[reversed[r]];
+    for (size_t r = 0; r < rows; ++r) bins[reversed[r] * stride] = Dense<false>(time[r]);
   }
 
-  void Inverse(const Lanes* bins, size_t stride, Lanes* time) const {
-    for (size_t r = 0; r < rows_; ++r) {
-      time[reversed_[r]] = Dense<true>(bins[r * stride]) * Conj(twiddles_[r]);
-    }
-    for (size_t half = 1; half < rows_; half *= 2) {
-      for (size_t j = 0; j < half; ++j) {
-        Lanes turn = Conj(Turn(j * (rows_ / 2 / half)));
-        for (size_t i = j; i < rows_; i += 2 * half) {
-          Lanes a = time[i], b = time[i + half] * turn;
-          time[i] = a + b, time[i + half] = a - b;
-        }
-      }
-    }
+  void Inverse(const Lanes* bins, Lanes* time) const {
+    const size_t rows = rows_, odd = std::countr_zero(rows) % 2;
+    const uint32_t* reversed = reversed_.data();
+    const Lanes* twiddles = twiddles_;
+    for (size_t r = 0; r < rows; ++r) time[reversed[r]] = Dense<true>(bins[r]) * Conj(twiddles[r]);
+    if (odd) Pairs(time);
+    for (size_t span = odd ? 8 : 4; span <= rows; span *= 4) Butterflies<true>(time, span);
   }
 
  private:
   HWY_INLINE Lanes Turn(size_t r) const { return {turns_[r].real(), turns_[r].imag()}; }
+
+  HWY_INLINE void Pairs(Lanes* z) const {
+    for (const Lanes* end = z + rows_; z < end; z += 2) {
+      Lanes a = z[0], b = z[1];
+      z[0] = a + b, z[1] = a - b;
+    }
+  }
+
+  // Two radix-2 stages at once, on each run of `span` vectors.
+  template <bool kInverse>
+  HWY_INLINE void Butterflies(Lanes* time, size_t span) const {
+    const size_t q = span / 4, step = rows_ / span;
+    const Lanes* end = time + rows_;
+    for (size_t j = 0; j < q; ++j) {
+      Lanes once = Turn(j * step), twice = Turn(2 * j * step), thrice = Turn(3 * j * step);
+      for (Lanes* z = time + j; z < end; z += span) {
+        if constexpr (kInverse) {
+          Lanes a = z[0], b = z[q] * Conj(twice), c = z[2 * q] * Conj(once),
+                d = z[3 * q] * Conj(thrice);
+          Lanes sum = a + b, gap = a - b, both = c + d, turned = {d.im - c.im, c.re - d.re};
+          z[0] = sum + both, z[q] = gap + turned, z[2 * q] = sum - both, z[3 * q] = gap - turned;
+        } else {
+          Lanes a = z[0], b = z[q], c = z[2 * q], d = z[3 * q];
+          Lanes sum = a + c, gap = a - c, both = b + d, turned = {b.im - d.im, d.re - b.re};
+          z[0] = sum + both, z[q] = (sum - both) * twice;
+          z[2 * q] = (gap + turned) * once, z[3 * q] = (gap - turned) * thrice;
+        }
+      }
+    }
+  }
 
   template <bool kInverse>
   HWY_INLINE Lanes Dense(const Lanes& z) const {

@@ -32,14 +32,15 @@ Antennas MakeAntennas(const py::dict& from, const py::dict& limits) {
 #define AIEMUSIC_READ(name) a.name = from[#name].cast<decltype(a.name)>();
   AIEMUSIC_READ(num_elements)
   AIEMUSIC_READ(channels)
-  AIEMUSIC_READ(positions) AIEMUSIC_READ(gains) AIEMUSIC_READ(skews) AIEMUSIC_READ(axes)
-      AIEMUSIC_READ(dims) AIEMUSIC_READ(aperture) AIEMUSIC_READ(band) AIEMUSIC_READ(grid)
-          AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
+  AIEMUSIC_READ(positions)
+  AIEMUSIC_READ(gains)
+  AIEMUSIC_READ(skews) AIEMUSIC_READ(axes) AIEMUSIC_READ(dims) AIEMUSIC_READ(aperture)
+      AIEMUSIC_READ(band) AIEMUSIC_READ(grid) AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
 #undef AIEMUSIC_READ
 #define AIEMUSIC_READ(name) a.limits.name = limits[#name].cast<float>();
-              AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
+          AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
 #undef AIEMUSIC_READ
-                  const size_t size = a.channels.size();
+              const size_t size = a.channels.size();
   Need(size >= 2 && a.positions.size() == size && a.gains.size() == size && a.skews.size() == size,
        "a position, gain and skew for each of two or more channels");
   for (const size_t channel : a.channels) Need(channel < a.num_elements, "channels that exist");
@@ -60,27 +61,34 @@ Snapshots Pick(const Antennas& antennas, const Dense<Sample>& x, const Dense<int
 }
 
 py::tuple FocusRows(const Antennas& antennas, const Dense<Sample>& x, const Dense<int64_t>& rows,
-                    size_t guard, float edge, size_t max_paths, bool pooled) {
+                    size_t guard, float ramp, float edge, float leak, size_t max_paths,
+                    bool careful, bool pooled) {
   const Snapshots in = Pick(antennas, x, &rows);
-  Need(guard > 0 && 2 * guard < in.num_samples && edge > 0, "guards that leave samples");
+  Need(guard > 0 && 2 * guard < in.num_samples && ramp > 0 && edge > 0,
+       "guards that leave samples");
   Need(max_paths < antennas.channels.size() && max_paths <= kMaxPaths, "fewer paths");
   Need(!max_paths || !antennas.grid.empty(), "a grid");
   auto y = Make<Sample>(in.count, antennas.num_elements, in.num_samples - 2 * guard);
   auto paths = Make<float>(in.count, max_paths, sizeof(Path) / sizeof(float));
   auto power = Make<double>(in.count, antennas.num_elements);
+  auto at_edge = Make<bool>(in.count);
   std::fill_n(paths.mutable_data(), paths.size(), 0.0f);
   const Focusing out{guard,
+                     ramp,
                      edge,
+                     leak,
                      max_paths,
+                     careful,
                      pooled,
                      y.mutable_data(),
                      reinterpret_cast<Path*>(paths.mutable_data()),
-                     power.mutable_data()};
+                     power.mutable_data(),
+                     at_edge.mutable_data()};
   {
     const py::gil_scoped_release release;
     Focus(antennas, in, out);
   }
-  return py::make_tuple(y, paths, power);
+  return py::make_tuple(y, paths, power, at_edge);
 }
 
 // Returns None if no row has a reason.

@@ -71,8 +71,8 @@ class Music:
         """x: complex, (batch, num_elements, num_samples). `spectrum=False` saves computing it."""
         snapshots = self.snapshots(x)
 
-        def run(y: NDArray[np.complex64]) -> Result:
-            return self._pass(y.shape[2], EIGENVALUE_FLOOR, spectrum, y)
+        def run(x: NDArray[np.complex64], floor: float = 0.0) -> Result:
+            return self._pass(x.shape[2], max(floor, EIGENVALUE_FLOOR), spectrum, x)
 
         if _is_dense(snapshots, np.complex64) and not (self.delay_span or self._looks.rewrites):
             return self._looks.estimate(snapshots, run)
@@ -130,6 +130,11 @@ class Music:
                 "block does, and pass calibration.without_delays()"
             )
         return snapshots
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory its tables take."""
+        return self._core.nbytes + self._looks.nbytes
 
     def blank(self, batch: int, spectrum: bool = True) -> Result:
         """An empty result of the shape that `estimate` gives."""

@@ -30,6 +30,7 @@ class SecondLooks:
         self._focuser = Focuser(model, antennas, self._kernels)
         self._ghosts = GhostCheck(model, antennas, self._kernels)
         self.is_wideband = antennas.band > NARROW_BAND
+        self.nbytes = 2 * (antennas.grid.nbytes + antennas.preference.nbytes)
         self.rewrites = self._remove_dc or self._focuser.rewrites
 
     def estimate(self, x: Samples, run: Run) -> Result:

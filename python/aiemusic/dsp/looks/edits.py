@@ -1,6 +1,7 @@
 """Changes to the rows of a `Result`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +9,14 @@ from numpy.typing import NDArray
 from ..result import FIELDS, Result, Status, field_names
 from .kernels import Rows, Samples
 
-Run = Callable[[Samples], Result]  # a pass over snapshots of any length
 PART_BYTES = 1 << 21  # samples are rewritten this much at a time, so that they stay in cache
 # A snapshot has these if one of its bearings does.
 FROM_BEARINGS = np.uint32(Status.AMBIGUOUS | Status.AT_DC | Status.POOR_FIT)
+
+
+class Run(Protocol):
+    def __call__(self, x: Samples, floor: float = ...) -> Result:
+        """A pass over snapshots of any length, blind below `floor` of their eigenvalues' sum."""
 
 
 def in_parts(x: Samples, rows: Rows) -> Iterator[Rows]:

@@ -6,6 +6,7 @@ one; their samples are examined, mended where they can be, and estimated again.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..geometry import direction
 from ..model import Model
 from ..result import Result, Status
 from .antennas import Antennas
-from .edits import Run, drop_bearings, flag_bearings, in_parts, strongest_db
+from .edits import drop_bearings, flag_bearings, in_parts, strongest_db
 from .kernels import Kernels, Rows, Samples
 from .limits import LIMITS
 
@@ -24,6 +25,8 @@ from .limits import LIMITS
 HARMONIC_DB, HOPELESS_SHARE = -6.0, 0.8
 LEAST_HARMONIC_DB = -60.0
 ALL_IN_PHASE = 0.5  # of a response's power is common to its channels, if it may be an offset
+
+Estimate = Callable[[Samples], Result]
 
 
 class GhostCheck:
@@ -34,7 +37,7 @@ class GhostCheck:
         self._mends = model.settings.joint_fit  # textbook MUSIC only gets the flags
         self._drops = self._mends and not isinstance(model.settings.num_sources, int)
 
-    def estimate(self, x: Samples, run: Run) -> Result:
+    def estimate(self, x: Samples, run: Estimate) -> Result:
         result = run(x)
         reasons = self._kernels.glance(x, result)
         if reasons is not None:
@@ -44,7 +47,13 @@ class GhostCheck:
         return result
 
     def _act(
-        self, x: Samples, run: Run, result: Result, rows: Rows, findings: NDArray[Any], y: Samples
+        self,
+        x: Samples,
+        run: Estimate,
+        result: Result,
+        rows: Rows,
+        findings: NDArray[Any],
+        y: Samples,
     ) -> None:
         mended, steps, clipped = findings["mended"], findings["step"], findings["clipped"]
         again = (mended | (steps > 1)) & self._mends

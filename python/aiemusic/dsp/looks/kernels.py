@@ -17,16 +17,25 @@ Rows = NDArray[np.int64]
 Reasons = NDArray[np.uint8]
 
 
+class Focusing(NamedTuple):
+    guard: int  # samples cropped at each end
+    ramp: float  # samples that fade at each end
+    edge: float  # the share of the sample rate that fades at each edge of the band
+    leak: float  # a path beside another must explain this share of the snapshot
+    max_paths: int  # 0 only takes the skews out
+    careful: bool  # whether to look on for paths beneath that leak
+    pooled: bool  # whether to measure each path's coherence
+
+
 class Focused(NamedTuple):
     samples: Samples  # shorter by a guard at each end
     paths: NDArray[Any]  # (rows, max_paths) of PATH, in the order found; `evidence` 0 for none
     channel_power: NDArray[np.float64]  # as received
+    at_edge: NDArray[np.bool_]  # whether most of the power lay at the edge of the band
 
 
 class Kernels(Protocol):
-    def focus(
-        self, x: Samples, rows: Rows, guard: int, edge: float, max_paths: int, pooled: bool
-    ) -> Focused:
+    def focus(self, x: Samples, rows: Rows, how: Focusing) -> Focused:
         """These rows as if every signal were at the carrier, and the channels had no skew."""
 
     def glance(self, x: Samples, result: Result) -> Reasons | None:
@@ -47,11 +56,9 @@ class NativeKernels:
         self._native = _looks.Antennas(values, vars(LIMITS))
         self._flags = int(Status.ECHO), int(Status.POOR_FIT)
 
-    def focus(
-        self, x: Samples, rows: Rows, guard: int, edge: float, max_paths: int, pooled: bool
-    ) -> Focused:
-        y, paths, power = self._native.focus(x, rows, guard, edge, max_paths, pooled)
-        return Focused(y, paths.view(PATH)[..., 0], power)
+    def focus(self, x: Samples, rows: Rows, how: Focusing) -> Focused:
+        y, paths, power, at_edge = self._native.focus(x, rows, *how)
+        return Focused(y, paths.view(PATH)[..., 0], power, at_edge)
 
     def glance(self, x: Samples, result: Result) -> Reasons | None:
         r = result

@@ -8,14 +8,16 @@ class LookLimits:
     """Shares are of power, unless they say otherwise."""
 
     # Focusing.
-    ramp_share: float = 0.375  # of a guard fades in; the rest lets the fade's own error die away
     narrow_edge: float = 0.02  # of the band fades at an edge where the signal itself lies
     ridge: float = 1e-4  # keeps paths solvable at frequencies where they look alike
     scan_sigmas: float = 3.5  # above the beam of noise, a direction is worth a fit
     scan_share: float = 0.35  # of the residual always is: few elements leave noise a large share
+    least_visible: float = 0.05  # of a direction, taken to lie outside the paths' span
     path_sigmas: float = 4.5  # above what noise would explain, a fitted path stays
     gain_advantage: float = 1.2  # channel errors must beat a new path, which may be an echo
+    clear_share: float = 0.7  # of the residual in one beam is a path, and no channel's error
     gain_share: float = 0.1  # of the residual, the least that is worth refitting the gains
+    cleared_leak: float = 3e-3  # of the ends' leak is left once they are cleared
     settled: float = 0.01  # of the residual: a step that promises less is not taken
     # Images and constants.
     ghost_share: float = 0.05  # 13 dB: the poorest mixers reject their image by 20

@@ -25,6 +25,7 @@ def emitters_in_scatter(model: Model, paths: NDArray[Any], result: Result) -> ND
     """How many of each row's paths are emitters, where the rest are scatter; elsewhere 0."""
     evidence = paths["evidence"]
     count = np.max((evidence > EMITTER_EVIDENCE) * np.arange(1, evidence.shape[1] + 1), axis=1)
+    count = np.maximum(count, evidence[:, 0] > 0)
     if isinstance(model.settings.num_sources, int):
         count = np.maximum(count, min(model.settings.num_sources, evidence.shape[1]))
     values = result.eigenvalues[:, : model.size]

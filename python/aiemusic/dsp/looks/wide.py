@@ -16,8 +16,8 @@ from ..geometry import direction
 from ..model import Model
 from ..result import Result, Status
 from .antennas import Antennas
-from .edits import Run, drop_bearings, flag_bearings, in_parts, strongest_db
-from .kernels import Focused, Kernels, Rows, Samples
+from .edits import Run, flag_bearings, in_parts
+from .kernels import Focused, Focusing, Kernels, Rows, Samples
 from .pooled import emitters_in_scatter, match_paths, report_paths
 
 # Sample rates, as shares of the carrier.
@@ -28,10 +28,14 @@ TOLERATED_DEG = 0.1
 
 MIN_SAMPLES = 32  # fewer leave nothing between the guards
 MAX_PATHS = 8
-# Of the square root of the snapshot's length: 8 samples and an eighth of the band, of 128.
-GUARD, EDGE = 0.7, 1.4
+# Of the square root of the snapshot's length: 8 samples, 3 samples and an eighth of the band, of 128.
+GUARD, RAMP, EDGE = 0.7, 0.27, 1.4
 CAREFUL = 3  # times the guard, beside a signal so strong that the usual one leaks
-LEAK = {False: 2e-5, True: 3e-8}  # of a signal's spread is left by focusing, if careful or not
+# What focusing leaves of a signal's spread, as measured. The pass is told to ignore that much.
+LEAK, CAREFUL_LEAK = 1e-5, 2e-7
+NARROW_LEAK, NARROW_WIDTH = 1e-10, 0.04  # careful, of signals with this RMS width or less
+EDGE_LEAK = 1e-2  # of a signal at the edge of the band
+RAMP_LEAK = 1.5  # over the number of samples: what the fit sees in the faded ends
 WORSE = 4.0  # times the eigenvalues' product: the samples had no delays for focusing to undo
 ALIAS_MISMATCH = 0.2  # a signal's width must put this share between a direction and its alias
 HEALTH = np.uint32(Status.DEAD_CHANNEL | Status.DUPLICATE_CHANNEL)
@@ -43,11 +47,12 @@ class Focuser:
     def __init__(self, model: Model, antennas: Antennas, kernels: Kernels) -> None:
         self._model, self._antennas, self._kernels = model, antennas, kernels
         self._band, self._has_skews = antennas.band, bool(antennas.skews.any())
-        self._max_paths = min(MAX_PATHS, len(antennas.channels) - 1)
+        self._max_paths = min(MAX_PATHS, len(antennas.channels) - 1) if antennas.band else 0
         seen = antennas.seen(antennas.positions)[:, : model.dims + 1]
         moments = np.linalg.eigvalsh(seen.T @ seen / len(seen))
         # The share of a signal as wide as the band that falls outside one steering vector.
         self._spread = float((2 * np.pi * self._band) ** 2 * moments[-1] / 12)
+        self._spread += (2 * np.pi) ** 2 * float(antennas.skews.var()) / 12
         # The most that a bearing moves, in radians, as the frequency does by a share.
         lopsided = (moments[-1] - moments[0]) / (2 * np.sqrt(abs(moments[-1] * moments[0])) + 1e-9)
         self._drift = float(lopsided) if model.dims == 1 else 2.0
@@ -65,15 +70,14 @@ class Focuser:
         """What the first pass sees."""
         if not self.rewrites or x.shape[2] < MIN_SAMPLES:
             return x
-        paths = self._max_paths if self._band >= WIDE_BAND else 0
-        return self._focus(x, np.arange(len(x)), paths).samples
+        return self._focus(x, np.arange(len(x)), self._max_paths).samples
 
     def estimate(self, x: Samples, run: Run) -> Result:
         if x.shape[2] < MIN_SAMPLES or not (self._band or self._has_skews):
             return run(x)
-        if self._band >= WIDE_BAND:
+        if self._band >= WIDE_BAND or self._has_skews:
             return self._focused(x, np.arange(len(x)), run)
-        result = self._deskewed(x, run) if self._has_skews else run(x)
+        result = run(x)
         for rows in in_parts(x, self._in_doubt(result)):
             second = self._focused(x, rows, run)
             better = self._log_volume(second) < self._log_volume(result[rows]) + math.log(WORSE)
@@ -87,15 +91,17 @@ class Focuser:
         return min(guard, num_samples // 4)
 
     def _focus(self, x: Samples, rows: Rows, max_paths: int, careful: bool = False) -> Focused:
-        guard, edge = self._guard(x.shape[2], careful), EDGE / math.sqrt(x.shape[2])
-        pooled = self._band > POOLED_BAND
-        return self._kernels.focus(x, rows, guard, edge, max_paths, pooled)
-
-    def _deskewed(self, x: Samples, run: Run) -> Result:
-        focused = self._focus(x, np.arange(len(x)), max_paths=0)
-        result = run(focused.samples)
-        result.channel_power = focused.channel_power
-        return result
+        root = math.sqrt(x.shape[2])
+        how = Focusing(
+            guard=self._guard(x.shape[2], careful),
+            ramp=RAMP * root,
+            edge=EDGE / root,
+            leak=RAMP_LEAK * self._spread / x.shape[2],
+            max_paths=max_paths,
+            careful=careful,
+            pooled=self._band > POOLED_BAND,
+        )
+        return self._kernels.focus(x, rows, how)
 
     def _over_noise(self, result: Result, share: float) -> NDArray[np.bool_]:
         """Whether this share of the strongest signal stands above the noise."""
@@ -119,22 +125,34 @@ class Focuser:
 
     def _focused(self, x: Samples, rows: Rows, run: Run, careful: bool = False) -> Result:
         focused = self._focus(x, rows, self._max_paths, careful)
-        result = run(focused.samples)
+        result = self._run_above_leaks(focused, run, careful)
         result.channel_power = focused.channel_power
-        leak = LEAK[careful] * self._spread
-        leaking = np.flatnonzero(self._over_noise(result, leak))
+        found = np.count_nonzero(focused.paths["evidence"], axis=1)
+        # A bearing with no path was not focused, and the usual leak may hide another.
+        again = (result.num_sources > found) & (found > 0) | self._over_noise(
+            result, LEAK * self._spread / 2
+        )
         if self._band > POOLED_BAND:
-            self._pool(x, rows, focused, result)
+            again &= ~self._pool(x, rows, focused, result)
         self._flag_aliases(focused, result)
         self._restore_health(x, rows, run, result)
-        if len(leaking) and not careful:
-            result[leaking] = self._focused(x, rows[leaking], run, careful=True)
-        elif len(leaking) and not isinstance(self._model.settings.num_sources, int):
-            floor_db = strongest_db(result, leaking) + 10 * math.log10(leak)
-            drop_bearings(result, leaking, result.power_db[leaking] < floor_db)
+        if not careful and again.any():
+            result[again] = self._focused(x, rows[again], run, careful=True)
         return result
 
-    def _pool(self, x: Samples, rows: Rows, focused: Focused, result: Result) -> None:
+    def _run_above_leaks(self, focused: Focused, run: Run, careful: bool) -> Result:
+        leaks = np.full(len(focused.samples), CAREFUL_LEAK if careful else LEAK)
+        if careful and self._max_paths:
+            leaks[focused.paths["width"][:, 0] < NARROW_WIDTH] = NARROW_LEAK
+        leaks[focused.at_edge] = EDGE_LEAK
+        least = leaks.min(initial=EDGE_LEAK)
+        result = run(focused.samples, least * self._spread)
+        for leak in np.unique(leaks[leaks > least]):
+            result[leaks == leak] = run(focused.samples[leaks == leak], leak * self._spread)
+        return result
+
+    def _pool(self, x: Samples, rows: Rows, focused: Focused, result: Result) -> NDArray[np.bool_]:
+        """Returns the rows whose bearings it replaced."""
         counts = emitters_in_scatter(self._model, focused.paths, result)
         match_paths(self._model, focused.paths, result)
         for count in np.unique(counts[counts > 0]):
@@ -142,6 +160,7 @@ class Focuser:
             paths, part = self._focus(x, rows[chosen], int(count)).paths, result[chosen]
             report_paths(self._model, paths, x.shape[2], part)
             result[chosen] = part
+        return counts > 0
 
     def _flag_aliases(self, focused: Focused, result: Result) -> None:
         """Above the carrier, half waves are too far apart for a narrow signal near endfire."""
@@ -168,7 +187,9 @@ class Focuser:
         """Focusing delays each channel differently, and so hides one that is a copy."""
         power = np.sort(result.channel_power[:, self._model.channels], axis=1)
         twins = (power[:, 1:] == power[:, :-1]).any(axis=1)
-        suspect = np.flatnonzero(twins | (result.status & int(Status.POOR_FIT) > 0))
+        suspect = np.flatnonzero(
+            twins | (result.status & (HEALTH | np.uint32(Status.POOR_FIT)) > 0)
+        )
         if len(suspect):
             raw = run(x[rows[suspect]])
             result.channel_status[suspect] = raw.channel_status
