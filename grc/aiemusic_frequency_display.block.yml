@@ -17,6 +17,17 @@ parameters:
   label: Hold (s)
   dtype: real
   default: '1'
+- id: heading_from
+  label: Heading
+  dtype: enum
+  options: [none, fixed, message]
+  option_labels: [The tracker's, Fixed, By message]
+  hide: ${ 'part' if heading_from == 'none' else 'none' }
+- id: heading_deg
+  label: Heading (deg from north)
+  dtype: real
+  default: '0'
+  hide: ${ 'none' if heading_from == 'fixed' else 'all' }
 - id: update_s
   label: Update period (s)
   dtype: real
@@ -36,17 +47,24 @@ inputs:
 - domain: message
   id: truth
   optional: true
+- domain: message
+  id: heading
+  optional: true
+  hide: ${ heading_from != 'message' }
 
 asserts:
 - ${ "Array must name an Antenna Array variable" and hasattr(array, 'num_elements') }
 - ${ "The update period must be positive" and update_s > 0 }
 - ${ "The hold time must be positive" and hold_s > 0 }
+- ${ "The heading is in degrees clockwise from north, from -360 to 360" and (heading_from != 'fixed' or -360 <= heading_deg <= 360) }
 
 templates:
   imports: from gnuradio import aiemusic
   make: |-
-    aiemusic.frequency_display(${array}, label=${label}, hold_s=${hold_s}, update_s=${update_s})
+    aiemusic.frequency_display(${array}, label=${label}, hold_s=${hold_s}, update_s=${update_s}, heading_deg=${heading_deg if heading_from == 'fixed' else None})
     ${gui_hint() % 'self.{}.widget'.format(id)}
+  callbacks:
+  - ${'set_heading_deg({})'.format(heading_deg) if heading_from == 'fixed' else ''}
 
 documentation: |-
   A dot for each emitter at its frequency and azimuth, coloured by its power.
@@ -56,6 +74,7 @@ documentation: |-
   truth (optional): from the Array Source, drawn as rings.
 
   Hold: a dot fades out over this much of the stream after its emitter stops.
+  Heading: the compass direction of the array's boresight. With one, its own or the tracker's, the axis shows true bearings.
   Update period: the shortest time between frames. Frames are dropped rather than slow the flowgraph.
 
 file_format: 1

@@ -8,12 +8,14 @@ import sys
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.io.log import bearing_rows
+from gnuradio.aiemusic.io.log import read_log
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tracks import bearings
+from scenes import ROOT
 
 ROW = {"time_s": 1.8e9 + 0.25, "azimuth_deg": -12.5, "power_db": np.nan, "track": 3, "status": "ok"}
+PLACED = ROW | {"station": "=Van", "latitude_deg": 51.5, "longitude_deg": -0.125}
+RELEASED = ROOT / "tests/released/b506d96"
 both_formats = pytest.mark.parametrize("name", ["log.csv", "log.JSONL"])
 
 
@@ -24,7 +26,7 @@ def read(path):
         rows = list(csv.DictReader(text.splitlines()))
     else:
         rows = [json.loads(line, parse_constant=pytest.fail) for line in text.splitlines()]
-    assert all(len(row) == 16 and int(row["version"]) == 1 for row in rows)
+    assert all(len(row) == 21 and int(row["version"]) == 2 for row in rows)
     return rows
 
 
@@ -42,16 +44,6 @@ def test_appends_under_one_header(tmp_path, name):
     assert [float(rows[2][k]) for k in ("time_s", "azimuth_deg")] == [1.8e9 + 0.25, -12.5]
     assert (str(rows[2]["track"]), rows[2]["status"]) == ("3", "ok")
     assert not rows[2]["power_db"]
-
-
-def test_a_report_gives_a_row_for_each_bearing():
-    report = bearings([0.0, 0.1, 0.2], [[10, 40], [np.nan, np.nan], [np.nan, 41]], 0, 433e6)
-    report.result.status[2] = am.Status.POOR_FIT
-    assert [(r["snapshot"], r["azimuth_deg"], r["status"]) for r in bearing_rows(report)] == [
-        (0, 10, "ok"),
-        (0, 40, "ok"),
-        (2, 41, "poor_fit"),
-    ]
 
 
 @pytest.mark.parametrize(
@@ -88,17 +80,18 @@ def test_a_torn_line_is_dropped_and_a_whole_one_kept(tmp_path, name):
     path = tmp_path / name
     append(path, [ROW] * 2, label="é,")
     whole = path.read_bytes()
-    for cut in range(1, len(whole.splitlines()[-1])):
+    # Less than our time stamp might be a user's own row.
+    for cut in range(1, len(whole.splitlines()[-1]) - 24 * (name == "log.csv")):
         path.write_bytes(whole[:-cut])
         append(path)
         assert len(read(path)) == (3 if cut == 1 else 2)
 
 
 @both_formats
-@pytest.mark.parametrize("text", [b"time,angle\n1,2", b'{"version": 2}\n', b"\xff\x00\x01"])
+@pytest.mark.parametrize("text", [b"time,angle\n1,2", b'{"version": 3}\n', b"\xff\x00\x01"])
 def test_a_foreign_file_is_left_alone(tmp_path, name, text):
     (tmp_path / name).write_bytes(text)
-    with pytest.raises(ValueError, match="not a version 1"):
+    with pytest.raises(ValueError, match="bearing log of version 1 to 2"):
         append(tmp_path / name)
     assert (tmp_path / name).read_bytes() == text
 
@@ -130,3 +123,69 @@ def test_a_full_disk_is_reported_and_leaves_whole_lines(tmp_path, name, monkeypa
         with pytest.raises(OSError, match=f"{name}: No space left"):
             log.write([ROW] * 100)
     assert 2 <= len(read(path)) < 100
+
+
+@both_formats
+def test_time_keeps_its_nanoseconds(tmp_path, name):
+    append(tmp_path / name, [ROW | {"time_ns": 1_800_000_000_000_010_030}], label=', "time_s": "1"')
+    assert "1800000000.000010030," in (tmp_path / name).read_text()
+    (row,) = read_log(tmp_path / name)
+    assert (row["time_s"], row["label"]) == (1.8e9 + 10_030e-9, ', "time_s": "1"')
+
+
+@pytest.mark.parametrize("name", ["bearings.csv", "bearings.jsonl"])
+def test_a_released_log_is_continued_with_nothing_lost(tmp_path, name):
+    path, old = tmp_path / name, (RELEASED / name).read_bytes()
+    path.write_bytes(old)
+    before = list(read_log(path))
+    assert (len(before), before[0]["bearing_deg"], before[0]["label"]) == (8, 45.0269, "Mast B")
+    with am.BearingLog(path) as one, am.BearingLog(path) as other:
+        one.write([ROW])
+        assert path.read_bytes().startswith(old)
+        other.write([PLACED])
+        one.write([PLACED | {"track": 4}])
+    rows = list(read_log(path))
+    assert rows[:8] == before
+    assert [(r["track"], r["station"], r["longitude_deg"]) for r in rows[8:]] == [
+        (3, None, None),
+        (3, "=Van", -0.125),
+        (4, "=Van", -0.125),
+    ]
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize("last", ["my note", "2026-12-31,went home", '"two\r\nlines",5', "2"])
+def test_a_log_that_a_spreadsheet_saved_keeps_all_that_the_user_added(tmp_path, separator, last):
+    lines = (RELEASED / "bearings.csv").read_text().splitlines()
+    lines = ["Hunt at Müller's", lines[0] + ",Notes", *(f"{line},seen" for line in lines[1:]), last]
+    text = "\r\n".join(lines)
+    if separator == ";":
+        text = text.replace(",", ";").replace(".", ",")
+    path, saved = tmp_path / "log.csv", text.encode("cp1252")
+    path.write_bytes(saved)
+    append(path)
+    assert path.read_bytes().startswith(saved + b"\r\n")
+
+    def cells():
+        with path.open(encoding="cp1252", newline="") as file:
+            return [[c for c in row if c] for row in csv.reader(file, delimiter=separator)]
+
+    before = cells()
+    append(path, [PLACED])
+    assert [cells()[0], *cells()[2:-1]] == [before[0], *before[2:]]
+    assert cells()[1][-1] == "Notes"
+    assert ("-12,5" if separator == ";" else "-12.5") in cells()[-1]
+    rows = list(read_log(path))
+    assert [row["azimuth_deg"] for row in rows[7:]] == [-134.9932, -12.5, -12.5]
+    assert rows[-1]["latitude_deg"] == 51.5
+
+
+def test_a_log_saved_over_while_it_is_written_loses_no_later_row(tmp_path):
+    path, saved = tmp_path / "log.csv", tmp_path / "saved"
+    with am.BearingLog(path) as log:
+        log.write([ROW])
+        saved.write_text(path.read_text() + "my note")
+        saved.replace(path)
+        log.write([ROW | {"track": 4}])
+    assert "\nmy note\n" in path.read_text()
+    assert [row["track"] for row in read_log(path)] == [3, 4]

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import os
 from typing import Any
 
 import numpy as np
 import pmt
 
-from ..io.log import BearingLog, bearing_rows
-from .heading import HeadingBlock
+from ..dsp.result import Status
+from ..emitters.heading import true_bearing_deg
+from ..emitters.station import Station
+from ..io.log import BearingLog
+from ..stream.rows import Columns, bearing_columns
 from .messages import from_pmt, report_from_pmt
+from .station import StationBlock
 
 
-class bearing_log(HeadingBlock):
+class bearing_log(StationBlock):
     """Writes a row for each bearing that reaches `in`: tracks, detections or results.
 
-    See `BearingLog` for the file. With no heading of its own it keeps the tracker's bearings.
+    The first three settings are those of `BearingLog`. The rest are those of `Station`, whose
+    name is `station`. What it is not told of the station, it takes from the tracks.
     """
 
     def __init__(
@@ -25,34 +31,58 @@ class bearing_log(HeadingBlock):
         file_format: str = "auto",
         label: str = "",
         heading_deg: float | None = None,
+        station: str = "",
+        latitude_deg: float | None = None,
+        longitude_deg: float | None = None,
     ) -> None:
-        super().__init__("bearing_log", heading_deg)
+        super().__init__("bearing_log", Station(station, latitude_deg, longitude_deg, heading_deg))
         self._log = BearingLog(path, file_format, label)  # a bad path is refused before the start
+        self._log.close()
         self.bearings_input("in", self._on_bearings)
 
     def on_start(self) -> None:
-        if self._log.closed:
-            self._log = BearingLog(self._log.path, self._log.file_format, self._log.label)
+        self._log = BearingLog(self._log.path, self._log.file_format, self._log.label)
 
     def on_stop(self) -> None:
         self._log.close()
 
     def _on_bearings(self, message: Any) -> None:
-        self._log.write(map(self.with_bearing, _rows(message)))
+        with self.lock:
+            given = self._columns(message)
+            added = self.station.columns(given["time_s"], given["azimuth_deg"])
+        for name, values in added.items():
+            given[name] = np.where(np.isnan(values), given.get(name, math.nan), values)
+        cells = zip(*(column.tolist() for column in given.values()), strict=True)
+        named = {"station": self.station.name} if self.station.name else {}
+        self._log.write(dict(zip(given, row, strict=True)) | named for row in cells)
+
+    def _columns(self, message: Any) -> Columns:
+        if pmt.is_dict(message) and pmt.dict_has_key(message, pmt.intern("backend_names")):
+            report = report_from_pmt(message)
+            self.learn_array(message)
+            self.station.follow(report)
+            return bearing_columns(report)
+        row = from_pmt(message)
+        if not isinstance(row, dict) or "azimuth_deg" not in row:
+            raise ValueError(
+                "expected a message from a tracks, detections or results port, "
+                f"got {str(message)[:80]}"
+            )
+        row.setdefault("time_s", math.nan)
+        if math.isfinite(row["time_s"]):
+            self.station.advance(row["time_s"])
+        if "source_status" in row:
+            row["status"] = _own_words(row["status"], row.pop("source_status").tolist())
+        shape = (np.size(row["azimuth_deg"]),)
+        columns = {name: np.broadcast_to(value, shape) for name, value in row.items()}
+        if "heading_deg" in row and "bearing_deg" not in row:
+            columns["bearing_deg"] = true_bearing_deg(columns["azimuth_deg"], row["heading_deg"])
+        return columns
 
 
-def _rows(message: Any) -> list[dict[str, Any]]:
-    if pmt.is_dict(message) and pmt.dict_has_key(message, pmt.intern("backend_names")):
-        return bearing_rows(report_from_pmt(message))
-    row = from_pmt(message)
-    if not isinstance(row, dict) or "azimuth_deg" not in row:
-        raise ValueError(
-            f"expected a message from a tracks, detections or results port, got {str(message)[:80]}"
-        )
-    if np.ndim(row["azimuth_deg"]) == 0:
-        return [row]
-    vectors = {name: value.tolist() for name, value in row.items() if isinstance(value, np.ndarray)}
-    return [
-        row | dict(zip(vectors, values, strict=True))
-        for values in zip(*vectors.values(), strict=True)
-    ]
+def _own_words(snapshot_words: str, source_status: list[int]) -> list[str]:
+    """Each bearing's flags, with those of its snapshot that are about no one bearing."""
+    shared = sum(int(flag) for flag in Status if flag.describe() in snapshot_words.split("+"))
+    for own in source_status:
+        shared &= ~own
+    return [Status(shared | own).describe() for own in source_status]

@@ -2,55 +2,59 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 
+from ..emitters.station import STALE_S, Station
 from ..emitters.tracking import Track, Tracker
-from .heading import HeadingBlock, timed
+from .idle import IdleTimer
 from .messages import report_from_pmt, to_pmt
+from .station import StationBlock, timed
 
 IDLE_S = 0.25
 
 
-class bearing_tracker(HeadingBlock):
-    """Messages in: `results` and `heading`. Out: `tracks`, a dictionary for each track update.
+class bearing_tracker(StationBlock):
+    """Messages in: `results`, `heading`, `position`. Out: `tracks`, a dictionary for each update.
 
-    See `Tracker` for the settings. `heading_deg` is the boresight's, clockwise from north.
+    The first four settings are those of `Tracker`. The rest are those of `Station`, whose name
+    is `station`.
     """
 
     def __init__(
         self,
         interval_s: float = 0.05,
-        timeout_s: float = 2.0,
+        timeout_s: float = 5.0,
         gate_deg: float = 5.0,
         freq_gate_hz: float = 0.0,
         heading_deg: float | None = None,
+        station: str = "",
+        latitude_deg: float | None = None,
+        longitude_deg: float | None = None,
     ) -> None:
-        tracker = Tracker(interval_s, timeout_s, gate_deg, freq_gate_hz)
-        super().__init__("bearing_tracker", heading_deg)
+        site = Station(station, latitude_deg, longitude_deg, heading_deg)
+        tracker = Tracker(interval_s, timeout_s, gate_deg, freq_gate_hz, site)
+        super().__init__("bearing_tracker", site)
         self._tracker = tracker
-        self._lock = threading.Lock()
-        self._stopped = threading.Event()
-        self._busy = self._told_of_clock = False
+        self._idle = IdleTimer(self, max(IDLE_S, tracker.interval_s), self._on_idle)
+        self._told_of_clock = False
         self.bearings_input("results", self._on_results)
         self.message_output("tracks")
 
     @property
     def tracks(self) -> list[Track]:
         """The living tracks. They stay readable after the flowgraph has ended."""
-        with self._lock:
+        with self.lock:
             return self._tracker.tracks
 
     def on_start(self) -> None:
-        self._stopped = threading.Event()
-        threading.Thread(target=self._flush_when_idle, args=(self._stopped,), daemon=True).start()
+        self._idle.start()
 
     def on_end(self) -> None:
-        with self._lock:
+        with self.lock:
             self._send(self._tracker.flush())
 
     def on_stop(self) -> None:
-        self._stopped.set()
+        self._idle.stop()
 
     def _on_results(self, message: Any) -> None:
         report = report_from_pmt(message)
@@ -61,18 +65,23 @@ class bearing_tracker(HeadingBlock):
                 "the stream has no sample rate, so tracks are timed by this computer's clock; "
                 "give the MUSIC block samp_rate"
             )
-        with self._lock:
-            self._busy = True
+        with self.lock:
+            self.learn_array(message)
             self._send(self._tracker.update(usable))
+            self._idle.touch()
 
-    def _flush_when_idle(self, stopped: threading.Event) -> None:
+    def _on_idle(self, silent_s: float) -> None:
         """Only a later row closes an interval, and after a burst of pulses none may come."""
-        while not stopped.wait(max(IDLE_S, self._tracker.interval_s)):
-            if not self._busy:
-                self._guarded(self.on_end)
-            self._busy = False
+        with self.lock:
+            if self._idle.is_silent and (silent_s > STALE_S or not self._tracker.awaits_heading):
+                self.on_end()
 
     def _send(self, news: list[Track]) -> None:
+        if news and self.station.is_off_clock(news[-1].time_s):
+            self.warn(
+                "no position message is near the stream's time, so tracks have no position; "
+                "the stream needs rx_time on the same clock"
+            )
         if self.is_connected("tracks"):
             for track in news:
-                self.publish("tracks", to_pmt(self.with_bearing(track.to_dict())))
+                self.publish("tracks", to_pmt(track.to_dict()))

@@ -15,7 +15,7 @@ from ..dsp.geometry import Array, wrap_deg
 from ..emitters.heading import true_bearing_deg
 from ..stream.report import Report
 from . import style
-from .panel import Panel, thinned
+from .panel import Panel, echoes, thinned
 from .style import pg
 
 HUB = 0.2  # the radius of 0 dB; the rim is 1
@@ -28,9 +28,12 @@ class Needle(NamedTuple):
     azimuth_deg: float
     sigma_deg: float
     coasting: bool = False
+    echo: bool = False
 
     @property
     def colour(self) -> str:
+        if self.echo:
+            return style.ECHO
         return style.track_colour(self.identity) if self.identity else style.WARNING
 
 
@@ -43,7 +46,6 @@ class Compass(Panel):
 
     def __init__(self, array: Array, label: str) -> None:
         super().__init__(array, label)
-        self.own_heading_deg = self._tracker_heading_deg = self.heading_deg = math.nan
         self.needles: list[Needle] = []
         self._found: list[Needle] = []
         self._found_s, self._top_db = -math.inf, 20.0
@@ -61,7 +63,7 @@ class Compass(Panel):
         self.readout.setTextFormat(QtCore.Qt.RichText)  # numbers of our own, no user's text
         self.readout.setAlignment(QtCore.Qt.AlignTop)
         style.recolour(self.readout, style.TEXT, bold=False)
-        self.readout.setFixedWidth(self.fontMetrics().horizontalAdvance("T88  -188.8°  ±8.88°  "))
+        self.readout.setFixedWidth(self.fontMetrics().horizontalAdvance("echo  -188.8°  ±8.88°  "))
         self.readout.setMinimumHeight(1)
         self.body.addWidget(self.readout)
         self._text = 0.1  # the height of a line of text, in radii
@@ -77,13 +79,13 @@ class Compass(Panel):
             self._recent.append((self.now_s, azimuth_deg[:: 1 + len(azimuth_deg) // 16]))
             last = np.flatnonzero(found.any(axis=1))[-1]
             found &= (report.snapshot == report.snapshot[last])[:, None]
-            pairs = zip(result.azimuth_deg[found], result.sigma_deg[found], strict=True)
-            self._found = [Needle(0, float(angle), float(sigma)) for angle, sigma in pairs]
+            columns = (
+                v[found].tolist() for v in (result.azimuth_deg, result.sigma_deg, echoes(result))
+            )
+            self._found = [
+                Needle(0, a, sigma, echo=e) for a, sigma, e in zip(*columns, strict=True)
+            ]
             self._found_s = self.now_s
-
-    def take_tracks(self, track: dict[str, Any]) -> None:
-        super().take_tracks(track)
-        self._tracker_heading_deg = track.get("heading_deg", math.nan)
 
     def place(self, azimuth_deg: ArrayLike, radius: ArrayLike) -> NDArray[np.float64]:
         """Points on the dial, shape (2, ...): x to the right and y up."""
@@ -91,12 +93,9 @@ class Compass(Panel):
         return np.array([np.sin(clockwise) * radius, np.cos(clockwise) * radius])
 
     def draw(self) -> None:
-        own = self.own_heading_deg
-        self.heading_deg = self._tracker_heading_deg if math.isnan(own) else own
-        self.needles = [
-            Needle(t["track"], t["azimuth_deg"], t["sigma_deg"], t["state"] == "coasting")
-            for t in self.living_tracks()
-        ] or (self._found if abs(self.now_s - self._found_s) < HOLD_S else [])
+        found = self._found if abs(self.now_s - self._found_s) < HOLD_S else []
+        tracked = [self._needle(track) for track in self.living_tracks()]
+        self.needles = (tracked or [n for n in found if not n.echo]) + [n for n in found if n.echo]
         self._draw_spectrum()
         if (dial := (self.array, str(self.heading_deg), self._top_db)) != self._dial:
             self._dial = dial
@@ -104,12 +103,16 @@ class Compass(Panel):
         self._draw_needles()
         self._list_needles()
         if self.report is not None or self.tracks:
-            known = not math.isnan(self.heading_deg)
-            view = f"north up, heading {self.heading_deg:.0f}°" if known else "boresight up"
+            view = f"north up, heading {self.heading_deg:.0f}°" if self.is_true else "boresight up"
             self.note.setText(view + " · dashed: front/back mirror" * self.array.is_line)
 
     def resizeEvent(self, event: Any) -> None:
         self.readout.setVisible(self.width() > 2.3 * self.readout.width())
+
+    def _needle(self, track: dict[str, Any]) -> Needle:
+        shown_deg = self.track_deg(track)
+        azimuth_deg = self.heading_deg - shown_deg if self.is_true else shown_deg
+        return Needle(track["track"], azimuth_deg, track["sigma_deg"], track["state"] == "coasting")
 
     def _fit(self) -> None:
         """Makes the dial as large as leaves room for its numbers."""
@@ -131,7 +134,7 @@ class Compass(Panel):
         return self._path(angles, np.resize([inner, outer], len(angles)), "pairs")
 
     def _draw_dial(self) -> None:
-        known = not math.isnan(self.heading_deg)
+        known = self.is_true
         up_deg = self.heading_deg if known else 0.0
         circle, tens = np.linspace(0, 360, 121), up_deg - np.arange(0, 360, 10)
         disc, grid, rim, antennas, arrow = self._face.take(5)
@@ -200,6 +203,8 @@ class Compass(Panel):
             outline = self._path(np.r_[arc_deg, arc_deg[::-1]], np.repeat([1.0, HUB], 13))
             _paint(wedge, outline, None, style.tint(colour, 0.3), -3)
             pen = pg.mkPen(style.tint(colour, 0.45 if needle.coasting else 1.0), width=2)
+            if needle.echo:
+                pen.setStyle(QtCore.Qt.DotLine)
             _paint(next(lines), self._spokes(angle_deg, HUB, 1.0), pen, None, 0)
             if self.array.is_line:
                 pen = pg.mkPen(style.tint(colour, 0.55), style=style.DASHED)
@@ -214,13 +219,13 @@ class Compass(Panel):
             style.show_badge(tag, needle.identity, style.free_place(places, taken, size))
 
     def _list_needles(self) -> None:
-        known = not math.isnan(self.heading_deg)
+        known = self.is_true
         title = "True bearing" if known else "Azimuth"
         rows = [f'<tr><td colspan=3 style="color:{style.MUTED}">{title} ±2σ</td></tr>']  # noqa: RUF001
         for needle in self.needles[:MAX_LISTED]:
             angle = needle.azimuth_deg
             shown = true_bearing_deg(angle, self.heading_deg) if known else wrap_deg(angle)
-            name = f"T{needle.identity}" if needle.identity else "●"
+            name = f"T{needle.identity}" if needle.identity else "echo" if needle.echo else "●"
             spread = max(2 * needle.sigma_deg, 0.01)
             error = "" if math.isnan(spread) else f"±{spread:.{2 if spread < 10 else 0}f}°"
             rows.append(

@@ -12,13 +12,17 @@ from typing import Any
 from PyQt5 import QtCore, QtWidgets
 
 from ..blocks.base import Block
-from ..blocks.heading import HeadingBlock, timed
-from ..blocks.messages import context_from_pmt, from_pmt, report_from_pmt
+from ..blocks.messages import Context, context_from_pmt, from_pmt, report_from_pmt
+from ..blocks.station import StationBlock, timed
 from ..dsp.checks import positive
 from ..dsp.geometry import Array
+from ..emitters.locating import Fix
+from ..emitters.station import Station
+from ..stream.report import Report
 from .compass import Compass
 from .frequency import FrequencyPlot
 from .health import Health
+from .map import Map
 from .panel import Panel
 from .waterfall import Waterfall
 
@@ -33,6 +37,9 @@ PORTS = {
     "tracks": (4096, ("track", "state", "time_s", "freq_hz", "azimuth_deg", "sigma_deg")),
     "truth": (32, ("time_s", "azimuth_deg", "num_emitters", "freq_hz")),
     "status": (1, ("state",)),
+    "fixes": (4096, tuple(Fix.__dataclass_fields__)),
+    "range_doppler": (1, ("level_db", "edges", "range_m")),
+    "true_targets": (1, ("range_m", "velocity_m_s", "azimuth_deg")),
 }
 EVERY_MESSAGE = (4096, ())  # for any other port
 SAMPLED = ("results", "truth")  # of the other ports' messages, each one counts
@@ -108,6 +115,9 @@ class Display(Block):
         self._stale = False
         self.widget.draw()
 
+    def _take_results(self, report: Report, context: Context | None) -> None:
+        self.widget.take_results(report, context)
+
     def _read(self) -> None:
         for port, queue in self._queues.items():
             with self._lock:
@@ -117,7 +127,7 @@ class Display(Block):
                 self._stale = True
                 if port == "results":
                     if len(report := report_from_pmt(message)):
-                        self.widget.take_results(timed(report), context_from_pmt(message))
+                        self._take_results(timed(report), context_from_pmt(message))
                     continue
                 values = from_pmt(message)
                 keys = PORTS.get(port, EVERY_MESSAGE)[1]
@@ -126,7 +136,33 @@ class Display(Block):
                 getattr(self.widget, f"take_{port}")(values)
 
 
-class compass_display(Display, HeadingBlock):
+class BearingDisplay(Display, StationBlock):
+    """Shows true bearings once it has a heading: its own, the stream's or the tracker's."""
+
+    def __init__(self, name: str, heading_deg: float | None) -> None:
+        StationBlock.__init__(self, name, Station(heading_deg=heading_deg))
+
+    def set_heading_deg(self, heading_deg: float | None) -> None:
+        """Clockwise from true north; None to take the tracker's."""
+        super().set_heading_deg(heading_deg)
+        self._stale = True
+
+    def _take_results(self, report: Report, context: Context | None) -> None:
+        with self.lock:
+            self.station.follow(report)
+        self._note_heading()
+        super()._take_results(report, context)
+
+    def _draw(self) -> None:
+        self._note_heading()
+        super()._draw()
+
+    def _note_heading(self) -> None:
+        with self.lock:
+            self.widget.own_heading_deg = self.station.heading_now_deg
+
+
+class compass_display(BearingDisplay):
     """Messages in: `results`, `tracks`, `heading`. With no heading it takes the tracker's."""
 
     def __init__(
@@ -136,28 +172,28 @@ class compass_display(Display, HeadingBlock):
         heading_deg: float | None = None,
         update_s: float = 0.05,
     ) -> None:
-        HeadingBlock.__init__(self, "compass_display", heading_deg)
+        super().__init__("compass_display", heading_deg)
         self.attach(Compass, array, label, update_s, "results", "tracks")
-        self.set_heading_deg(heading_deg)
-
-    def set_heading_deg(self, heading_deg: float | None) -> None:
-        super().set_heading_deg(heading_deg)
-        self.widget.own_heading_deg, self._stale = self.heading_deg, True
 
 
-class waterfall_display(Display):
-    """Messages in: `results`, `tracks`, `truth`. It shows the stream's last `span_s` seconds."""
+class waterfall_display(BearingDisplay):
+    """Messages in: `results`, `tracks`, `truth`, `heading`. It shows the last `span_s`."""
 
     def __init__(
-        self, array: Array, label: str = "Waterfall", span_s: float = 20.0, update_s: float = 0.05
+        self,
+        array: Array,
+        label: str = "Waterfall",
+        span_s: float = 20.0,
+        update_s: float = 0.05,
+        heading_deg: float | None = None,
     ) -> None:
-        super().__init__("waterfall_display")
+        super().__init__("waterfall_display", heading_deg)
         make = partial(Waterfall, span_s=positive("span_s", span_s))
         self.attach(make, array, label, update_s, "results", "tracks", "truth")
 
 
-class frequency_display(Display):
-    """Messages in: `results`, `tracks`, `truth`. A bearing fades out over `hold_s` of stream."""
+class frequency_display(BearingDisplay):
+    """Messages in: `results`, `tracks`, `truth`, `heading`. A bearing fades out over `hold_s`."""
 
     def __init__(
         self,
@@ -165,10 +201,25 @@ class frequency_display(Display):
         label: str = "Frequency and bearing",
         hold_s: float = 1.0,
         update_s: float = 0.1,
+        heading_deg: float | None = None,
     ) -> None:
-        super().__init__("frequency_display")
+        super().__init__("frequency_display", heading_deg)
         make = partial(FrequencyPlot, hold_s=positive("hold_s", hold_s))
         self.attach(make, array, label, update_s, "results", "tracks", "truth")
+
+
+class map_display(Display):
+    """Messages in: `tracks` from any number of stations, and the locator's `fixes`.
+
+    A moving station's path and bearings stay for `history_s`.
+    """
+
+    def __init__(
+        self, label: str = "Map", history_s: float = 3600.0, update_s: float = 0.25
+    ) -> None:
+        super().__init__("map_display")
+        make = partial(Map, history_s=positive("history_s", history_s))
+        self.attach(make, None, label, update_s, "tracks", "fixes")
 
 
 class health_display(Display):

@@ -11,7 +11,7 @@ from ..blocks.messages import Context
 from ..dsp.geometry import Array
 from ..stream.report import Report
 from . import style
-from .panel import Panel, covered_deg, true_angles
+from .panel import Panel, covered_deg, echoes, true_angles
 from .style import pg
 
 MAX_DOTS = 2000
@@ -22,7 +22,7 @@ class FrequencyPlot(Panel):
     def __init__(self, array: Array, label: str, hold_s: float) -> None:
         super().__init__(array, label)
         self._hold_s = hold_s
-        self.found = np.empty((0, 4))  # time, frequency, azimuth, power
+        self.found = np.empty((0, 5))  # time, frequency, azimuth, power, and 1 for an echo
         self._truth = np.empty((2, 0))
         self._seen_hz, self._levels_db = (math.inf, -math.inf), (0.0, 20.0)
         self._framed: object = None
@@ -49,7 +49,7 @@ class FrequencyPlot(Panel):
         row, source = np.nonzero(np.isfinite(result.azimuth_deg))
         freq_hz = np.nan_to_num(report.freq_hz[row])
         measured = result.azimuth_deg[row, source], result.power_db[row, source]
-        fresh = np.c_[report.time_s[row], freq_hz, *measured]
+        fresh = np.c_[report.time_s[row], freq_hz, *measured, echoes(result)[row, source]]
         # The newest in each place stands for the rest.
         newest = np.r_[self.found, fresh][::-1][: 4 * MAX_DOTS]
         newest = newest[np.abs(self.now_s - newest[:, 0]) <= self._hold_s]
@@ -63,11 +63,11 @@ class FrequencyPlot(Panel):
         self._truth = np.array([truth["freq_hz"], covered_deg(self.array, true_angles(truth)[-1])])
 
     def draw(self) -> None:
-        if self._framed != self.array:
-            self._framed = self.array
-            style.show_azimuths(self.plot, self.array)
+        if self._framed != (self.array, self.is_true):
+            self._framed = self.array, self.is_true
+            style.show_azimuths(self.plot, self.array, self.is_true)
         self.plot.setXRange(*(hz / 1e6 for hz in self._band_hz()), padding=0.02)
-        time_s, freq_hz, azimuth_deg, power_db = self.found.T
+        time_s, freq_hz, azimuth_deg, power_db, echo = self.found.T
         low_db, high_db = self._levels_db
         if np.isfinite(power_db).any():
             least, most = np.nanmin(power_db), np.nanmax(power_db)
@@ -80,18 +80,20 @@ class FrequencyPlot(Panel):
         shade = np.rint(share.clip(0, 1) * (POWER_SHADES - 1))
         fade = np.floor((self.now_s - time_s) / self._hold_s * FADES).clip(0, FADES - 1)
         brushes = [self._brushes[int(index)] for index in shade * FADES + fade]
-        self.dots.setData(freq_hz / 1e6, azimuth_deg, brush=brushes)
-        self._rings.setData(self._truth[0] / 1e6, self._truth[1])
+        symbols = ["x" if is_echo else "o" for is_echo in echo]
+        self.dots.setData(freq_hz / 1e6, self.shown_deg(azimuth_deg), brush=brushes, symbol=symbols)
+        self._rings.setData(self._truth[0] / 1e6, self.shown_deg(self._truth[1]))
 
         living = self.living_tracks()
         upper_deg = np.interp(0.88, (0, 1), self.plot.viewRange()[1])
         for track, tag in zip(living, self._badges.take(len(living)), strict=True):
-            tag.setAnchor((0.5, -0.45 if track["azimuth_deg"] > upper_deg else 1.45))
+            tag.setAnchor((0.5, -0.45 if self.track_deg(track) > upper_deg else 1.45))
             tag.setText(f"T{track['track']}", style.TEXT)
-            tag.setPos(np.nan_to_num(track["freq_hz"]) / 1e6, track["azimuth_deg"])
+            tag.setPos(np.nan_to_num(track["freq_hz"]) / 1e6, self.track_deg(track))
         if self.report is not None:
             count = len(np.unique(freq_hz))
             occupied = f"{count} occupied sub-band{'s' * (count != 1)}"
+            occupied += " · crosses: echoes" * bool(echo.any())
             self.note.setText(occupied + " · rings: true emitters" * bool(self._truth.size))
 
     def _band_hz(self) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""What the four widgets share: a heading line, a canvas, and the latest of every input."""
+"""What the widgets share: a heading line, a canvas, and the latest of every input."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PyQt5 import QtCore, QtWidgets
 
 from ..blocks.messages import Context
 from ..dsp.geometry import Array, wrap_deg
+from ..dsp.result import Result, Status
+from ..emitters.heading import true_bearing_deg
 from ..stream.report import Report
 from . import style
 from .style import pg
@@ -28,6 +30,7 @@ class Panel(QtWidgets.QWidget):
         self.report: Report | None = None
         self.context: Context | None = None
         self.tracks: dict[int, dict[str, Any]] = {}
+        self.own_heading_deg = self._tracker_heading_deg = math.nan
         self.setFont(style.font())
         self.setAttribute(QtCore.Qt.WA_StyledBackground)
         self.setStyleSheet(f"background: {style.BACKGROUND}")
@@ -50,6 +53,29 @@ class Panel(QtWidgets.QWidget):
         self.rows.addLayout(self.body, 1)
         self.setSizePolicy(QtWidgets.QSizePolicy.Expanding, QtWidgets.QSizePolicy.Expanding)
         self._shown = False
+
+    @property
+    def heading_deg(self) -> float:
+        """Its own, or else the tracker's. NaN is unknown."""
+        own_deg = self.own_heading_deg
+        return self._tracker_heading_deg if math.isnan(own_deg) else own_deg
+
+    @property
+    def is_true(self) -> bool:
+        """Whether it shows true bearings, and not azimuths."""
+        return not math.isnan(self.heading_deg)
+
+    def shown_deg(self, azimuth_deg: ArrayLike) -> NDArray[np.float64]:
+        """These as the display gives angles."""
+        if self.is_true:
+            return true_bearing_deg(azimuth_deg, self.heading_deg)
+        return np.asarray(azimuth_deg, float)
+
+    def track_deg(self, track: dict[str, Any]) -> float:
+        """A track's own true bearing is of its own moment, and so outranks the latest heading."""
+        if self.is_true and "bearing_deg" in track:
+            return float(track["bearing_deg"])
+        return float(self.shown_deg(track["azimuth_deg"]))
 
     def text_px(self) -> int:
         """The height of a line of text."""
@@ -79,6 +105,7 @@ class Panel(QtWidgets.QWidget):
             self.array = context.array
 
     def take_tracks(self, track: dict[str, Any]) -> None:
+        self._tracker_heading_deg = track.get("heading_deg", math.nan)
         self.tracks.pop(track["track"], None)
         if track["state"] != "ended":
             self.tracks[track["track"]] = track
@@ -100,6 +127,11 @@ def thinned(context: Context, most: int) -> tuple[NDArray[np.float64], NDArray[n
     sizes = np.diff(starts, append=len(context.grid_deg))
     level_db = np.maximum.reduceat(np.nan_to_num(context.spectrum_db), starts)
     return np.add.reduceat(context.grid_deg, starts) / sizes, np.maximum(level_db, 0)
+
+
+def echoes(result: Result) -> NDArray[np.bool_]:
+    """Which bearings are a weaker path of another's signal, shape (batch, max_sources)."""
+    return result.source_status & int(Status.ECHO) != 0
 
 
 def true_angles(truth: dict[str, Any]) -> NDArray[np.float64]:

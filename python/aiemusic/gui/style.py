@@ -17,6 +17,7 @@ from ..dsp.geometry import Array
 BACKGROUND, FIELD, GRID = "#10161f", "#0a0f16", "#2b3748"
 TEXT, MUTED, SPECTRUM = "#e6ebf2", "#93a1b5", "#4aa3e8"
 GOOD, WARNING, FAULT = "#4cc38a", "#f5b942", "#f2645a"
+ECHO = "#8f86b8"
 TRACKS = ("#ffb340", "#5fe0a0", "#ff7eb6", "#f4ee6a", "#c0a2ff", "#ff8566", "#62e3ea", "#b9e769")
 FONT_PT = 9
 DASHED = QtCore.Qt.DashLine
@@ -83,9 +84,12 @@ def style_axis(axis: Any, text: str) -> None:
     axis.label.setFont(font())
 
 
-def show_azimuths(plot: Any, array: Array) -> None:
-    """Fits the left axis to what the array covers."""
+def show_azimuths(plot: Any, array: Array, is_true: bool = False) -> None:
+    """Fits the left axis to what the array covers or, for true bearings, to the compass."""
     centre, half = (0.0, 180) if array.broadside_deg is None else (array.broadside_deg, 90)
+    if is_true:
+        centre, half = 180, 180
+    style_axis(plot.getAxis("left"), "True bearing (°)" if is_true else "Azimuth (°)")
     plot.setYRange(centre - half, centre + half, padding=0.05)
     ticks = np.arange(-360, 361, half // 3)
     plot.getAxis("left").setTicks([[(float(tick), f"{tick}") for tick in ticks]])

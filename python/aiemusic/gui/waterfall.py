@@ -1,4 +1,4 @@
-"""The waterfall: the spectrum over azimuth and time, under the tracks and the true angles."""
+"""The waterfall: the spectrum over angle and time, under the tracks and the true angles."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from PyQt5 import QtCore
 
 from ..blocks.messages import Context
-from ..dsp.geometry import Array
+from ..dsp.geometry import Array, wrap_deg
 from ..stream.report import Report
 from . import style
-from .panel import MAX_TRACKS, Panel, covered_deg, thinned, true_angles
+from .panel import MAX_TRACKS, Panel, covered_deg, echoes, thinned, true_angles
 from .style import pg
 
 COLUMNS = 400
+COMPASS_DEG: NDArray[np.float64] = np.arange(0.5, 360, dtype=float)
 MARGIN = 0.07  # of the span, to the right of now, for the tracks' tags
 SHADES = (style.FIELD, "#12294a", "#1d5591", "#3f8fd2", "#b5dcff")
 
@@ -42,7 +43,10 @@ class Waterfall(Panel):
         self.history_db = np.zeros((COLUMNS, 0), np.float32)
         self._grid_deg: NDArray[np.float64] = np.empty(0)
         self._column, self._top_db = 0, 20.0
-        self._found: deque[tuple[int, NDArray[np.float32]]] = deque(maxlen=COLUMNS)
+        # Each column's direct bearings, and its echoes.
+        self._found: deque[tuple[int, NDArray[np.float64]]] = deque(maxlen=COLUMNS)
+        self._echoed: deque[tuple[int, NDArray[np.float64]]] = deque(maxlen=COLUMNS)
+        self._kept_true = False  # whether the history is in true bearings
         self.traces: dict[int, Trace] = {}
         self.truths: list[Trace] = []
         self.plot = style.add_plot(self.canvas, "Time before now (s)", "Azimuth (°)")
@@ -54,6 +58,8 @@ class Waterfall(Panel):
         self.image.setLookupTable(colours.getLookupTable(nPts=256))
         self._dots = pg.ScatterPlotItem(size=3, pen=None, brush=style.WARNING)
         self.plot.addItem(self.image)
+        self.echo_dots = pg.ScatterPlotItem(size=3, pen=None, brush=style.ECHO)
+        self.plot.addItem(self.echo_dots)
         self.plot.addItem(self._dots)
         self._bar = style.add_colour_bar(self.plot, colours, "Spectrum (dB)")
         self._curves = style.Pool(self.plot, pg.PlotCurveItem)
@@ -68,17 +74,28 @@ class Waterfall(Panel):
         super().take_results(report, context)
         column = math.floor(self.now_s / self._step_s)
         if column < self._column - 1 and not first:  # the clock was set back
-            self.traces, self.truths, self._grid_deg = {}, [], np.empty(0)
-            self._found.clear()
+            self._forget()
+        self._keep_frame()
         moved, self._column = min(max(column - self._column, 0), COLUMNS), column
-        found = report.result.azimuth_deg[np.isfinite(report.result.azimuth_deg)]
-        if self._found and self._found[-1][0] == column:
-            found = np.r_[self._found.pop()[1], found]
-        found = np.unique(np.round(found * 2) / 2)
-        self._found.append((column, found[:: 1 + len(found) // 32]))
+        azimuth_deg, is_echo = report.result.azimuth_deg, echoes(report.result)
+        for kept, which in ((self._found, ~is_echo), (self._echoed, is_echo)):
+            found = self.shown_deg(azimuth_deg[which & np.isfinite(azimuth_deg)])
+            if kept and kept[-1][0] == column:
+                found = np.r_[kept.pop()[1], found]
+            found = np.unique(np.round(found * 2) / 2)
+            kept.append((column, found[:: 1 + len(found) // 32]))
         if context is None or not len(context.spectrum_db):
             return
         grid_deg, level_db = thinned(context, 360)
+        if self.is_true:
+            azimuth_deg = (
+                wrap_deg(self.heading_deg - COMPASS_DEG - grid_deg.mean()) + grid_deg.mean()
+            )
+            edge_db = 0.0 if self.array.is_line else None
+            level_db = np.interp(azimuth_deg, grid_deg, level_db, edge_db, edge_db).astype(
+                np.float32
+            )
+            grid_deg = COMPASS_DEG
         if not np.array_equal(grid_deg, self._grid_deg):
             self._grid_deg, moved = grid_deg, 0
             self.history_db = np.zeros((COLUMNS, len(grid_deg)), np.float32)
@@ -90,15 +107,16 @@ class Waterfall(Panel):
 
     def take_tracks(self, track: dict[str, Any]) -> None:
         super().take_tracks(track)
+        self._keep_frame()
         if track["state"] != "ended":
             trace = self.traces.pop(track["track"], None) or Trace(self._step_s)
-            trace.add(track["time_s"], track["azimuth_deg"])
+            trace.add(track["time_s"], self.track_deg(track))
             self.traces[track["track"]] = trace
             if len(self.traces) > MAX_TRACKS:
                 del self.traces[next(iter(self.traces))]
 
     def take_truth(self, truth: dict[str, Any]) -> None:
-        angles_deg = covered_deg(self.array, true_angles(truth))
+        angles_deg = self.shown_deg(covered_deg(self.array, true_angles(truth)))
         if len(self.truths) != angles_deg.shape[1]:
             self.truths = [Trace(self._step_s) for _ in range(angles_deg.shape[1])]
         for row in range(len(angles_deg) - 1, -1, -1 - len(angles_deg) // COLUMNS)[::-1]:
@@ -106,9 +124,11 @@ class Waterfall(Panel):
                 trace.add(float(truth["time_s"][row]), angle_deg)
 
     def draw(self) -> None:
-        if self._framed != self.array:
-            self._framed = self.array
-            style.show_azimuths(self.plot, self.array)
+        self._keep_frame()
+        if self._framed != (self.array, self.is_true):
+            self._framed = self.array, self.is_true
+            style.show_azimuths(self.plot, self.array, self.is_true)
+        self.image.setVisible(bool(self.history_db.size))
         if self.history_db.size:
             self._top_db = max(20.0, style.round_up(self.history_db.max(), 10))
             self.image.setImage(self.history_db, levels=(0, self._top_db))
@@ -128,15 +148,35 @@ class Waterfall(Panel):
             self._draw_trace(curve, trace, pg.mkPen("white", dash=[4, 8]))
             curve.setZValue(2)
         self._draw_badges()
-        if shown or not self._found:
-            self._dots.clear()
-        else:
-            columns, angles = zip(*self._found, strict=True)
-            ago_s = (np.repeat(columns, list(map(len, angles))) - self._column) * self._step_s
-            self._dots.setData(ago_s, np.concatenate(angles))
+        self._draw_dots(self._dots, [] if shown else list(self._found))
+        has_echoes = self._draw_dots(self.echo_dots, list(self._echoed))
         if self.report is not None or shown:
-            key = "lines: tracks" if shown else "dots: bearings"
+            key = (
+                "lines: tracks" if shown else "dots: bearings"
+            ) + " · violet: echoes" * has_echoes
             self.note.setText(key + " · dashed: true angles" * bool(self.truths))
+
+    def _forget(self) -> None:
+        self.traces, self.truths, self._grid_deg = {}, [], np.empty(0)
+        self.history_db = np.zeros((COLUMNS, 0), np.float32)
+        self._found.clear()
+        self._echoed.clear()
+
+    def _keep_frame(self) -> None:
+        """Azimuths and true bearings cannot share an axis."""
+        if self._kept_true != self.is_true:
+            self._kept_true = self.is_true
+            self._forget()
+
+    def _draw_dots(self, dots: Any, kept: list[tuple[int, NDArray[np.float64]]]) -> bool:
+        kept = [(c, angles) for c, angles in kept if len(angles) and c > self._column - COLUMNS]
+        if not kept:
+            dots.clear()
+            return False
+        columns, angles = zip(*kept, strict=True)
+        ago_s = (np.repeat(columns, list(map(len, angles))) - self._column) * self._step_s
+        dots.setData(ago_s, np.concatenate(angles))
+        return True
 
     def _draw_trace(self, curve: Any, trace: Trace, pen: Any) -> None:
         time_s, angle_deg = np.array(trace.points).reshape(-1, 2).T
@@ -151,11 +191,11 @@ class Waterfall(Panel):
         gap_deg = view.viewRect().height() / max(view.height(), 1) * (self.text_px() + 3)
         taken: list[complex] = []
         for track, tag in zip(living, self._badges.take(len(living)), strict=True):
-            beside = complex(MARGIN * self._span_s / 2, track["azimuth_deg"])
+            beside = complex(MARGIN * self._span_s / 2, self.track_deg(track))
             places = (beside + 1j * gap_deg * step for step in (0, 0.5, -0.5, 1.01, -1.01))
             style.show_badge(tag, track["track"], style.free_place(places, taken, 1 + 1j * gap_deg))
 
 
 def _unwrapped(angle_deg: ArrayLike) -> NDArray[np.bool_]:
-    """Which points join the next: all but those at the jump between 180 and -180."""
+    """Which points join the next: all but those where the axis wraps."""
     return np.abs(np.diff(angle_deg, append=np.nan)) < 180

@@ -13,60 +13,33 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from ..stream.clock import NO_TIME, seconds_text
+from .atomic import replacing
+from .log_layout import COLUMNS, MARKS, MAX_LINE_BYTES, VERSION, Layout, open_text
 
-from ..dsp.result import Status
-from ..stream.report import Report
-
-VERSION = 1
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 MAX_LABEL = 1000
-MAX_LINE_BYTES = 1 << 16
-# Each column, and for a number its decimals. The version is last, so it also marks a whole row.
-COLUMNS = {
-    "logged_utc": None,
-    "label": None,
-    "snapshot": 0,
-    "time_s": 7,
-    "freq_hz": 1,
-    "azimuth_deg": 4,
-    "elevation_deg": 4,
-    "bearing_deg": 4,
-    "sigma_deg": 5,
-    "power_db": 2,
-    "width_s": 9,
-    "track": 0,
-    "state": None,
-    "rate_deg_s": 3,
-    "status": None,
-    "version": 0,
-}
-HEADER = ",".join(COLUMNS)
+# A CSV log that lacks one of these columns gains them all when a row first has a value for it.
+STATION_COLUMNS = ("station", "latitude_deg", "longitude_deg", "mirror_deg")
+_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+_JSON_START = '{"logged_utc": "'
 # Where a spreadsheet would see a formula (some split at semicolons), a number or a date.
 _NOT_TEXT = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[=+\-@])|^(?=[\d.(][\d\s.,:/%eE()+-]*$)")
 _BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
 
 
-def bearing_rows(report: Report) -> list[dict[str, Any]]:
-    """A log row for each bearing in a report."""
-    result = report.result
-    row, source = np.nonzero(np.isfinite(result.azimuth_deg))
-    columns = {
-        name: getattr(report, name)[row].tolist()
-        for name in ("snapshot", "time_s", "freq_hz", "width_s")
-    }
-    for name in ("azimuth_deg", "elevation_deg", "sigma_deg", "power_db"):
-        columns[name] = getattr(result, name)[row, source].tolist()
-    words = {flags: Status(flags).describe() for flags in set(result.status.tolist())}
-    columns["status"] = [words[flags] for flags in result.status[row].tolist()]
-    return [dict(zip(columns, v, strict=True)) for v in zip(*columns.values(), strict=True)]
-
-
 class BearingLog:
-    """Appends to `path`. `file_format` is "csv", "jsonl", or "auto" to follow the extension."""
+    """Appends to a log of this version or an earlier one, even as a spreadsheet has saved it.
+
+    Args:
+        path: made if it is missing. A file that is no bearing log is refused and left alone.
+        file_format: "csv", "jsonl", or "auto" to follow the extension.
+        label: text for every row.
+    """
 
     def __init__(
         self, path: str | os.PathLike[str], file_format: str = "auto", label: str = ""
@@ -80,11 +53,13 @@ class BearingLog:
         self.path, self.label = Path(path).expanduser(), label
         by_name = FORMATS.get(self.path.suffix.lower(), "csv")
         self.file_format = by_name if file_format == "auto" else file_format
+        self._layout, self._size = Layout(), -1
         self._file = open(self.path, "ab", buffering=0)  # noqa: SIM115
         self._is_regular = self.path.is_file()
         try:
             with self._locked():
-                self._append(self._opening())
+                if not self._is_regular:
+                    self._prepare(0)
         except BaseException:
             self._file.close()
             raise
@@ -94,16 +69,14 @@ class BearingLog:
         stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         own = {"logged_utc": stamp, "label": self.label, "version": VERSION}
         table = [_cells({**row, **own}) for row in rows]
-        if self.file_format == "jsonl":
-            text = "".join(json.dumps(dict(zip(COLUMNS, c, strict=True))) + "\n" for c in table)
-        else:
-            buffer = io.StringIO()
-            csv.writer(buffer, lineterminator="\n").writerows(
-                [_as_text(cell) if isinstance(cell, str) else cell for cell in c] for c in table
-            )
-            text = buffer.getvalue()
-        with self._locked():
-            self._append(text)
+        while True:
+            with self._locked():
+                if self.file_format == "jsonl":
+                    return self._append("".join(map(_json_line, table)))
+                missing = [name for name in STATION_COLUMNS if name not in self._layout.names]
+                if not any(row[name] not in (None, "") for name in missing for row in table):
+                    return self._append(self._csv_lines(table))
+                self._add_columns()
 
     @property
     def closed(self) -> bool:
@@ -123,12 +96,26 @@ class BearingLog:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """Several logs may share a file, and none may cut off another's lines."""
+        """Several logs may share a file, and a spreadsheet may save over it at any time."""
         fcntl.flock(self._file, fcntl.LOCK_EX)
         try:
+            while self._is_regular and not self._is_at_path():
+                self._file.close()
+                self._file, self._size = open(self.path, "ab", buffering=0), -1  # noqa: SIM115
+                fcntl.flock(self._file, fcntl.LOCK_EX)
+            if self._is_regular and (size := os.fstat(self._file.fileno()).st_size) != self._size:
+                self._prepare(size)
             yield
+            self._size = os.fstat(self._file.fileno()).st_size
         finally:
-            fcntl.flock(self._file, fcntl.LOCK_UN)
+            if not self.closed:
+                fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    def _is_at_path(self) -> bool:
+        try:
+            return os.path.samestat(self.path.stat(), os.fstat(self._file.fileno()))
+        except FileNotFoundError:
+            return False
 
     def _append(self, text: str) -> None:
         data, done = text.encode(errors="backslashreplace"), 0
@@ -144,53 +131,141 @@ class BearingLog:
                 f"cannot write the log {self.path}: {error.strerror}; its earlier lines are whole",
             ) from error
 
-    def _opening(self) -> str:
-        """What must precede our first row. Refuses a foreign file, and drops a torn last line."""
-        size = os.fstat(self._file.fileno()).st_size
-        if not (self._is_regular and size):
-            return HEADER + "\n" if self.file_format == "csv" else ""
+    def _prepare(self, size: int) -> None:
+        """Readies the file for a row. Refuses a foreign one, and drops a torn line of our own."""
+        if not size:
+            self._layout = Layout()
+            return self._append(",".join(COLUMNS) + "\n" if self.file_format == "csv" else "")
         with open(self.path, "rb") as file:
             first = file.readline(MAX_LINE_BYTES).decode("utf-8-sig", "replace").strip()
             file.seek(max(0, size - MAX_LINE_BYTES))
-            tail = file.read().rpartition(b"\n")[2]
-        if not (first == HEADER if self.file_format == "csv" else self._is_row(first)):
+            tail = re.split(rb"[\r\n]", file.read())[-1]
+        layout = (
+            Layout.of(self.path) if self.file_format == "csv" else _json_row(first) and Layout()
+        )
+        if not layout:
             raise ValueError(
-                f"{self.path} is not a version {VERSION} {self.file_format} bearing log (it begins "
-                f"{first[:40]!r}), so nothing is added to it; choose another path"
+                f"{self.path} is not a {self.file_format} bearing log of version 1 to {VERSION} "
+                f"(it begins {first[:40]!r}), so nothing is added to it; choose another path"
             )
-        if not tail:
-            return ""
-        if len(tail) == size or self._is_row(tail.decode(errors="replace")):
-            return "\n"
-        self._file.truncate(size - len(tail))
-        return ""
+        self._layout = layout
+        if tail and self._is_torn(tail.decode(errors="replace")):
+            self._file.truncate(size - len(tail))
+        elif tail:
+            self._append(layout.newline)
 
-    def _is_row(self, line: str) -> bool:
-        try:
-            if self.file_format == "csv":
-                return next(csv.reader([line]))[len(COLUMNS) - 1 :] == [str(VERSION)]
-            row = json.loads(line)
-        except (ValueError, csv.Error):
+    def _is_torn(self, line: str) -> bool:
+        """Whether it is certainly the start of one of our rows, and nothing that a user typed."""
+        if self.file_format == "jsonl":
+            return line[: len(_JSON_START)] == _JSON_START[: len(line)] and not line.endswith("}")
+        names, cells = self._layout.names, next(csv.reader([line]))
+        if self._layout != Layout(names) or names[-1] != "version" or any(cells[len(names) - 1 :]):
             return False
-        return isinstance(row, dict) and set(row) == set(COLUMNS) and row["version"] == VERSION
+        numbers = "".join(c for name, c in zip(names, cells, strict=False) if COLUMNS.get(name))
+        return bool(_STAMP.fullmatch(cells[0]) and re.fullmatch(r"[-+e\d.]*", numbers))
+
+    def _csv_lines(self, table: list[dict[str, Any]]) -> str:
+        layout, buffer = self._layout, io.StringIO()
+        if "station" not in layout.names:
+            table = [row | {"version": 1} for row in table]
+
+        def cell(name: str, value: Any) -> Any:
+            if value is not None and COLUMNS[name] is None:
+                return as_text(value)
+            return str(value).replace(".", ",") if layout.decimal_comma and value else value
+
+        writer = csv.writer(buffer, delimiter=layout.separator, lineterminator=layout.newline)
+        writer.writerows([cell(name, row.get(name)) for name in layout.names] for row in table)
+        return buffer.getvalue()
+
+    def _add_columns(self) -> None:
+        """Replaces the file by one with the station's columns too, and every cell that it had."""
+        layout = self._layout
+        added = [
+            n for n in COLUMNS if n not in layout.names and n in (*STATION_COLUMNS, "heading_deg")
+        ]
+        place = layout.names.index("version")
+        with open_text(self.path) as old, replacing(self.path) as new:
+            new.reconfigure(errors="surrogateescape", newline="")  # type: ignore[attr-defined]
+            new.writelines(islice(old, layout.header_line))
+            header = next(old)
+            new.write("\ufeff" * header.startswith("\ufeff"))
+            writer = csv.writer(new, delimiter=layout.separator, lineterminator=layout.newline)
+            for lines, gap in (([header.lstrip("\ufeff")], added), (old, [""] * len(added))):
+                writer.writerows(
+                    row[:place] + gap + row[place:] if len(row) > place else row
+                    for row in csv.reader(lines, delimiter=layout.separator)
+                )
 
 
-def _cells(row: Mapping[str, Any]) -> list[Any]:
-    cells: list[Any] = []
+def is_log(path: str | os.PathLike[str]) -> bool:
+    """Whether the file is a bearing log, in either format."""
+    with open_text(Path(path)) as file:
+        first = file.readline(MAX_LINE_BYTES)
+    return bool(_json_row(first) or Layout.of(Path(path)))
+
+
+def read_log(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
+    """The rows of a log of any version, by column name; None is unknown. Notes are skipped."""
+    path = Path(path)
+    layout = Layout.of(path)
+    with open_text(path) as file:
+        if layout is None:
+            yield from (dict.fromkeys(COLUMNS) | row for row in map(_json_row, file) if row)
+            return
+        for number, cells in enumerate(layout.rows(file), layout.header_line + 2):
+            given = {n: cell.strip() for n, cell in zip(layout.names, cells, strict=False)}
+            try:
+                if re.search(r"\d", given.get("azimuth_deg", "") + given.get("bearing_deg", "")):
+                    yield {name: _value(name, given.get(name, "")) for name in COLUMNS}
+            except ValueError as error:
+                raise ValueError(f"{path}, line {number}: {error}") from None
+
+
+def _value(name: str, cell: str) -> Any:
+    if not cell or COLUMNS[name] is None:
+        return re.sub(r"(^|;)'(?=[\s\"]*[-=+@\d.(])", r"\1", cell) or None
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"in column {name}, {cell[:40]!r} is not a number") from None
+    return round(number) if COLUMNS[name] == 0 and math.isfinite(number) else number
+
+
+def _json_row(line: str) -> dict[str, Any] | None:
+    try:
+        row = json.loads(line.lstrip("\ufeff"))
+    except (ValueError, RecursionError):
+        return None
+    is_ours = isinstance(row, dict) and set(row) >= MARKS
+    return row if is_ours and row["version"] in range(1, VERSION + 1) else None
+
+
+def _json_line(row: dict[str, Any]) -> str:
+    """An exact time is text up to here, since it has more digits than a float."""
+    return re.sub(r'(?<=, "time_s": )"([-\d.]+)"', r"\1", json.dumps(row)) + "\n"
+
+
+def _cells(row: Mapping[str, Any]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
     for name, decimals in COLUMNS.items():
         value = row.get(name)
         if value is None or decimals is None:
-            cells.append(None if value is None else str(value))
+            cells[name] = None if value is None else str(value)
             continue
         try:
-            number = round(float(value), decimals or None) if math.isfinite(value) else None
+            cells[name] = round(float(value), decimals or None) if math.isfinite(value) else None
         except TypeError:
             raise ValueError(f"{name} must be a number, got {value!r}") from None
-        cells.append(0.0 if name == "bearing_deg" and number == 360 else number)
+    for name in ("bearing_deg", "heading_deg", "mirror_deg"):
+        if cells[name] == 360:
+            cells[name] = 0.0
+    if row.get("time_ns", NO_TIME) != NO_TIME:
+        cells["time_s"] = seconds_text(int(row["time_ns"]))
     return cells
 
 
 @lru_cache(maxsize=256)
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """On one line, with an apostrophe wherever a spreadsheet would otherwise evaluate it."""
     return _NOT_TEXT.sub("'", _BREAKS.sub(" ", text))

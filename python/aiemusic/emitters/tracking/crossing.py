@@ -12,15 +12,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .plots import Plot, in_band
-from .track import Candidate, turn_deg
+from ...dsp.geometry import wrap_deg
+from ..heading import turn_deg
+from .measurements import Measurement, in_band, pairs_in_band
+from .track import Candidate
 
 REACH_GATES = 3.0  # a small array blends emitters that are several gates apart
 SLOWEST_DEG_S = 0.2
 LONGEST_S = 30.0  # from the blending to the meeting
 PATIENCE = 4.0  # they must have parted within this many times as long
 
-Matches = dict[Candidate, Plot]
+Matches = dict[Candidate, Measurement]
 
 
 @dataclass
@@ -38,48 +40,44 @@ class Crossings:
         self._open: list[Crossing] = []
 
     def settle(
-        self, tracks: list[Candidate], matched: Matches, spare: list[Plot], now_s: float
+        self, tracks: list[Candidate], matched: Matches, spare: list[Measurement], now_s: float
     ) -> list[Candidate]:
-        """Corrects `matched` and the `spare` plots, and returns the tracks that must coast."""
+        """Corrects `matched` and `spare`, and returns the tracks that must coast."""
         self._open = [
             c for c in self._open if now_s < c.give_up_s and c.low in tracks and c.high in tracks
         ]
         hidden = self._watch(tracks, matched, spare, now_s)
         for crossing in list(self._open):
             pair = crossing.low, crossing.high
-            for plot in self._between(*pair, spare):  # their common bearing is no new emitter
-                spare.remove(plot)
+            for measurement in self._between(
+                *pair, spare
+            ):  # their common bearing is no new emitter
+                spare.remove(measurement)
                 if not set(pair) & set(matched):
-                    matched[crossing.low] = plot
+                    matched[crossing.low] = measurement
             holders = sorted(set(pair) & set(matched), key=lambda t: matched[t].sigma_deg)
-            plots = [matched[track] for track in holders]
-            if len(plots) == 2 and _overlap(*plots):
-                del matched[holders[1]], plots[1]  # only an outlier of the common bearing
-            if len(plots) == 2:
+            measurements = [matched[track] for track in holders]
+            if len(measurements) == 2 and _overlap(*measurements):
+                del matched[holders[1]], measurements[1]  # only an outlier of the common bearing
+            if len(measurements) == 2:
                 self._part(crossing, matched, now_s)
-            elif plots:
-                hidden |= _blend(crossing, matched, plots[0])
+            elif measurements:
+                hidden |= _blend(crossing, matched, measurements[0])
         for track in hidden:
             track.hidden_s = now_s
             matched.pop(track, None)
         return [track for track in tracks if track in hidden]
 
     def _watch(
-        self, tracks: list[Candidate], matched: Matches, spare: list[Plot], now_s: float
+        self, tracks: list[Candidate], matched: Matches, spare: list[Measurement], now_s: float
     ) -> set[Candidate]:
-        """Opens crossings. Returns the tracks whose plots a closing neighbour has pulled aside."""
+        """Opens crossings. Returns the tracks that a closing neighbour has pulled aside."""
         pulled = set()
-        course = {track: track.motion.predict(now_s)[0] for track in tracks}
-        freq_hz = np.array([track.plot.freq_hz for track in tracks])
-        together = in_band(freq_hz[:, None], freq_hz, self._freq_gate_hz)
-        for low, high in ((tracks[i], tracks[j]) for i, j in np.argwhere(together) if i != j):
-            apart_deg = turn_deg(course[high], course[low])
+        for low, high, apart_deg in self._neighbours(tracks, now_s):
             closing_deg_s = low.trend_deg_s - high.trend_deg_s
-            blur_deg = max(low.plot.width_deg, high.plot.width_deg) / 2
-            if (
-                not 0 <= apart_deg < REACH_GATES * self._gate_deg + blur_deg
-                or closing_deg_s < max(SLOWEST_DEG_S, apart_deg / LONGEST_S)
-                or any({low, high} == {c.low, c.high} for c in self._open)
+            blur_deg = max(low.last.width_deg, high.last.width_deg) / 2
+            if closing_deg_s < max(SLOWEST_DEG_S, apart_deg / LONGEST_S) or any(
+                {low, high} == {c.low, c.high} for c in self._open
             ):
                 continue
             seen = [track for track in (low, high) if track in matched]
@@ -99,13 +97,31 @@ class Crossings:
                     pulled.add(track)
         return pulled
 
-    def _between(self, one: Candidate, other: Candidate, plots: list[Plot]) -> list[Plot]:
+    def _neighbours(
+        self, tracks: list[Candidate], now_s: float
+    ) -> list[tuple[Candidate, Candidate, float]]:
+        """The pairs close enough to blend: the lower, the higher and the angle between them."""
+        freq_hz = np.array([track.last.freq_hz for track in tracks])
+        low, high = pairs_in_band(freq_hz, freq_hz, self._freq_gate_hz)
+        if len(low) == len(tracks):
+            return []
+        course_deg, width_deg = np.array(
+            [(track.motion.predict(now_s)[0], track.last.width_deg) for track in tracks]
+        ).T
+        apart_deg = wrap_deg(course_deg[high] - course_deg[low])
+        reach_deg = REACH_GATES * self._gate_deg + np.maximum(width_deg[low], width_deg[high]) / 2
+        near = np.flatnonzero((low != high) & (apart_deg >= 0) & (apart_deg < reach_deg))
+        return [(tracks[low[i]], tracks[high[i]], float(apart_deg[i])) for i in near]
+
+    def _between(
+        self, one: Candidate, other: Candidate, measurements: list[Measurement]
+    ) -> list[Measurement]:
         return [
-            plot
-            for plot in plots
-            if in_band(plot.freq_hz, one.plot.freq_hz, self._freq_gate_hz)
-            and abs(one.miss(plot)[0]) < 90
-            and one.miss(plot)[0] * other.miss(plot)[0] < 0
+            measurement
+            for measurement in measurements
+            if in_band(measurement.freq_hz, one.last.freq_hz, self._freq_gate_hz)
+            and abs(one.miss(measurement)[0]) < 90
+            and one.miss(measurement)[0] * other.miss(measurement)[0] < 0
         ]
 
     def _part(self, crossing: Crossing, matched: Matches, now_s: float) -> None:
@@ -117,24 +133,26 @@ class Crossings:
             self._open.remove(crossing)
 
 
-def _blend(crossing: Crossing, matched: Matches, plot: Plot) -> set[Candidate]:
-    """Two tracks have one plot. Both coast, unless it is plainly one's own."""
+def _blend(crossing: Crossing, matched: Matches, measurement: Measurement) -> set[Candidate]:
+    """Two tracks have one measurement. Both coast, unless it is plainly one's own."""
     taker, other = sorted((crossing.low, crossing.high), key=lambda track: track not in matched)
-    miss_deg, apart_deg = (abs(track.miss(plot)[0]) for track in (taker, other))
-    own = apart_deg > max(5 * miss_deg, plot.width_deg) and not _surprises(taker, plot)
+    miss_deg, apart_deg = (abs(track.miss(measurement)[0]) for track in (taker, other))
+    own = apart_deg > max(5 * miss_deg, measurement.width_deg) and not _surprises(
+        taker, measurement
+    )
     hidden = {other} if own else {taker, other}
     for track in hidden:
-        miss_deg = track.miss(plot)[0]
+        miss_deg = track.miss(measurement)[0]
         if (excess_deg := abs(miss_deg) - crossing.apart_deg) > 0:
             track.motion.shift(math.copysign(excess_deg, miss_deg), crossing.apart_deg / 3)
     return hidden
 
 
-def _overlap(plot: Plot, other: Plot) -> bool:
-    apart_deg = abs(turn_deg(plot.azimuth_deg, other.azimuth_deg))
-    return apart_deg < (plot.width_deg + other.width_deg) / 2
+def _overlap(measurement: Measurement, other: Measurement) -> bool:
+    apart_deg = abs(turn_deg(measurement.azimuth_deg, other.azimuth_deg))
+    return apart_deg < (measurement.width_deg + other.width_deg) / 2
 
 
-def _surprises(track: Candidate, plot: Plot) -> bool:
-    miss_deg, sigma_deg = track.miss(plot)
+def _surprises(track: Candidate, measurement: Measurement) -> bool:
+    miss_deg, sigma_deg = track.miss(measurement)
     return abs(miss_deg) > 3 * sigma_deg

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...dsp.geometry import wrap_deg
-from .plots import Bearings, Real
+from .measurements import Bearings, Real
 
 SECTOR_DEG, SECTORS = 5.0, 72
 RECENT = 96  # bearings looked at in each interval
@@ -59,4 +59,4 @@ class Scatter:
 
 
 def _sector(azimuth_deg: Any) -> Any:
-    return ((azimuth_deg + 360) / SECTOR_DEG).astype(np.intp) % SECTORS
+    return np.floor(azimuth_deg / SECTOR_DEG).astype(np.intp) % SECTORS

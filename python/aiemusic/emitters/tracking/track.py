@@ -5,16 +5,23 @@ from __future__ import annotations
 import math
 from collections import deque
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ...dsp.result import Status
-from .motion import Motion
-from .plots import Plot
+from ..heading import turn_deg
+from . import motion
+from .measurements import Measurement
+
+SLOWEST_S = 12.0  # one bearing waits this long for the next: a pace of one in 10 s, and to spare
+MEMORY_PACES = 16  # enough bearings to tell a slow emitter from noise,
+PATIENCE_PACES = 3.5  # which may then miss two
+_STATION_KEYS = ("latitude_deg", "longitude_deg", "heading_deg", "bearing_deg", "mirror_deg")
 
 
 @dataclass(frozen=True)
 class Track:
-    """One emitter at one moment."""
+    """One emitter at one moment. NaN is unknown."""
 
     track: int  # its identity, from 1, never used twice
     state: str  # "new", "updated", "coasting" (hidden by another emitter) or "ended"
@@ -22,38 +29,55 @@ class Track:
     freq_hz: float
     azimuth_deg: float
     elevation_deg: float
-    rate_deg_s: float  # of the azimuth
-    sigma_deg: float  # standard error of the azimuth, from noise alone
+    rate_deg_s: float  # anticlockwise; with a heading, the station's own turning is no part of it
+    sigma_deg: float  # standard error of the azimuth, from the bearings' scatter
     power_db: float
     count: int  # the bearings behind this update
     status: Status
+    station: str = ""
+    latitude_deg: float = math.nan  # the station's
+    longitude_deg: float = math.nan
+    heading_deg: float = math.nan
+    bearing_deg: float = math.nan  # clockwise from true north
+    mirror_deg: float = math.nan  # the other true bearing that a line array allows
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain numbers and text, as the log and the message ports take them."""
-        return vars(self) | {"status": self.status.describe()}
+        """Plain numbers and text, for the log and the ports, less what the station lacks."""
+        values = vars(self) | {"status": _words(self.status)}
+        for key in _STATION_KEYS:
+            if math.isnan(values[key]):
+                del values[key]
+        if not self.station:
+            del values["station"]
+        return values
 
 
-def turn_deg(to_deg: float, from_deg: float = 0.0) -> float:
-    """The short way round, in [-180, 180). `wrap_deg` for one number, at a tenth of the cost."""
-    return (to_deg - from_deg + 180.0) % 360.0 - 180.0
+_words = lru_cache(maxsize=256)(Status.describe)
+_flags = lru_cache(maxsize=256)(Status)
 
 
 class Candidate:
     """A possible emitter. It gets an identity once noise cannot explain it."""
 
-    def __init__(self, plot: Plot, rate_sigma_deg_s: float) -> None:
+    def __init__(self, first: Measurement, rate_sigma_deg_s: float, timeout_s: float) -> None:
         self.identity = 0
-        self.motion = Motion(plot.time_s, plot.azimuth_deg, plot.sigma_deg, rate_sigma_deg_s)
-        self.plot, self.intervals = plot, 1
+        self.motion = motion.Motion(
+            first.time_s, first.azimuth_deg, first.sigma_deg, rate_sigma_deg_s
+        )
+        self.last, self.intervals = first, 1
         self.hidden_s = -math.inf  # when another track last stood in front of it
         self.bearings, self._swept_deg = 0, 0.0
+        self._timeout_s = timeout_s
+        # How long its bearings count, and how long it may go without any.
+        self.memory_s = self.patience_s = max(timeout_s, SLOWEST_S)
+        self._gaps_s: deque[float] = deque(maxlen=5)
         self._recent: deque[tuple[float, float, int, float]] = deque()
-        self._remember(plot, plot.width_deg)
+        self._remember(first, first.width_deg)
 
     @property
     def width_deg(self) -> float:
         """The mean width of the sector that its recent bearings were drawn from."""
-        return self._swept_deg / self.bearings if self.bearings else self.plot.width_deg
+        return self._swept_deg / self.bearings if self.bearings else self.last.width_deg
 
     @property
     def trend_deg_s(self) -> float:
@@ -67,52 +91,89 @@ class Candidate:
         span_s = self._recent[-1][0] - self._recent[0][0] if self._recent else 0.0
         return (now_s - self.motion.time_s) * self.bearings >= 4 * span_s
 
-    def miss(self, plot: Plot) -> tuple[float, float]:
-        """How far the plot lies from the predicted course, and the standard error of that."""
-        angle_deg, sigma_deg = self.motion.predict(plot.time_s)
-        return turn_deg(plot.azimuth_deg, angle_deg), math.hypot(sigma_deg, plot.sigma_deg)
+    def miss(self, measurement: Measurement) -> tuple[float, float]:
+        """How far it lies from the predicted course, and the standard error of that."""
+        angle_deg, sigma_deg = self.motion.predict(measurement.time_s)
+        miss_deg = turn_deg(measurement.azimuth_deg, angle_deg)
+        return miss_deg, math.hypot(sigma_deg, measurement.sigma_deg)
 
-    def take(self, plot: Plot) -> None:
-        width_deg = max(plot.width_deg, 4 * abs(self.miss(plot)[0]))
-        self.motion.update(plot.time_s, plot.azimuth_deg, plot.sigma_deg)
-        self._remember(plot, width_deg)
-        self.plot = plot
-        self.intervals += 1
-
-    def forget(self, before_s: float) -> None:
-        while self._recent and self._recent[0][0] < before_s:
+    def forget(self, now_s: float) -> None:
+        silent = now_s - self.motion.time_s > self.patience_s
+        while self._recent and (silent or self._recent[0][0] < now_s - self.memory_s):
             _, _, bearings, swept_deg = self._recent.popleft()
             self.bearings -= bearings
             self._swept_deg -= swept_deg
 
-    def latest(self) -> Track:
+    def turn(self, by_deg: float) -> None:
+        """Moves it, past and all, into another frame."""
+        self.motion.shift(by_deg, 0.0)
+        self.last = self.last._replace(azimuth_deg=self.last.azimuth_deg + by_deg)
+        self._recent = deque((t, angle_deg + by_deg, n, w) for t, angle_deg, n, w in self._recent)
+
+    def latest(self) -> Update:
         if self.hidden_s > self.motion.time_s:
             return self.describe("coasting", self.hidden_s)
         return self.describe("updated", self.motion.time_s)
 
-    def describe(self, state: str, time_s: float) -> Track:
-        plot = self.plot
+    def describe(self, state: str, time_s: float) -> Update:
+        last = self.last
         # An ended track is reported where it was last seen, not where it would have drifted.
-        azimuth_deg, sigma_deg = (
-            (plot.azimuth_deg, plot.sigma_deg) if state == "ended" else self.motion.predict(time_s)
+        angle_deg, sigma_deg = (
+            (last.azimuth_deg, last.sigma_deg) if state == "ended" else self.motion.predict(time_s)
         )
-        return Track(
+        return [
             self.identity,
             state,
             time_s,
-            plot.freq_hz,
-            turn_deg(azimuth_deg),
-            plot.elevation_deg,
+            last.freq_hz,
+            angle_deg,
+            last.elevation_deg,
             self.motion.rate_deg_s,
             sigma_deg,
-            plot.power_db,
-            plot.bearings if state in ("new", "updated") else 0,
-            plot.status,
-        )
+            last.power_db,
+            last.bearings if state in ("new", "updated") else 0,
+            _flags(last.status),
+        ]
 
-    def _remember(self, plot: Plot, width_deg: float) -> None:
+    def _remember(self, measurement: Measurement, width_deg: float) -> None:
+        swept_deg = measurement.bearings * width_deg
         self._recent.append(
-            (plot.time_s, self.motion.angle_deg, plot.bearings, plot.bearings * width_deg)
+            (measurement.time_s, self.motion.angle_deg, measurement.bearings, swept_deg)
         )
-        self.bearings += plot.bearings
-        self._swept_deg += plot.bearings * width_deg
+        self.bearings += measurement.bearings
+        self._swept_deg += swept_deg
+
+    def confirm(self, identity: int) -> None:
+        self.identity = identity
+        self._keep_pace()
+
+    def _keep_pace(self) -> None:
+        """A slow emitter is remembered, and waited for, longer than the timeout."""
+        pace_s, least_s = min(sum(self._gaps_s) / len(self._gaps_s), SLOWEST_S), self._timeout_s
+        if self.identity:  # or the strays that it picks up when it has gone would keep it alive
+            pace_s = min(pace_s, self.memory_s / MEMORY_PACES)
+        else:
+            least_s = max(least_s, SLOWEST_S)
+        self.memory_s = max(least_s, MEMORY_PACES * pace_s)
+        self.patience_s = max(least_s, PATIENCE_PACES * pace_s)
+
+
+# The leading fields of a `Track`, with the angle still in the tracker's frame.
+Update = list[Any]
+TIME, ANGLE = 2, 4  # places in one
+
+
+def take(matched: dict[Candidate, Measurement]) -> None:
+    """Gives each candidate its measurement."""
+    misses_deg = [abs(candidate.miss(new)[0]) for candidate, new in matched.items()]
+    motion.update(
+        [candidate.motion for candidate in matched],
+        [(new.time_s, new.azimuth_deg, new.sigma_deg) for new in matched.values()],
+    )
+    for (candidate, new), miss_deg in zip(matched.items(), misses_deg, strict=True):
+        if not candidate.identity or candidate.memory_s > candidate._timeout_s:
+            candidate._gaps_s.append(new.time_s - candidate.last.time_s)
+            candidate._keep_pace()
+        candidate._remember(new, max(new.width_deg, 4 * miss_deg))
+        candidate.last = new
+        candidate.intervals += 1

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic.emitters.station import Station
 from scenes import snapshots
 from tracks import bearings, report_of
 
@@ -60,7 +61,8 @@ def test_birth_missed_snapshots_and_death():
     time_s = np.arange(0, 12, 0.01)
     on = (time_s > 1) & (time_s < 7) & ((time_s < 3) | (time_s > 4.5))
     on &= np.random.default_rng(0).random(len(time_s)) < 0.5
-    steady, brief = follow(bearings(time_s, np.c_[0 * time_s, np.where(on, 40, np.nan)])).values()
+    report = bearings(time_s, np.c_[0 * time_s, np.where(on, 40, np.nan)])
+    steady, brief = follow(report, timeout_s=2).values()
     assert (brief[0].state, brief[-1].state, steady[-1].state) == ("new", "ended", "updated")
     assert 1 < brief[0].time_s < 1.3
     assert brief[-1].time_s == pytest.approx(9, abs=0.15)
@@ -137,16 +139,17 @@ def test_noise_through_music_starts_no_track(array, num_sources):
 @pytest.mark.parametrize(("rate_hz", "duration_s"), [(3, 100), (30, 15), (2000, 2)])
 def test_strays_start_no_track_and_keep_none_alive(rate_hz, duration_s, sigma_deg):
     rng = np.random.default_rng(rate_hz)
-    stray_s = rng.uniform(0, duration_s + 3, round(rate_hz * (duration_s + 3)))
+    stray_s = rng.uniform(0, duration_s + 6, round(rate_hz * (duration_s + 6)))
     own_s = np.arange(0, 1, 0.001)
     time_s = np.r_[stray_s, own_s]
     truth = np.r_[np.degrees(np.arcsin(rng.uniform(-1, 1, len(stray_s)))), 0 * own_s + 10]
     sigma = np.r_[0 * stray_s + sigma_deg, 0 * own_s + 0.2]
     order = np.argsort(time_s)
-    (updates,) = follow(bearings(time_s[order], truth[order], np.c_[sigma[order]])).values()
+    report = bearings(time_s[order], truth[order], np.c_[sigma[order]])
+    (updates,) = follow(report).values()
     assert updates[0].azimuth_deg == pytest.approx(10, abs=0.1)
     assert updates[-1].state == "ended"
-    assert updates[-1].time_s < 4
+    assert updates[-1].time_s < 7
 
 
 def test_irregular_pulses_from_several_emitters_beside_a_jammer():
@@ -209,3 +212,90 @@ def test_bad_settings_are_named(options):
 def test_unknown_time_is_refused():
     with pytest.raises(ValueError, match="time_s"):
         am.Tracker().update(bearings([np.nan], [0]))
+
+
+@pytest.mark.parametrize("pace_s", [0.44, 0.9, 1.5, 4, 10])
+@pytest.mark.parametrize(("sigma_deg", "burst"), [(0.1, 1), (3, 1), (0.5, 20)])
+def test_tracks_start_at_any_steady_pace(pace_s, sigma_deg, burst):
+    time_s = np.add.outer(pace_s * np.arange(30), 1e-3 * np.arange(burst)).ravel() + 0.01
+    truth = np.c_[40 + 0.2 * time_s, 0 * time_s - 70]
+    truth[20 * burst : 22 * burst] = np.nan  # and two may be missed
+    tracks = follow(bearings(time_s, truth, sigma_deg))
+    assert len(tracks) == 2
+    assert all(t[0].time_s < 12 * pace_s and t[-1].state == "updated" for t in tracks.values())
+    last = sorted((t[-1].azimuth_deg for t in tracks.values()), reverse=True)
+    assert last == pytest.approx(truth[-1], abs=3 * sigma_deg)
+
+
+@pytest.mark.parametrize("step_s", [0.005, 0.1, 0.44])
+@pytest.mark.parametrize(("sigma_deg", "rate_deg_s"), [(0.1, 0), (3, 0), (0.3, 1)])
+def test_an_emitter_that_is_on_for_one_second_in_five_keeps_its_identity(
+    step_s, sigma_deg, rate_deg_s
+):
+    time_s = np.arange(0, 31, step_s)
+    truth = np.where(time_s % 5 < 1, rate_deg_s * time_s, np.nan)
+    (updates,) = follow(bearings(time_s, truth, sigma_deg)).values()
+    assert updates[-1].azimuth_deg == pytest.approx(rate_deg_s * 31, abs=3 * sigma_deg + 0.5)
+    assert updates[-1].time_s > 30
+
+
+@pytest.mark.parametrize("flag", [am.Status.ECHO, am.Status.AT_DC])
+def test_an_echo_or_an_offset_is_no_emitter(flag):
+    time_s = np.arange(0, 1, 0.01)
+    report = bearings(time_s, np.c_[0 * time_s, 0 * time_s + 50])
+    report.result.source_status[:, 0] = flag
+    report.result.status[:] = flag & am.Status.AT_DC
+    (updates,) = follow(report).values()
+    assert (updates[-1].azimuth_deg, updates[-1].status) == (pytest.approx(50, abs=0.1), 0)
+
+
+def test_a_turn_is_not_motion_though_each_heading_comes_late():
+    def heading_deg(time_s):
+        return 300 + 40 * np.clip(time_s - 2, 0, 4)
+
+    station = Station("Van")
+    tracker, time_s, news = am.Tracker(station=station), np.arange(0, 8, 0.01), []
+    report = bearings(time_s, heading_deg(time_s) - 75)
+    for second in range(8):
+        station.set_heading_deg(heading_deg(second) % 360, second)
+        station.set_position(50 + second / 1000, 8, second)
+        news += tracker.update(report[100 * second : 100 * second + 100])
+    assert {(track.track, track.station) for track in news} == {(1, "Van")}
+    time_s = column(news, "time_s")
+    assert 6.9 < time_s[-1] < 7
+    assert column(news, "bearing_deg") == pytest.approx(75, abs=0.3)
+    assert np.abs(column(news, "rate_deg_s")[10:]).max() < 1
+    assert column(news, "azimuth_deg") == pytest.approx(
+        (heading_deg(time_s) + 105) % 360 - 180, abs=0.3
+    )
+    assert column(news, "latitude_deg") == pytest.approx(50 + time_s / 1000, abs=1e-9)
+
+
+def test_a_long_snapshot_takes_the_heading_at_its_middle():
+    station, time_s = Station(), 0.44 * np.arange(20)
+    station.take({"heading_deg": 20.0 * np.arange(11), "time_s": np.arange(11.0)})
+    report = bearings(time_s, 20 * (time_s + 0.22) - 75)
+    report.span_samples[:] = 128
+    (updates,) = follow(report, station=station).values()
+    assert column(updates, "bearing_deg") == pytest.approx(75, abs=0.6)
+
+
+def test_a_track_outlives_a_heading_that_comes_and_goes():
+    tracker, time_s, seen = am.Tracker(), np.arange(0, 4, 0.01), []
+    report = bearings(time_s, 0 * time_s + 20)
+    for second, heading_deg in enumerate([None, 100, None, 200]):
+        tracker.station.set_heading_deg(heading_deg)
+        seen.append(tracker.update(report[100 * second : 100 * second + 100])[-1])
+    assert column(seen, "track").tolist() == [1] * 4
+    assert column(seen, "azimuth_deg") == pytest.approx(20, abs=0.1)
+    expected = [np.nan, 80, np.nan, 180]
+    assert column(seen, "bearing_deg") == pytest.approx(expected, abs=0.1, nan_ok=True)
+
+
+def test_a_heading_in_the_stream_is_used_and_a_line_gives_its_mirror():
+    time_s = np.arange(0, 1, 0.01)
+    report = bearings(time_s, np.where(time_s < 0.5, 20, 30))
+    report.heading_deg[:] = np.where(time_s < 0.5, 100, 110)
+    (updates,) = follow(report, station=Station(array=am.Array.ula(8))).values()
+    assert column(updates, "bearing_deg") == pytest.approx(80, abs=0.3)
+    assert updates[-1].mirror_deg == pytest.approx(2 * 110 + 180 - 80, abs=0.3)

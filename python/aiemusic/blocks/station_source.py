@@ -1,0 +1,96 @@
+"""A simulated station, fixed or driving, that hears emitters at places on the map."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..dsp.checks import positive, whole_number
+from ..dsp.geometry import Array
+from ..dsp.scene import Scene
+from ..emitters.route import Route, checked_places
+from ..stream.chunk import Chunk
+from ..stream.clock import Clock
+from .base import WORK_DONE, Block, Buffers
+from .messages import to_pmt
+from .outlet import Outlet
+from .pace import Pace
+
+STEP_S = 0.1  # between two positions, as from a quick GPS
+MAX_STEP_SAMPLES = 1 << 15
+
+
+class station_source(Block):
+    """One complex stream for each element, and `position` messages for the tracker.
+
+    Args:
+        array: the antennas.
+        emitters: as for `array_source`. Their places decide their azimuths, and an echo's
+            azimuth is taken from its direct path.
+        places_deg: each emitter's (latitude, longitude).
+        route_deg: the station's (latitude, longitude), or several, to drive round.
+        samp_rate: in Hz.
+        speed_m_s: while it drives.
+        heading_deg: the boresight's if it stands; clockwise from the course if it drives.
+        seed: of the signals and the noise.
+        length: the samples after which it ends, or None.
+        throttle: paces it to the sample rate.
+    """
+
+    def __init__(
+        self,
+        array: Array,
+        emitters: Any,
+        places_deg: ArrayLike,
+        route_deg: ArrayLike,
+        samp_rate: float,
+        speed_m_s: float = 15.0,
+        heading_deg: float = 0.0,
+        seed: int = 0,
+        length: int | None = None,
+        throttle: bool = False,
+    ) -> None:
+        self._scene = Scene(array, emitters, samp_rate, seed)
+        self._emitters = self._scene.emitters
+        self._places_deg = checked_places("places_deg", places_deg)
+        if len(self._places_deg) != len(self._emitters):
+            raise ValueError(
+                f"places_deg must have a place for each of {len(self._emitters)} emitters"
+            )
+        self.route = Route(route_deg, speed_m_s, heading_deg)
+        self._length = 2**62 if length is None else whole_number("length", length, 0, 2**62)
+        super().__init__("station_source", None, [np.complex64] * array.num_elements)
+        self._clock = Clock(positive("samp_rate", samp_rate), array.freq_hz or np.nan)
+        self._step = min(max(1, round(STEP_S * samp_rate)), MAX_STEP_SAMPLES)
+        self._pace = Pace(samp_rate) if throttle else None
+        self._outlet, self._position = Outlet(self), 0
+        self.arrange_buffers(MAX_STEP_SAMPLES)
+        self.message_output("position")
+
+    def on_start(self) -> None:
+        self._outlet.start()
+        if self._pace:
+            self._pace.start(self._position - len(self._outlet))
+
+    def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
+        if not len(self._outlet):
+            if self._position == self._length:
+                return WORK_DONE
+            self._simulate(min(self._step, self._length - self._position))
+        sent = self._position - len(self._outlet)
+        return self._outlet.write(
+            output_items, self._pace.samples_due(sent) if self._pace else None
+        )
+
+    def _simulate(self, count: int) -> None:
+        time_s, step_s = (n / self._scene.samp_rate for n in (self._position, self._step))
+        emitters = self.route.seen(self._emitters, self._places_deg, time_s, step_s)
+        self._scene.set_emitters(emitters, time_s)
+        for when_s in [0.0] * (not self._position) + [time_s + step_s]:
+            pose = {name: float(value) for name, value in self.route.at(when_s)._asdict().items()}
+            self.publish("position", to_pmt(pose | {"time_s": when_s}))
+        samples = self._scene.samples(count, self._position)
+        self._outlet.put(Chunk(samples, self._position, self._clock))
+        self._position += count

@@ -1,0 +1,309 @@
+"""Where bearings cross on a plane, and how surely.
+
+Each bearing is either wild, and then says nothing, or the true one plus its own noise and its
+station's steady bias. The crossings of pairs are scored under that mixture. From the best, the
+bearings that agree are fitted by generalised least squares.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import chdtri, fdtri, ndtri
+
+from ...dsp.checks import finite
+from ...dsp.geometry import wrap_deg
+from .earth import Real, compass_deg, toward
+
+CONFIDENCE = 0.95
+ELLIPSE_SIGMAS = math.sqrt(chdtri(2, 1 - CONFIDENCE))
+BIAS_DEG = 1.0  # what a well surveyed and calibrated station is still off by
+TYPICAL_SIGMA_DEG = 3.0  # of a bearing that comes with no error bar
+MIN_SIGMA_DEG = 1e-3  # noise-free input claims 0
+LEAST_REPEATS = 20  # that tell their own scatter
+WILD_SHARE = 0.1
+RIVAL_ODDS = 20.0  # a fix must be this much likelier than any other use of its bearings,
+RIVAL_SIGMAS = 5.0  # unless that ends up within this many standard errors of it
+MAX_PAIRS, MAX_SCORED, MAX_STEPS = 300, 400, 30  # the search's cost is bounded; the fit takes all
+# Factors on the error bars, and the log of each one's prior odds. Stated ones are mostly right;
+# unstated ones lie between a theodolite's and a hand-held antenna's.
+STATED_SCALES = {1.0: 0.0, 2.0: -3.0, 4.0: -5.0, 8.0: -7.0}
+UNSTATED_SCALES = {2 ** (k / 2): -0.5 * (k / 3) ** 2 for k in range(-6, 7)}
+
+TOO_FEW = "a fix needs bearings from two places or more"
+DIVERGE = "the bearings diverge, so they cross nowhere ahead of their stations"
+PARALLEL = "the bearings are too nearly parallel to tell the range; take one from further aside"
+SEVERAL = "the bearings cross in several places that fit as well; take one from somewhere else"
+
+Points = NDArray[np.complex128]
+
+
+class NoFix(ValueError):
+    """The bearings point at no one place. The text says why."""
+
+
+class CrossFix(NamedTuple):
+    """A position, and the ellipse that holds the truth 95 times in 100."""
+
+    east_m: float
+    north_m: float
+    major_m: float  # half the long axis
+    minor_m: float  # half the short axis
+    major_bearing_deg: float  # of the long axis, clockwise from north, in [0, 180)
+    covariance_m2: Real  # (2, 2), east then north
+    used: NDArray[np.bool_]  # for each bearing; False for a wild one
+
+    @property
+    def point_m(self) -> complex:
+        return complex(self.east_m, self.north_m)
+
+    def sigmas_to(self, point_m: ArrayLike) -> Real:
+        """How far these points (east + j north) are; the ellipse is at 2.45."""
+        step = (np.asarray(point_m) - self.point_m) / toward(self.major_bearing_deg)
+        return ELLIPSE_SIGMAS * np.hypot(step.real / self.major_m, step.imag / self.minor_m)
+
+
+def cross_fix(
+    east_m: ArrayLike,
+    north_m: ArrayLike,
+    bearing_deg: ArrayLike,
+    sigma_deg: ArrayLike | None = None,
+    *,
+    station: ArrayLike | None = None,
+    bias_deg: float | None = None,
+    mirror_deg: ArrayLike | None = None,
+) -> CrossFix:
+    """The position of one emitter from bearings on a flat map. Wild bearings are left out.
+
+    Args:
+        east_m, north_m: where each bearing was taken, shape (bearings,).
+        bearing_deg: clockwise from north. NaN is skipped.
+        sigma_deg: each bearing's standard error, or one for all. If None, the scatter tells it.
+        station: each bearing's station, by name or number. If None, each position is one.
+        bias_deg: the standard deviation of a station's steady error, which comes on top, and which
+            repeats do not average away. If None, it is 1 degree where a station has repeats.
+        mirror_deg: the other direction that each bearing may have, as a line array's does; or NaN.
+
+    Raises:
+        NoFix: if the bearings are parallel, diverge or fit several places.
+    """
+    given = east_m, north_m, bearing_deg, TYPICAL_SIGMA_DEG if sigma_deg is None else sigma_deg
+    given_or_nan = (*given, math.nan if mirror_deg is None else mirror_deg)
+    try:
+        *columns, names = np.broadcast_arrays(
+            *(np.atleast_1d(np.asarray(v, float)) for v in given_or_nan),
+            np.asarray(0 if station is None else station),
+        )
+    except (ValueError, TypeError):
+        columns = []
+    if not columns or columns[0].ndim != 1:
+        raise ValueError("the positions, bearings and their errors must be numbers, one a bearing")
+    east, north, bearing, sigma, mirror = columns
+    known = np.isfinite(east + north + bearing)
+    if not ((sigma[known] > 0) & np.isfinite(sigma[known])).all():
+        raise ValueError("sigma_deg must be positive and finite")
+    origin_m = (east + 1j * north)[known]
+    place = np.unique(origin_m, return_inverse=True)[1]
+    owner = place if station is None else np.unique(names[known], return_inverse=True)[1]
+    if bias_deg is None:
+        bias_deg = BIAS_DEG if np.bincount(owner).max(initial=0) > 1 else 0.0
+    bias_deg = checked_bias_deg(bias_deg)
+    scatter_deg = _scatter_deg(bearing[known], place) if sigma_deg is None else None
+    rays = Rays(
+        origin_m,
+        bearing[known],
+        mirror[known],
+        sigma[known] if scatter_deg is None else np.full(len(place), scatter_deg),
+        np.full(len(place), bias_deg),
+        owner,
+        place,
+    )
+    fix = best_fix(rays, stated=sigma_deg is not None or scatter_deg is not None)
+    known[known] = fix.used
+    return fix._replace(used=known)
+
+
+def checked_bias_deg(bias_deg: object) -> float:
+    if (checked := finite("bias_deg", bias_deg, 90)) < 0:
+        raise ValueError(f"bias_deg cannot be negative, got {bias_deg!r}")
+    return checked
+
+
+def _scatter_deg(bearing_deg: Real, place: NDArray[np.intp]) -> float | None:
+    """The standard deviation of repeats from one place, wild ones aside; None if they are few."""
+    order = np.argsort(place, kind="stable")
+    steps_deg = wrap_deg(np.diff(bearing_deg[order]))[np.diff(place[order]) == 0]
+    if len(steps_deg) < LEAST_REPEATS:
+        return None
+    return max(float(np.median(np.abs(steps_deg)) / (ndtri(0.75) * math.sqrt(2))), MIN_SIGMA_DEG)
+
+
+@dataclass(frozen=True)
+class Rays:
+    """Bearings on a flat map, an item each."""
+
+    origin_m: Points
+    bearing_deg: Real
+    mirror_deg: Real
+    noise_deg: Real
+    bias_deg: Real
+    station: NDArray[np.intp]  # those of one station share a bias
+    place: NDArray[np.intp]  # and those from one place cannot cross
+
+    def __len__(self) -> int:
+        return len(self.place)
+
+    def __getitem__(self, rows: Any) -> Rays:
+        return Rays(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def sigma_deg(self) -> Real:
+        return np.hypot(self.noise_deg, self.bias_deg)
+
+    def miss_deg(self, point_m: ArrayLike) -> Real:
+        """Each bearing, or its mirror if nearer, less the direction of each point: (..., rays)."""
+        true_deg = compass_deg(np.asarray(point_m)[..., None] - self.origin_m)
+        miss_deg = wrap_deg(self.bearing_deg - true_deg)
+        if np.isnan(self.mirror_deg).all():
+            return miss_deg
+        other_deg = wrap_deg(self.mirror_deg - true_deg)
+        return np.where(np.abs(other_deg) < np.abs(miss_deg), other_deg, miss_deg)
+
+    def odds(self, miss_deg: Real, scale: float = 1.0) -> Real:
+        """That a bearing which misses by so much is sound, not wild."""
+        sigma_deg = scale * self.sigma_deg
+        density = np.exp(-0.5 * (miss_deg / sigma_deg) ** 2) / (math.sqrt(2 * math.pi) * sigma_deg)
+        return density * 360 * (1 - WILD_SHARE) / WILD_SHARE
+
+
+def best_fix(rays: Rays, stated: bool = True, crowded: bool = False) -> CrossFix:
+    """The likeliest place. With `crowded`, the rays from one place are of different emitters."""
+    if len(np.unique(rays.place)) < 2:
+        raise NoFix(TOO_FEW)
+    rng = np.random.default_rng(0)
+    sample = rays if len(rays) <= MAX_SCORED else rays[rng.choice(len(rays), MAX_SCORED, False)]
+    points_m = _crossings(rays, rng)
+    miss_deg = sample.miss_deg(points_m)
+    # Repeats from one place share its echoes, so together they have one vote.
+    votes = np.ones(len(sample)) if crowded else 1 / np.bincount(sample.place)[sample.place]
+    scales = STATED_SCALES if stated else UNSTATED_SCALES
+    # Any two bearings cross, and the wider their error bars, the more places they allow.
+    scores = np.array(
+        [
+            np.log1p(sample.odds(miss_deg, scale)) @ votes + 2 * math.log(scale) + prior
+            for scale, prior in scales.items()
+        ]
+    )
+    row, best = np.unravel_index(scores.argmax(), scores.shape)
+    scale = list(scales)[row]
+    fix = refine(rays, points_m[best], stated, crowded, scale)
+
+    agrees = sample.odds(miss_deg, scale) > 1
+    rivals = (scores[row] > scores[row, best] - math.log(RIVAL_ODDS)) & (agrees @ agrees[best])
+    rivals &= fix.sigmas_to(points_m) > RIVAL_SIGMAS
+    if np.isnan(rays.mirror_deg).all():  # the same bearings can then lead nowhere else
+        rivals &= agrees @ ~agrees[best]
+    for point_m in points_m[rivals][np.argsort(-scores[row, rivals])][:4]:
+        try:
+            rival = refine(rays, point_m, stated, crowded, scale)
+        except NoFix:
+            continue
+        if fix.sigmas_to(rival.point_m) > RIVAL_SIGMAS:
+            raise NoFix(SEVERAL)
+    return fix
+
+
+def refine(
+    rays: Rays, point_m: complex, stated: bool = True, crowded: bool = False, scale: float = 1.0
+) -> CrossFix:
+    """Gauss-Newton steps from a point, on the rays that agree with it."""
+    for _ in range(MAX_STEPS):
+        miss_deg = rays.miss_deg(point_m)
+        odds = rays.odds(miss_deg, scale)
+        used = odds > 1
+        if crowded:
+            best = np.zeros(rays.place.max() + 1)
+            np.maximum.at(best, rays.place, odds)
+            used &= odds == best[rays.place]
+        own = rays[used]
+        range_m = np.abs(point_m - own.origin_m)
+        if not len(own) or np.ptp(own.place) == 0 or not range_m.all():
+            raise NoFix(DIVERGE)
+        if not stated:
+            own = replace(own, noise_deg=own.noise_deg * scale)
+        normal = _normal_equations(own, point_m, miss_deg[used])
+        if np.linalg.det(normal[:2, :2]) <= 1e-12 * np.trace(normal[:2, :2]) ** 2:
+            raise NoFix(PARALLEL)
+        covariance_m2: Real = np.linalg.inv(normal[:2, :2]).astype(float)
+        step_m = covariance_m2 @ normal[:2, 2]
+        gain = step_m @ normal[:2, 2]
+        point_m += complex(*step_m) * min(1.0, 0.5 * range_m.min() / (np.hypot(*step_m) or 1.0))
+        if gain < 1e-6:
+            break
+    factor, sigmas = _spread(normal[2, 2] - gain, len(own) - 2, stated, scale)
+    variances_m2, axes = np.linalg.eigh(factor * covariance_m2)
+    minor_m, major_m = sigmas * np.sqrt(variances_m2)
+    if math.sqrt(variances_m2[1]) * ELLIPSE_SIGMAS > range_m.mean():
+        raise NoFix(PARALLEL)
+    axis_deg = float(compass_deg(complex(*axes[:, 1])) % 180)
+    east_m, north_m = float(point_m.real), float(point_m.imag)
+    return CrossFix(
+        east_m, north_m, float(major_m), float(minor_m), axis_deg, factor * covariance_m2, used
+    )
+
+
+def _normal_equations(rays: Rays, point_m: complex, miss_deg: Real) -> Real:
+    """[J r]^T C^-1 [J r], (3, 3). C is the noise's diagonal plus each station's bias."""
+    slope = np.degrees(1.0) * -1j / np.conj(point_m - rays.origin_m)
+    columns, weight = np.array([slope.real, slope.imag, miss_deg]), rays.noise_deg**-2
+    total = np.bincount(rays.station, weight)
+    count = np.maximum(np.bincount(rays.station), 1)
+    bias_deg2 = np.bincount(rays.station, rays.bias_deg**2) / count
+    # Scatter about each station's mean, and then the means, which the bias blurs.
+    means = np.array([np.bincount(rays.station, weight * c) for c in columns])
+    means /= np.where(total > 0, total, 1)
+    within = columns - means[:, rays.station]
+    return (within * weight) @ within.T + (means * total / (1 + bias_deg2 * total)) @ means.T
+
+
+def _spread(misfit: float, freedom: int, stated: bool, scale: float) -> tuple[float, float]:
+    """The misfit's factor on the covariance, and the ellipse's size in standard errors."""
+    if freedom < 1:
+        return 1.0 if stated else scale**-2, ELLIPSE_SIGMAS
+    if stated and misfit < chdtri(freedom, 1 - CONFIDENCE):
+        return 1.0, ELLIPSE_SIGMAS
+    if stated:
+        return misfit / freedom, ELLIPSE_SIGMAS
+    # A few bearings can agree by luck, so half a typical variance counts as one more of them.
+    factor = (max(misfit, 0.0) + 0.5 * scale**-2) / (freedom + 1)
+    return factor, math.sqrt(2 * fdtri(2, freedom + 1, CONFIDENCE))
+
+
+def _crossings(rays: Rays, rng: np.random.Generator) -> Points:
+    """Where pairs of rays, or their mirrors, meet ahead of both."""
+    angle_deg = np.r_[rays.bearing_deg, rays.mirror_deg]
+    known = np.flatnonzero(np.isfinite(angle_deg))
+    heading, owner = toward(angle_deg[known]), known % len(rays)
+    if len(known) ** 2 <= 8 * MAX_PAIRS:
+        one, other = np.triu_indices(len(known), 1)
+    else:
+        # Each place is drawn as often, however many times it repeats itself.
+        share = 1 / np.bincount(rays.place)[rays.place[owner]]
+        one, other = rng.choice(len(known), (2, MAX_PAIRS), p=share / share.sum())
+    apart = rays.place[owner[one]] != rays.place[owner[other]]
+    one, other = one[apart], other[apart]
+    base_m = rays.origin_m[owner[other]] - rays.origin_m[owner[one]]
+    sine = (heading[one].conj() * heading[other]).imag
+    crosses = np.abs(sine) > 1e-9
+    if not crosses.any():
+        raise NoFix(PARALLEL)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        along_m = (base_m.conj() * heading[np.array([other, one])]).imag / sine
+    ahead = crosses & (along_m > 0).all(axis=0)
+    if not ahead.any():
+        raise NoFix(DIVERGE)
+    return rays.origin_m[owner[one[ahead]]] + along_m[0, ahead] * heading[one[ahead]]

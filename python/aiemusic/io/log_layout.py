@@ -1,0 +1,79 @@
+"""The bearing log's columns, and how a CSV log is laid out once a spreadsheet has saved it."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+VERSION = 2
+# Each column, and for a number its decimals. The version is last, so it also marks a whole row.
+COLUMNS = {
+    "logged_utc": None,
+    "label": None,
+    "snapshot": 0,
+    "time_s": 7,  # or exactly, from `time_ns`
+    "freq_hz": 1,
+    "azimuth_deg": 4,
+    "elevation_deg": 4,
+    "bearing_deg": 4,
+    "sigma_deg": 5,
+    "power_db": 2,
+    "width_s": 9,
+    "track": 0,
+    "state": None,
+    "rate_deg_s": 3,
+    "status": None,
+    "station": None,
+    "latitude_deg": 7,
+    "longitude_deg": 7,
+    "heading_deg": 4,
+    "mirror_deg": 4,
+    "version": 0,
+}
+MARKS = {"logged_utc", "azimuth_deg", "version"}  # a file with these columns is a bearing log
+MAX_LINE_BYTES = 1 << 16
+MAX_TITLE_ROWS = 50
+
+
+class Layout(NamedTuple):
+    """The user may have moved, added and removed columns, and put a title above them."""
+
+    names: tuple[str, ...] = tuple(COLUMNS)  # in lower case
+    separator: str = ","
+    decimal_comma: bool = False
+    newline: str = "\n"
+    header_line: int = 0  # counted from 0
+
+    @classmethod
+    def of(cls, path: Path) -> Layout | None:
+        """None if the file is no CSV log."""
+        with open_text(path) as file:
+            lines = [file.readline(MAX_LINE_BYTES) for _ in range(MAX_TITLE_ROWS)]
+        for number, line in enumerate(lines):
+            for separator in ",;\t|":
+                names = tuple(cell.strip('\ufeff"\r\n ').lower() for cell in line.split(separator))
+                if set(names) >= MARKS:
+                    cells = next(csv.reader([line.lstrip("\ufeff")], delimiter=separator))
+                    below = csv.reader(lines[number + 1 :], delimiter=separator)
+                    names = tuple(cell.strip().lower() for cell in cells)
+                    newline = line[len(line.rstrip("\r\n")) :] or "\n"
+                    return cls(names, separator, _has_decimal_commas(names, below), newline, number)
+        return None
+
+    def rows(self, file: TextIO) -> Iterable[list[str]]:
+        """The cells of each row under the header."""
+        return csv.reader(islice(file, self.header_line + 1, None), delimiter=self.separator)
+
+
+def open_text(path: Path) -> TextIO:
+    """Bytes that are not UTF-8 come through, and can be written back as they were."""
+    return path.open(encoding="utf-8", errors="surrogateescape", newline="")
+
+
+def _has_decimal_commas(names: tuple[str, ...], rows: Iterable[list[str]]) -> bool:
+    place = names.index("azimuth_deg")
+    return any(re.fullmatch(r"-?\d+,\d+", "".join(row[place : place + 1])) for row in rows)
