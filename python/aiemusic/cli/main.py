@@ -23,6 +23,7 @@ VERBS: dict[str, str] = {
     "golden": "write the AI Engine benches' data, or check a simulator's output",
     "hil": "check a server or a board against the oracle",
     "keygen": "make keys for a server and its clients",
+    "locate": "find where emitters are, from logs or tables of bearings",
     "profile": "model the cost of the AI Engine design",
     "radar": "find the targets in a file of radar frames",
     "serve": "run the offload server",
