@@ -100,11 +100,13 @@ class Background {
 
   // (bins, size, size), scaled so that the bins add up to the covariance of the samples.
   void Covariances(Exact* out) const {
+    // W is scaled for an unbiased inverse of R, and R itself is smaller.
+    const double scale = std::sqrt((1 - double(size_) / count_) / (kWindowEnergy * kBins));
     std::vector<Exact> column(size_);
     for (int bin = 0; bin < kBins; ++bin, out += size_ * size_) {
       for (int c = 0; c < size_; ++c) {
         std::fill(column.begin(), column.end(), 0);
-        column[c] = 1 / std::sqrt(kWindowEnergy * kBins);
+        column[c] = scale;
         Colour(bin, column.data());
         for (int i = c; i < size_; ++i) {
           for (int j = c; j < size_; ++j) out[i * size_ + j] += column[i] * std::conj(column[j]);

@@ -98,6 +98,7 @@ class Finder final : public PulseFinder {
 
   struct Note {
     Kind kind = Kind::kGood;
+    bool has_zero = false;
     uint64_t non_finite = 0;  // a bit for each of the frame's samples
   };
 
@@ -136,6 +137,13 @@ class Finder final : public PulseFinder {
     if (!learnt_.empty()) JudgeAll(found);
   }
 
+  static HWY_INLINE bool HasZero(const Sample* x) {
+    R least = 1.0f;
+    for (int t = kHop / 2; t < 3 * kHop / 2; t += kLanes)
+      least = Min(least, Norm(ReadSamples(x + t)));
+    return Any(least == 0.0f);
+  }
+
   HWY_INLINE Note Analyse(const Sample* x, ptrdiff_t stride, int64_t start, Bins* out) {
     Note note;
     if (x && start >= position_) {
@@ -146,6 +154,7 @@ class Finder final : public PulseFinder {
         transform_.Forward(row, out[m]);
         sum += std::abs(out[m].re[0]) + std::abs(out[m].im[0]);
       }
+      note.has_zero = HasZero(x + (start - position_));
       if (sum > 0 && sum < kLargest) return note;
     }
     // Across two chunks, at an end of the stream, silent or bad. A bad sample is zeroed on every
@@ -160,6 +169,7 @@ class Finder final : public PulseFinder {
         gathered_[m * kBins + t] = value;
       }
     }
+    note.has_zero = HasZero(gathered_.data());
     bool silent = true;
     for (int m = 0; m < size_; ++m) {
       for (int t = 0; t < kBins && note.non_finite; ++t) {
@@ -306,6 +316,9 @@ class Finder final : public PulseFinder {
   }
 
   bool IsKeyed(int64_t first, int64_t last) {
+    for (int64_t frame = first; frame <= last; ++frame) {
+      if (notes_[frame - stored_from_].has_zero) return true;
+    }
     R before = 0.0f, after = 0.0f;
     for (int k = 0; k < kBins; k += kLanes) {
       before += Norm(Stored(first)->Get(k)), after += Norm(Stored(last)->Get(k));

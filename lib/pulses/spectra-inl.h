@@ -37,6 +37,11 @@ HWY_INLINE Sample Total(C a) { return {Total(a.re), Total(a.im)}; }
 HWY_INLINE float Highest(R a) { return hn::GetLane(hn::MaxOfLanes(Tag<float>(), a.v)); }
 HWY_INLINE R Counting(float from) { return R(hn::Iota(Tag<float>(), 0)) + from; }
 HWY_INLINE C Every(Sample z) { return {z.real(), z.imag()}; }
+HWY_INLINE C ReadSamples(const Sample* x) {
+  C z;
+  hn::LoadInterleaved2(Tag<float>(), reinterpret_cast<const float*>(x), z.re.v, z.im.v);
+  return z;
+}
 
 // Bins go round: the last is beside the first.
 constexpr int Wrap(int bin) { return bin & (kBins - 1); }
@@ -74,10 +79,7 @@ class Transform {
     Bins windowed;
 #pragma GCC unroll 8
     for (int t = 0; t < kBins; t += kLanes) {
-      C pair;
-      hn::LoadInterleaved2(Tag<float>(), reinterpret_cast<const float*>(x + t), pair.re.v,
-                           pair.im.v);
-      windowed.Put(t, pair * window_.Get(t));
+      windowed.Put(t, ReadSamples(x + t) * window_.Get(t));
     }
     Plain(windowed.re, windowed.im, out.re, out.im);
   }

@@ -53,6 +53,7 @@ class WaveformFit {
   static constexpr double kLeastBend = 0.15;  // radians at a pulse's ends, to count as a chirp
   static constexpr int kMaxSteps = 60;        // enough to grow by halves to any width
   static constexpr float kLongestDip = 24;    // samples of silence that do not yet end a pulse
+  static constexpr float kDipShare = 0.1f;    // or of its width, as where another pulse crosses it
   // A fit that leaves this much of the power in its own bins at an edge has stopped at a change of
   // phase or frequency, not at the pulse's end.
   static constexpr float kEdgeMisfit = 0.25f;
@@ -197,7 +198,8 @@ class WaveformFit {
       low = std::max(0, w.start - reach), high = std::min(in_.samples(), w.end + reach);
       Demodulate(w, low, high);
       amplitude = Mean(w.start, w.end);
-      const float dip = 0.5f * kLongestDip * std::norm(amplitude) + 8 * beam_.noise;
+      const float silence = std::max(kLongestDip, kDipShare * w.width());
+      const float dip = 0.5f * silence * std::norm(amplitude) + 8 * beam_.noise;
       start = Edge(w.start + inward, low, dip, score);
       end = Edge(w.end - inward, high, dip, score);
       if (end <= start || step == kMaxSteps) return false;

@@ -48,15 +48,19 @@ inline bool Rejoin(Pulse& p, const Pulse& piece, const Pulse& over) {
   Waveform& w = p.waveform;
   const Waveform &other = piece.waveform, &s = over.waveform;
   const bool leads = w.start < other.start;
-  const int edge = leads ? w.end : w.start;
-  if (!Covers(s, edge) || !Covers(s, leads ? other.start : other.end) ||
-      std::max(w.start, other.start) < std::min(w.end, other.end) - kEdgeTolerance ||
-      !Follows(w, s, edge) || !Follows(w, other, edge) || Likeness(p, piece) < kSameSignature ||
-      Likeness(p, over) > kSameSignature) {
+  const int edge = leads ? w.end : w.start, facing = leads ? other.start : other.end;
+  const int gap = leads ? facing - edge : edge - facing;
+  if (!Covers(s, edge) || !Covers(s, facing) || gap < -kEdgeTolerance || s.coded ||
+      over.power < 0.5 * p.power || !Follows(w, s, edge) || !Follows(other, s, facing) ||
+      Likeness(p, piece) < kSameSignature || Likeness(p, over) > kSameSignature) {
     return false;
   }
-  if (Meets(edge, leads ? s.start : s.end) &&
-      (leads ? Meets(other.end, s.end) : Meets(other.start, s.start))) {
+  const bool hidden = Meets(edge, leads ? s.start : s.end);
+  if (gap > 2 * kBins && !(hidden && (Meets(facing, s.start) || Meets(facing, s.end) ||
+                                      Meets(other.start, s.start) || Meets(other.end, s.end)))) {
+    return false;  // two pulses of a train, both under a long one
+  }
+  if (hidden && (leads ? Meets(other.end, s.end) : Meets(other.start, s.start))) {
     leads ? w.SetEdges(w.start, other.start) : w.SetEdges(other.end, w.end);
   } else if (w.width() >= other.width()) {
     w.SetEdges(std::min(w.start, other.start), std::max(w.end, other.end));
@@ -118,12 +122,11 @@ inline void KeepReal(std::vector<Pulse*>& pulses) {
 }
 
 // Where a steady emitter starts, stops or loses a sample, it spills out of its own bins.
-// `keyed` says that the power after the event is not that before it.
+// `keyed` says that the power after the event is not that before it, or that it has zeros.
 inline bool IsClick(const Pulse& p, bool near_bad_sample, bool keyed) {
   const Waveform& w = p.waveform;
-  if (!p.like_steady && !near_bad_sample) return false;
   if (p.like_steady && (near_bad_sample || keyed)) return w.width() < kBins;
-  return w.width() < (w.coded ? kHop : 8);
+  return near_bad_sample && w.width() < (w.coded ? kHop : 8);
 }
 
 // Appends the pulse's covariance and beam, as FoundPulses describes them.

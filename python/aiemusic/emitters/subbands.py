@@ -30,18 +30,18 @@ def mean_bearing_deg(azimuth_deg: Real, weights: Real) -> float:
 
 
 def joined(
-    freq_hz: Real, width_hz: Real, azimuth_deg: Real, sigma_deg: Real, power: Real
+    freq_hz: Real, width_hz: Real, azimuth_deg: Real, sigma_deg: Real, power: Real, most: int
 ) -> list[NDArray[np.intp]]:
     """Sorts bearings, each from a sub-band of this centre and width, into emitters.
 
     The strongest takes those with its bearing, outward from its own sub-band for as long as they
-    adjoin, and then the strongest of the rest does. Gives each one's rows, its strongest first.
+    adjoin, and then the strongest of the rest does. Gives the rows of each of at most so many,
+    its strongest first.
     """
     order = np.argsort(freq_hz, kind="stable")
     free, groups = np.ones(len(order), bool), []
-    for top in np.argsort(-power).tolist():
-        if not free[top]:
-            continue
+    while free.any() and len(groups) < most:
+        top = int(np.where(free, power, -1).argmax())
         apart_deg = np.abs(wrap_deg(azimuth_deg - azimuth_deg[top]))
         rows = order[(free & (apart_deg <= bearing_gate_deg(sigma_deg, sigma_deg[top])))[order]]
         # One sub-band may be missing between two, as where a stronger emitter lies.

@@ -126,7 +126,7 @@ class PulseAnalyser:
         return PulseWords.concatenate(parts)
 
     def flush(self) -> PulseWords:
-        """Gives the words still held, as at the end of a stream. More may follow, as after a gap."""
+        """Gives the words still held, at the end of a stream. More may follow, as after a gap."""
         if self._next is None:
             return PulseWords.of()
         self._next = None

@@ -23,13 +23,15 @@ def steady_emitters(
 ) -> list[dict[str, float]]:
     """The fields of a word for each, with `freq_hz` an offset. `covariances` has one a bin."""
     bin_hz = samp_rate / len(covariances)
-    offsets_hz = np.fft.fftfreq(len(covariances), 1 / samp_rate)
+    offsets_hz = np.fft.fftfreq(len(covariances), 1 / samp_rate).astype(float)
     found = bearings.of_bins(covariances, num_spectra, offsets_hz)
     freq_hz, power = offsets_hz[found["row"]], 10 ** (found["power_db"].astype(float) / 10)
     widths_hz = np.full(len(power), bin_hz)
     emitters: list[dict[str, float]] = []
     spilt: list[tuple[float, float, float]] = []
-    for rows in joined(freq_hz, widths_hz, found["azimuth_deg"], found["sigma_deg"], power):
+    for rows in joined(
+        freq_hz, widths_hz, found["azimuth_deg"], found["sigma_deg"], power, len(power)
+    ):
         top = rows[0]
         if not found["snr_db"][top] > LEAST_SNR_DB:
             continue

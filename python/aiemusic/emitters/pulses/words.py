@@ -59,14 +59,11 @@ class PulseWords:
     @classmethod
     def of(cls, count: int = 0, **columns: Any) -> PulseWords:
         """Words with these columns. The others are unknown."""
-        return cls(
-            **{
-                name: np.asarray(columns[name], dtype)
-                if name in columns
-                else np.full(count, blank, dtype)
-                for name, (dtype, blank) in WORD_COLUMNS.items()
-            }
-        )
+        arrays: list[Any] = [
+            np.asarray(columns[name], dtype) if name in columns else np.full(count, blank, dtype)
+            for name, (dtype, blank) in WORD_COLUMNS.items()
+        ]
+        return cls(*arrays)
 
     @classmethod
     def concatenate(cls, parts: Sequence[PulseWords]) -> PulseWords:

@@ -1,0 +1,168 @@
+"""The stage from pulse words, or bearings, to a list of emitters."""
+
+from __future__ import annotations
+
+from itertools import count
+
+import numpy as np
+
+from ...dsp.result import Status
+from ...stream.clock import NO_TIME
+from ...stream.report import Report
+from ..pulses.words import NO_EMITTER, PulseWords
+from .pulsed import PulseSorter
+from .row import ListedEmitter
+from .steady import SteadySorter, sightings_in
+from .trains import LEAST_PULSES, Pulses, as_pulses
+
+# Words are sorted in blocks, which end on a grid of time or at a count. So what is decided does not
+# depend on how the words are fed.
+BLOCK_NS, BLOCK_WORDS = 100_000_000, 1024
+HOLD_NS, HOLD_WORDS = 1_000_000_000, 4096  # how long a word waits for others like it
+MAX_EMITTERS = 256  # pulsed, and as many steady; the one that was silent longest makes room
+MAX_BEARINGS = 4096  # of a report's in one block; the rest add nothing
+LEAST_AT_END = 3  # pulses make an emitter when no more can come
+NOT_EMITTERS = Status.ECHO | Status.AT_DC | Status.WEAK
+
+
+class EmitterList:
+    """Sorts pulse words into emitters by bearing, frequency, width and interval, while running.
+
+    It also takes a `Report`: its rows are pulses if they have widths, and else the bearings of
+    steady emitters. Memory is bounded, however long it runs.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets every emitter."""
+        identities = count(1)
+        self._pulsed = PulseSorter(identities, self._label, MAX_EMITTERS)
+        self._steady = SteadySorter(identities, MAX_EMITTERS)
+        self._origin_ns: int | None = None
+        self._tick: int | None = None  # of the open block, on the grid of time
+        self._block: list[PulseWords] = []
+        self._block_size = 0
+        self._heard = PulseWords.of()  # of steady emitters, from an analyser
+        self._bearings = PulseWords.of()  # the same, from reports
+        self._held, self._serial = PulseWords.of(), 0  # sorted words; the number of the first
+
+    @property
+    def emitters(self) -> list[ListedEmitter]:
+        """As of the last block of words sorted, or of `flush`, in order of their identities."""
+        rows = [emitter.row(self._origin_ns or 0) for emitter in self._pulsed.emitters]
+        return sorted([*rows, *self._steady.rows], key=lambda row: row.emitter)
+
+    def feed(self, words: PulseWords | Report) -> PulseWords:
+        """Takes the next words; gives those now sorted, in order, with `emitter` filled in.
+
+        A word comes back within 0.1 s of the stream's time, or 1.1 s if it is like no other.
+        """
+        if not isinstance(words, PulseWords | Report):
+            raise ValueError(f"expected PulseWords or a Report, got {type(words).__name__}")
+        if (words.time_ns == NO_TIME).any():
+            raise ValueError("the emitter list needs times; give the stream its samp_rate")
+        if isinstance(words, Report):
+            return self._feed_report(words)
+        if words.steady:
+            self._heard = PulseWords.concatenate([self._heard, words.steady])[-MAX_BEARINGS:]
+        given = []
+        for start, stop in _same_ticks(words):
+            given += self._advance(int(words.time_ns[start]))
+            while start < stop:
+                part = words[start : min(stop, start + BLOCK_WORDS - self._block_size)]
+                self._block.append(part)
+                self._block_size += len(part)
+                start += len(part)
+                if self._block_size == BLOCK_WORDS:
+                    given.append(self._close(int(part.time_ns[-1])))
+        if words.until_ns != NO_TIME and words.until_ns // BLOCK_NS > (self._tick or 0):
+            given += self._advance(words.until_ns)
+        return PulseWords.concatenate(given)
+
+    def flush(self) -> PulseWords:
+        """Sorts and gives every word still held. Call it at the end of a stream."""
+        return self._close(None)
+
+    def _feed_report(self, report: Report) -> PulseWords:
+        result = report.result
+        rows, sources = np.nonzero(
+            np.isfinite(result.azimuth_deg) & (result.source_status & NOT_EMITTERS == 0)
+        )
+        stamps = ("sample_index", "time_ns", "width_s", "freq_hz", "bandwidth_hz")
+        words = PulseWords.of(
+            len(rows),
+            **{name: getattr(report, name)[rows] for name in stamps},
+            **{
+                n: getattr(result, n)[rows, sources]
+                for n in ("azimuth_deg", "sigma_deg", "power_db")
+            },
+            status=result.source_status[rows, sources],
+        )
+        pulsed = words.width_s > 0
+        given, bearings = [self.feed(words[pulsed])], words[~pulsed]
+        for start, stop in _same_ticks(bearings):
+            given += self._advance(int(bearings.time_ns[start]))
+            if room := MAX_BEARINGS - len(self._bearings):
+                part = bearings[start : min(stop, start + room)]
+                self._bearings = PulseWords.concatenate([self._bearings, part])
+            self._bearings.until_ns = int(bearings.time_ns[stop - 1])
+        if len(report):
+            given += self._advance(int(report.time_ns[-1]))
+        return PulseWords.concatenate(given)
+
+    def _advance(self, time_ns: int) -> list[PulseWords]:
+        """Ends the blocks up to this time. After a leap, or a step back, nothing is held."""
+        tick, last = time_ns // BLOCK_NS, self._tick
+        self._tick = tick
+        if last is None or tick == last:
+            return []
+        steps = range(last + 1, min(tick, last + HOLD_NS // BLOCK_NS + 1) + 1)
+        given = [self._close(step * BLOCK_NS) for step in steps]
+        return given if tick in steps else [*given, self._close(None, LEAST_PULSES)]
+
+    def _close(self, now_ns: int | None, least: int = LEAST_AT_END) -> PulseWords:
+        """Sorts the block, and gives the words that need wait no longer. None is the end."""
+        words, self._block, self._block_size = PulseWords.concatenate(self._block), [], 0
+        words.emitter = np.full(len(words), NO_EMITTER)
+        if self._origin_ns is None and len(words):
+            self._origin_ns = int(words.time_ns[0])
+        pulses = as_pulses(words, self._serial + len(self._held), self._origin_ns or 0)
+        self._held = held = PulseWords.concatenate([self._held, words])
+        if len(pulses) or now_ns is None:
+            self._pulsed.sort(pulses, least if now_ns is None else LEAST_PULSES)
+        self._sort_steady(now_ns)
+        waiting = np.zeros(len(held), bool)
+        if now_ns is not None:
+            waiting = (held.emitter == NO_EMITTER) & (held.time_ns > now_ns - HOLD_NS)
+            waiting[:-HOLD_WORDS] = False
+        ready = int(waiting.argmax()) if waiting.any() else len(held)
+        self._held, self._serial = held[ready:], self._serial + ready
+        return held[:ready]
+
+    def _sort_steady(self, now_ns: int | None) -> None:
+        heard, bearings = self._heard, self._bearings
+        if len(heard):
+            ends_ns = heard.time_ns + np.rint(heard.width_s * 1e9).astype(np.int64)
+            over = np.isfinite(heard.azimuth_deg) & (now_ns is None or ends_ns < now_ns)
+            self._heard = heard[~over & np.isfinite(heard.azimuth_deg)]
+            for time_ns in np.unique(heard.time_ns[over]):
+                together = heard[over & (heard.time_ns == time_ns)]
+                # A frequency is known to a few cycles over the time that was listened to, at best.
+                self._steady.sort(sightings_in(together, True), 64 / together.width_s.min())
+        if len(bearings):
+            self._bearings = PulseWords.of()
+            sightings = sightings_in(bearings, False)
+            self._steady.sort(sightings)
+
+    def _label(self, pulses: Pulses, identity: int) -> None:
+        rows = pulses["serial"].astype(int) - self._serial
+        self._held.emitter[rows[rows >= 0]] = identity
+
+
+def _same_ticks(words: PulseWords) -> list[tuple[int, int]]:
+    if not len(words):
+        return []
+    edges = [0, *(np.flatnonzero(np.diff(words.time_ns // BLOCK_NS)) + 1).tolist(), len(words)]
+    return list(zip(edges[:-1], edges[1:], strict=True))
