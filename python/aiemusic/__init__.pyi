@@ -43,8 +43,11 @@ from .dsp.scene.radar import RadarScene as RadarScene
 from .dsp.scene.radar import Reflector as Reflector
 from .dsp.settings import Settings as Settings
 from .emitters.heading import true_bearing_deg as true_bearing_deg
+from .emitters.listing.emitter_list import EmitterList as EmitterList
+from .emitters.listing.row import ListedEmitter as ListedEmitter
 from .emitters.locating.locator import Fix as Fix
 from .emitters.locating.locator import Locator as Locator
+from .emitters.locating.plane import CrossFix as CrossFix
 from .emitters.locating.plane import NoFix as NoFix
 from .emitters.locating.plane import cross_fix as cross_fix
 from .emitters.locating.sightings import Sighting as Sighting
