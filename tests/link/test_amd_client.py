@@ -112,6 +112,8 @@ def test_gain_and_phase_are_corrected_before_sending(port, board):
         (Job(ARRAY, settings=am.Settings("threshold", threshold=0.1)), "threshold=0.1"),
         (Job(ARRAY, settings=am.Settings(forward_backward=True)), "forward_backward"),
         (Job(ARRAY, covariance=True), "averaging"),
+        (Job(am.Array.ula(8, freq_hz=1e8), settings=am.Settings(samp_rate=5e6)), "band of 5.0%"),
+        (Job(ARRAY, settings=am.Settings(sector_deg=(0, 40))), "sector_deg"),
     ],
 )
 def test_refusals_come_before_the_boards_one_connection_is_spent(port, board, job, named):

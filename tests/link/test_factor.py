@@ -63,3 +63,14 @@ def test_a_calibrations_delays_are_taken_out_before_summing(estimate):
     x = np.stack([np.roll(stream(4)[:, m], delay, 1) for m, delay in enumerate(delays)], 1)
     calibration = am.Calibration(ARRAY, np.ones(8), delays_samples=delays)
     assert_true(estimate(replace(JOB, calibration=calibration), x).azimuth_deg)
+
+
+@pytest.mark.parametrize(("offset", "width"), [(0, 1), (0.4, 0.02)])
+def test_a_wide_or_off_carrier_signal_gives_one_right_bearing(estimate, offset, width):
+    rng, frequency = np.random.default_rng(2), np.fft.fftfreq(100 * 128)
+    noise = rng.normal(size=(9, 2 * len(frequency))).view(complex)
+    response = np.exp(1j * np.pi * np.outer(range(8), 1 + 0.2 * frequency) * np.sin(np.radians(40)))
+    spectrum = 20 * (abs(frequency - offset) <= width / 2) * response * noise[8] + noise[:8]
+    x = np.fft.ifft(spectrum, norm="ortho").reshape(8, 100, 128).swapaxes(0, 1)
+    result = estimate(am.Job(am.Array.ula(8, freq_hz=1e9), 128, am.Settings(samp_rate=2e8)), x)
+    assert np.mean((result.num_sources == 1) & (abs(result.azimuth_deg[:, 0] - 40) < 0.5)) > 0.95

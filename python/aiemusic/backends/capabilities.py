@@ -1,9 +1,11 @@
 """What a back end can serve, as data that a server can publish."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..dsp.looks.antennas import fractional_band
 from ..dsp.settings import COUNT_RULES, METHODS, OPTIONS, Settings
 from .job import Job
 
@@ -34,6 +36,7 @@ class Capabilities:
     methods: tuple[str, ...] = METHODS
     counts: tuple[str, ...] = ("given", *COUNT_RULES)
     options: tuple[str, ...] = ()  # the settings that may differ from their defaults
+    widest_band: float = math.inf  # sample rate over carrier, where signals are taken as narrow
     full_calibration: bool = True  # coupling and steering tables
     covariance: bool = True  # covariance input, which averaging needs
 
@@ -62,6 +65,12 @@ class Capabilities:
                 Settings, name
             ):
                 yield f"{name}={getattr(settings, name)!r}"
+        band = fractional_band(job.array, settings.samp_rate)
+        if settings.joint_fit and band > self.widest_band:
+            yield (
+                f"a band of {band:.1%} of the carrier (over {self.widest_band:.0%}; "
+                "joint_fit=False takes it as narrow)"
+            )
         calibration = job.calibration
         if calibration and not self.full_calibration:
             if calibration.has_table:

@@ -138,7 +138,7 @@ class FactorChannel(RemoteChannel):
         """What sums the snapshots of this job, and the job for their covariances."""
         if self._latest is None or job is not self._latest[0]:
             music = job.music()
-            num_samples = job.num_samples - music.delay_span
+            num_samples = music.samples_used(job.num_samples)
             self._latest = job, music, Job.of(music.aligned, num_samples, job.spectrum, True)
         return self._latest[1:]
 

@@ -24,7 +24,8 @@ CAPABILITIES = Capabilities(
     spacing_wavelengths=frames.SPACING_WAVELENGTHS,
     methods=("music",),
     counts=("given", "auto", "threshold"),
-    options=("joint_fit",),
+    options=("joint_fit", "samp_rate"),
+    widest_band=0.01,  # a signal at its edge is then half a degree off at 60 degrees
     full_calibration=False,
     covariance=False,
 )
