@@ -74,12 +74,12 @@ class Counter {
   // Sources that must be accounted for: the rest of `count` are on trial.
   Real<T> Sure() const { return plan_.rule == CountRule::kAuto ? firm : count; }
 
-  // The noise power if there are this many sources. Each takes up one sample's share of it.
+  // The noise power if there are this many sources.
   Real<T> Noise(Real<T> sources) const {
-    const Real<T> first = Min(sources, usable_ - T(1)), samples = T(sampling_.independent_samples);
+    const Real<T> first = Min(sources, usable_ - T(1));
     Real<T> sum = T(0);
     for (size_t i = 0; i < n_; ++i) sum += Where((first <= T(i)) & (usable_ > T(i)), values[i]);
-    return Max(sum * samples / (Max(usable_ - first, T(1)) * Max(samples - first, T(1))), floor_);
+    return Max(sum / Max(usable_ - first, T(1)), floor_);
   }
 
  private:

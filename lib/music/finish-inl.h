@@ -77,6 +77,7 @@ class Finisher {
     const Mask<T> fitted = Fit();
     Real<T> found = paths_.count;
     if (Any(good_ & !fitted)) {
+      span_.DropLeaks(judge_.array_variance);
       bearings_.Measure(paths_, signal, span_, judge_.weights, nulls, most, scale_db);
       Write(rows, good_ & !fitted,
             Where((found == T(0)) & (sure > T(0)), T(bits.poor_fit)) +

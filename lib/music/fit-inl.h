@@ -91,9 +91,6 @@ class JointFit {
   // and for the answer.
   static constexpr T kRough = 5e-3, kFine = 1e-6;
   static constexpr int kRoughRounds = 10, kFineRounds = 30;
-  static constexpr size_t kStarts = 3;
-  static constexpr T kWorthAStart = 0.5;  // of what the best start takes of the misfit
-  static constexpr T kLookAhead = 2;      // paths that may fail before one passes
 
   void TakeSignal(Mask<T> wanted, const Complex<T>* eigenvectors, Real<T> rank) {
     rank = Where(wanted, Select(few_, T(std::min(n_, sampling_.num_samples)), rank));
@@ -117,7 +114,7 @@ class JointFit {
     grown_.Copy(paths);
     evident = paths.count;
     span.Solve(grown_);
-    Resettle(trying);
+    Resettle(trying, kRough, kRoughRounds);
     paths.Copy(grown_);
     for (;;) {
       const Real<T> count = grown_.count, next = count + T(1), columns = Weigh(count);
@@ -128,26 +125,28 @@ class JointFit {
       const Real<T> failed = count - paths.count;
       const Mask<T> hopeful =
           (failed == T(0)) | owed |
-          ((failed <= kLookAhead) & (unexplained > T(criteria_.look_ahead_misfit)));
+          ((failed <= T(criteria_.look_ahead)) & (unexplained > T(criteria_.look_ahead_misfit)));
       const Mask<T> asked = (few_ | owed | !IsExplained(count)) & hopeful & (owed | testable);
       trying = trying & (forced | asked) & (next < elements_) & (next <= T(plan_.max_paths));
       if (!Any(trying)) return;
-      trying = AddPath(trying, before);
+      trying = AddPath(trying, owed, before);
       const Real<T> left = gauss_newton_.Cost() / Max(before, kTiny<T>);
       const Mask<T> significant = testable & IsBeyondChance(left, columns, next) &
                                   (IsBright(count) | (left < T(criteria_.faint_path_ratio)));
       const Mask<T> a_source = owed & (unexplained - Unexplained() > T(criteria_.source_share));
-      evident = Select(trying & significant, next, evident);
+      const Mask<T> keep = forced | significant | a_source;
       // The misfit that is gone had evened out the weights.
-      Resettle(trying & (signal.rank > T(1)) & !few_);
-      paths.Take(trying & (forced | significant | a_source), grown_);
+      Resettle(trying & (keep | owed) & (signal.rank > T(1)) & !few_, kFine, kFineRounds);
+      trying = trying & !span.Cancels(criteria_.max_cancellation);
+      evident = Select(trying & significant, next, evident);
+      paths.Take(trying & keep, grown_);
     }
   }
 
-  void Resettle(Mask<T> lanes) {
+  void Resettle(Mask<T> lanes, T tolerance, int rounds) {
     if (!Any(lanes)) return;
     Weigh(grown_.count);
-    gauss_newton_.Settle(grown_, lanes, kRough, kRoughRounds);
+    gauss_newton_.Settle(grown_, lanes, tolerance, rounds);
   }
 
   // Sets the weights for the span's misfit. Returns how many independent vectors that misfit has.
@@ -155,6 +154,7 @@ class JointFit {
     const T known = signal.KnownVariance();
     const Real<T> extra = UnexplainedVariance<T>(span.misfit, signal.variance, signal.size, known,
                                                  signal.Freedom(signal.rank, elements_, count));
+    array_variance_ = Where(!few_, extra + known);
     Real<T> all = T(0), leading = kTiny<T> * kTiny<T>;
     for (size_t k = 0; k < signal.size; ++k) {
       weights[k] = Select(few_, signal.excess[k], Inverse(signal.variance[k] + extra + known));
@@ -200,18 +200,19 @@ class JointFit {
     return share > T(criteria_.faint_path / n_);
   }
 
-  // Grows `grown_` by the best of a few starts. Returns the lanes in which one served.
-  Mask<T> AddPath(Mask<T> trying, Real<T> cost) {
+  // Grows `grown_` by the best of a few starts. Returns the lanes in which one served, and paths
+  // that cancel did not do far better. One that is `owed` to an eigenvalue may cancel for now.
+  Mask<T> AddPath(Mask<T> trying, Mask<T> owed, Real<T> cost) {
     ScanLeftover(cost);
     base_.Copy(grown_);
-    Real<T> best = std::numeric_limits<T>::max(), promise = T(0);
+    Real<T> best = std::numeric_limits<T>::max(), cancelling = best, promise = T(0);
     Mask<T> open = trying, added = AllIf<T>(false), stale = added;
-    for (size_t s = 0; s < kStarts; ++s) {
+    for (size_t s = 0; s < criteria_.starts; ++s) {
       Vector<T> place;
       open = open & nulls.minima.NextPlace(place);
       const Real<T> takes = Real<T>(1) - nulls.minima.Depth();
       if (s == 0) promise = takes;
-      open = open & ((takes >= promise * kWorthAStart) | !added);
+      open = open & ((takes >= promise * T(criteria_.start_share)) | !added);
       if (!Any(open)) break;
       start_.Copy(base_);
       start_.Append(open, Confine(plan_, place));
@@ -220,7 +221,9 @@ class JointFit {
       for (size_t i = 0; plan_.sector.limited && i < start_.size; ++i) {
         reached += Where(IsOutside(plan_, start_.list[i].place) & (start_.count > T(i)), reached);
       }
-      const Mask<T> better = open & (reached < best) & !span.Cancels(criteria_.max_cancellation);
+      const Mask<T> cancels = span.Cancels(criteria_.max_cancellation) & !owed;
+      const Mask<T> better = open & (reached < best) & !cancels;
+      cancelling = Select(open & cancels, Min(cancelling, reached), cancelling);
       best = Select(better, reached, best);
       grown_.Take(better, start_);
       added = added | better;
@@ -228,7 +231,7 @@ class JointFit {
       open = open & !(better & IsExplained(start_.count));
     }
     if (Any(stale)) span.Solve(grown_);
-    return added;
+    return added & (cancelling >= best * T(criteria_.start_share));
   }
 
   // Ranks directions by the share of the cost that a path there would take:
@@ -272,6 +275,7 @@ class JointFit {
       const Mask<T> judged = (counter_.firm > T(0)) | !few_;
       paths.list[i].poor = Where(judged & (misfit > power * PoorDepth(criteria_, expected)));
     }
+    span.DropLeaks(array_variance_);
   }
 
   const Plan& plan_;
@@ -296,7 +300,7 @@ class JointFit {
   Buffer<Real<T>> live_;
   Buffer<Complex<T>> leftover_;
   Buffer<Real<T>> outside_;
-  Real<T> elements_;
+  Real<T> elements_, array_variance_;
   Mask<T> few_;
 };
 

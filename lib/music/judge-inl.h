@@ -51,9 +51,9 @@ class Judge {
     const Real<T> extra =
         UnexplainedVariance<T>(keys_, jitter_, size, signal_.KnownVariance() * n_,
                                trusted * (Real<T>(n_ - T(0.5) * plan_.dims) - count));
-    for (size_t k = 0; k < signal_.size; ++k) {
-      weights[k] = Inverse(MulAdd(extra, T(1) / n_, signal_.variance[k] + signal_.KnownVariance()));
-    }
+    array_variance = MulAdd(extra, T(1) / n_, signal_.KnownVariance());
+    for (size_t k = 0; k < signal_.size; ++k)
+      weights[k] = Inverse(signal_.variance[k] + array_variance);
     const bool automatic = plan_.rule == CountRule::kAuto;
     paths.Clear();
     for (size_t c = 0; c < size; ++c) {
@@ -159,6 +159,7 @@ class Judge {
 
  public:
   Buffer<Real<T>> weights;  // the inverse of each vector's whole variance
+  Real<T> array_variance;   // the part of it that is not noise
   Real<T> trusted;          // how many nulls are
   Real<T> expected;         // fewer bearings than this leave a source unresolved
   Real<T> rank;             // how many eigenvectors have shown themselves to be signals

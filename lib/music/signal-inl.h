@@ -41,6 +41,10 @@ class Signal {
   void Take(const Complex<T>* eigenvectors, Real<T> wanted, const Counter<T>& counter) {
     size = Largest(rank = wanted);
     noise = counter.Noise(rank);
+    // Each source has taken up one sample's share of the noise.
+    const Real<T> samples = T(sampling_.independent_samples);
+    const Real<T> per_sample =
+        noise * samples / (Max(samples - rank, T(1)) * T(sampling_.num_samples));
     for (size_t k = 0; k < size; ++k) {
       const Mask<T> in = rank > T(k);
       for (size_t i = k * n_; i < (k + 1) * n_; ++i) {
@@ -48,7 +52,7 @@ class Signal {
       }
       excess[k] = Max(counter.values[k] - noise, noise * T(plan_.criteria.least_excess));
       const Real<T> inverse = Inverse(excess[k]);
-      variance[k] = (noise * inverse) * (counter.values[k] * inverse) / T(sampling_.num_samples);
+      variance[k] = (per_sample * inverse) * (counter.values[k] * inverse);
     }
   }
 

@@ -152,6 +152,21 @@ class Span {
     return sum;
   }
 
+  // Clears the amplitudes that array errors of this variance could leak from a stronger signal:
+  // a jammer's would outweigh a weak source's own power.
+  void DropLeaks(Real<T> variance) {
+    const Criteria& criteria = plan_.criteria;
+    const Real<T> share = Min(variance * T(criteria.leak_variances), T(criteria.leak_share));
+    for (size_t i = 0; signal_.size > 1 && i < size; ++i) {
+      Real<T> largest = T(0);
+      for (size_t k = 0; k < signal_.size; ++k) largest = Max(largest, Norm(Amplitude(i, k)));
+      for (size_t k = 0; k < signal_.size; ++k) {
+        amplitudes_[k * size + i] =
+            Amplitude(i, k) * Where(Norm(Amplitude(i, k)) >= largest * share);
+      }
+    }
+  }
+
   // Whether the paths' powers add up to more than so many times the signal's. Two paths in one
   // place, huge and opposite, can mimic a slope of the channels' gains.
   Mask<T> Cancels(double times) const {

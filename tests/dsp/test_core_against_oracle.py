@@ -93,6 +93,7 @@ def prepared(name):
 def assert_same(got, want):
     np.testing.assert_array_equal(got.num_sources, want.num_sources)
     np.testing.assert_array_equal(got.status, want.status)
+    np.testing.assert_array_equal(got.source_status, want.source_status)
     np.testing.assert_array_equal(got.channel_status, want.channel_status)
     found = ~np.isnan(want.azimuth_deg)
     np.testing.assert_array_equal(~np.isnan(got.azimuth_deg), found)

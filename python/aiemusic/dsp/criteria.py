@@ -29,9 +29,16 @@ class Criteria(NamedTuple):
     source_share: float = 0.6  # of an eigenvector: a path explains half at most of a loud channel
     faint_path: float = 0.015  # of its signal's power: a real 86-element radar has lobes of 0.011
     faint_path_ratio: float = 0.1  # of the misfit: a path that leaves less is no such lobe
+    starts: float = 3  # tried for each new path: its two neighbours' lobes can outdo its own
+    start_share: float = 0.5  # a start or a fit with less than this of the best's merit is dropped
+    look_ahead: float = 2  # paths that may fail before one passes: equal ones each fail alone
     look_ahead_misfit: float = 0.02  # with less, two more paths would both be about that faint
     max_cancellation: float = 10.0  # equal, opposite paths a quarter beamwidth apart reach this
     scan_notch: float = 0.003  # a depth: keeps a new path a twentieth of a beamwidth from the rest
+
+    # Powers
+    leak_variances: float = 100.0  # of the array's errors, which a snapshot shows only roughly
+    leak_share: float = 0.1  # of a path's largest part: dropping less costs under 0.5 dB
 
     # Ambiguity and the sector
     twin_coherence: float = 0.98  # distant steering vectors this alike are one source's aliases

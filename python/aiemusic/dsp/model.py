@@ -175,7 +175,7 @@ class Model:
         return np.asarray(ideal * self.response(azimuth_of(u)) * known[..., None])
 
     def toward_sector(self, u: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Directions (..., 3), or their images behind a flat array if those are nearer the sector."""
+        """Directions (..., 3), or their images behind a flat array if nearer the sector."""
         if self.normal is None or self.sector_deg is None:
             return u
         image = u - 2 * (u @ self.normal)[..., None] * self.normal

@@ -1,7 +1,7 @@
 """Plain float64 MUSIC: slow, readable, and the yardstick for every fast path.
 
-`stages` is the textbook method, a function a step. `estimate` strings them together and
-applies the rules that turn nulls into a `Result`.
+`stages` is the textbook method, a function a step. `estimate` strings them together, with `judge`
+for the nulls, `fit` for the joint fit and `report` for the bearings.
 """
 
 from .estimate import estimate, estimate_covariance

@@ -1,17 +1,23 @@
-"""From covariance to `Result`: channel health, which nulls are reported, and the flags."""
+"""From covariance to `Result`: the count, channel health, and the order of the other stages."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from .. import count as counting
 from ..calibration import Calibration
-from ..count import EIGENVALUE_FLOOR, WEAK_CHANNEL, dead_levels, is_weak, limits
-from ..geometry import Array, direction, wrap_deg
+from ..criteria import CRITERIA
+from ..geometry import Array, direction
 from ..model import Model
-from ..result import Result, Status
+from ..result import SPECTRUM_FLOOR, Result, Status
 from ..settings import Settings
 from . import stages
+from .fit import JointFit
+from .judge import Judge
+from .paths import Signal
+from .report import write_bearings
 from .stages import Complex, Real
 
 
@@ -43,7 +49,7 @@ def estimate_covariance(
         elif not live.any():
             row.status[0], row.eigenvalues[0] = Status.NO_SIGNAL, 0
         else:
-            _estimate_one(model, live, num_samples, row)
+            _estimate_one(_Counted(model, live, num_samples), row)
     result.status |= np.uint32(Status.OFF_CALIBRATION * model.off_calibration)
     return result
 
@@ -52,164 +58,138 @@ def _upper_median(values: Real) -> float:
     return float(np.sort(values)[len(values) // 2])
 
 
-def _estimate_one(model: Model, r: Complex, num_samples: int, row: Result) -> None:
-    settings, size = model.settings, model.size
-    if model.gains is not None:
-        r = r / np.outer(model.gains, model.gains.conj())
-    power = r.diagonal().real
-    locked = np.abs(r) ** 2 > (1 - 10 * EIGENVALUE_FLOOR) * np.outer(power, power)
-    duplicate = np.tril(locked, -1).any(axis=1)
-    if model.decoupling is not None:
-        r = model.decoupling @ r @ model.decoupling.conj().T
-    r = stages.smooth(r, size)
-    if model.mirror is not None:
-        r = stages.forward_backward(r, model.mirror)
-    values, vectors = stages.eigen(r)
-    row.eigenvalues[0] = np.pad(values, (0, model.array.num_elements - size))
+class _Counted:
+    """One covariance, decomposed, with its sources counted and its channels checked."""
 
-    # Weak and duplicated channels leave small eigenvalues that say nothing about the noise.
-    # Without any noise, channels that move together are no fault.
-    floor = EIGENVALUE_FLOOR * values.sum()
-    independent = model.independent_samples(num_samples)
-    usable = size - int(
-        np.sum(r.diagonal().real <= WEAK_CHANNEL * _upper_median(r.diagonal().real))
-    )
-    distinct = min(usable - int(duplicate.sum()), independent)
-    duplicate &= distinct >= 2 and values[distinct - 1] > floor
-    usable -= int(duplicate.sum())
-    values = np.maximum(values, floor)
-    if isinstance(settings.num_sources, int):
-        count = firm = settings.num_sources
-        weak = is_weak(values[: min(usable, independent)], count, size, independent)
-        row.status[0] = Status.WEAK * bool(weak)
-    else:
-        count, firm = stages.count_sources(
-            values[: min(usable, independent)],
-            settings.num_sources,
-            size,
-            independent,
-            settings.threshold,
-        )
-    noise_power = float(values[min(count, usable - 1) : usable].mean())
+    def __init__(self, model: Model, r: Complex, num_samples: int) -> None:
+        self.model, self.num_samples = model, num_samples
+        self._independent = model.independent_samples(num_samples)
+        if model.gains is not None:
+            r = r / np.outer(model.gains, model.gains.conj())
+        power = r.diagonal().real
+        alike = 1 - counting.DUPLICATE_FLOORS * counting.EIGENVALUE_FLOOR
+        duplicate = np.tril(np.abs(r) ** 2 > alike * np.outer(power, power), -1).any(axis=1)
+        if model.decoupling is not None:
+            r = model.decoupling @ r @ model.decoupling.conj().T
+        r = stages.smooth(r, model.size)
+        if model.mirror is not None:
+            r = stages.forward_backward(r, model.mirror)
+        self.eigenvalues, self.vectors = stages.eigen(r)
+        self._floor = counting.EIGENVALUE_FLOOR * self.eigenvalues.sum()
+        self.values = np.maximum(self.eigenvalues, self._floor)
 
-    # A broken antenna still has its receiver's noise; an echo's standing wave looks the same.
-    _, outright, at_noise = dead_levels(num_samples)
-    dead = power <= outright * _upper_median(power)
-    if size == len(power):
-        dead |= (
-            (power < at_noise * _upper_median(power)) & (power < 1.3 * noise_power) & (count > 0)
-        )
-    flags = dead * int(Status.DEAD_CHANNEL) | duplicate * int(Status.DUPLICATE_CHANNEL)
-    row.channel_status[0, model.channels] = flags
-    row.status[0] |= np.bitwise_or.reduce(flags)
-
-    sources = _Sources(model, values, vectors, count, noise_power)
-    found = sources.search()
-    depth = stages.null_spectrum(sources.noise, model.steering(found))
-    jitter = np.array([sources.jitter(u) for u in found]) / num_samples
-    slack = dead.sum() / size
-    poor = depth > np.minimum(0.25, 0.05 + 4 * jitter * (size - count) / size) + slack
-    keep = np.ones(len(found), bool)
-    if settings.num_sources == "auto":
-        depth -= slack
-        on_trial = jitter.argsort().argsort() >= firm  # the weakest have the most jitter
-        needed = limits(size, independent)
-        keep = depth < np.where(on_trial, needed.faint_depth[count], 0.5)
-        keep |= firm == 0 and np.sum(depth < needed.joint_depth[count]) == count
-        keep &= ~(poor & ~on_trial & (depth > 10 * depth[keep].min(initial=1)))
-        # Two sources that share one null leave it flat, and the second of them on trial.
-        flat = any(sources.steepness(u) < needed.faint_depth[count] for u in found[keep])
-        firm = count if flat else firm
-    row.status[0] |= Status.POOR_FIT * bool(poor[keep].any() or (firm and not keep.any()))
-    row.status[0] |= Status.UNRESOLVED * bool(keep.sum() < firm)
-    if not firm and not keep.any():
-        sources = _Sources(model, values, vectors, 0, noise_power)
-    sources.report(found[keep], jitter[keep] / model.smoothing_gain, row)
-
-
-class _Sources:
-    """One snapshot's subspaces, and what they say about directions."""
-
-    def __init__(
-        self, model: Model, values: Real, vectors: Complex, count: int, noise_power: float
-    ) -> None:
-        self.model, self.count, self.noise_power = model, count, noise_power
-        self.values, self.signal, self.noise = (
-            values[:count],
-            vectors[:, :count],
-            vectors[:, count:],
-        )
-        self.weighted = self.noise
-        if model.settings.method == "capon":
-            loaded = values + 1e-6 * values[0]
-            self.weighted = vectors * np.sqrt(loaded[-1] / loaded)
-        elif model.settings.method == "bartlett":
-            self.weighted = vectors * np.sqrt(1 - values / values[0])
-
-    def cost(self, u: Real) -> Real:
-        return stages.null_spectrum(self.weighted, self.model.steering(u))
-
-    def search(self) -> Real:
-        if self.count == 0:
-            return np.zeros((0, 3))
-        if self.model.settings.method == "root":
-            return stages.find_roots(self.noise, self.model, self.count)
-        return stages.find_minima(self.cost, self.model, self.count)
-
-    def jitter(self, u: Real) -> float:
-        return stages.null_jitter(
-            self.model.steering(u), self.signal, self.values, self.noise_power
+        # Weak and duplicated channels leave small eigenvalues that say nothing about the noise.
+        # Two channels that move together have a source, whatever their gains.
+        levels = r.diagonal().real
+        apart = (1 - counting.pair_coherence(self._independent)) * np.prod(levels[:2])
+        pair = model.size == 2 and self.values.prod() < apart
+        usable = 2 if pair else int(np.sum(levels > model.weak_channel * _upper_median(levels)))
+        distinct = min(usable - int(duplicate.sum()), self._independent)
+        duplicate &= distinct >= 2 and self.values[distinct - 1] > self._floor  # unless noise-free
+        self._usable = usable - int(duplicate.sum())
+        self._count(pair)
+        self.dead = self._dead(power)
+        self.flags = self.dead * int(Status.DEAD_CHANNEL) | duplicate * int(
+            Status.DUPLICATE_CHANNEL
         )
 
-    def derivatives(self, u: Real) -> tuple[Complex, Real]:
-        """Of the steering vector and of the azimuth, along each direction that is searched."""
-        model = self.model
-        level = max(float(np.hypot(u[0], u[1])), 1e-6)
-        east = np.array([-u[1], u[0], 0]) / level
-        if model.normal is None:
-            moves = np.array([east, np.cross(u, east)])[: model.dims]
+    def signal(self, rank: int) -> Signal:
+        noise = self.values[min(rank, self._usable - 1) : self._usable].mean()
+        values = self.values[:rank]
+        return Signal(self.model, self.vectors[:, :rank], values, noise, self.num_samples)
+
+    def _count(self, pair: bool) -> None:
+        settings, size, samples = self.model.settings, self.model.size, self._independent
+        rule, values = settings.num_sources, self.values[: min(self._usable, samples)]
+        count, firm = stages.count_sources(values, "auto", size, samples)
+        self.firm, self.weak = max(firm, int(pair and len(values) > 1)), False
+        if isinstance(rule, int):
+            faint = counting.last_above(
+                values, counting.limits(size, samples).faint, len(values) - 1
+            )
+            self.count, self.weak = rule, max(self.firm, int(faint)) < rule < len(values)
+        elif rule == "auto":
+            self.count = max(count, self.firm)
         else:
-            ahead = max(float(u @ model.normal), 1e-3)
-            moves = model.axes - np.outer(model.axes @ u, model.normal) / ahead
-        change = model.steering(u + 1e-6 * moves) - model.steering(u - 1e-6 * moves)
-        return change / 2e-6, moves @ east / level
+            self.count = stages.count_sources(values, rule, size, samples, settings.threshold)[0]
+        self.sure = self.firm if rule == "auto" else self.count
 
-    def steepness(self, u: Real) -> float:
-        """A null's curvature, as a share of what it would be for a source on its own."""
-        slopes = self.derivatives(u)[0]
-        leaving = slopes @ self.noise.conj()
-        kept = float(np.linalg.det((leaving.conj() @ leaving.T).real))
-        return kept / float(np.linalg.det((slopes.conj() @ slopes.T).real))
+    def _dead(self, power: Real) -> NDArray[np.bool_]:
+        """A broken antenna still has its receiver's noise; a faded one has some signal too."""
+        if self.model.array.pattern:
+            return power <= 0
+        silent, quiet, beside_source = counting.dead_levels(self.num_samples)
+        if self.count and self.model.size == len(power):
+            quiet = beside_source
+        median, noise_only = (
+            _upper_median(power),
+            CRITERIA.noise_only * self.signal(self.count).noise,
+        )
+        return np.asarray(power <= max(silent * median, min(quiet * median, noise_only)))
 
-    def spread(self, u: Real, jitter: float) -> tuple[float, bool]:
-        """The azimuth's standard error in degrees, and whether an alias is within 3 of them."""
-        model = self.model
-        derivatives, turn = self.derivatives(u)
-        spread = stages.tangent_covariance(derivatives, self.noise, jitter)
-        edge = abs(u @ model.axes[0]) + 3 * np.sqrt(spread[0, 0])
-        aliased = bool(model.spacing and edge > 1 / model.spacing - 1)
-        return min(180.0, float(np.degrees(np.sqrt(turn @ spread @ turn)))), aliased
 
-    def report(self, found: Real, jitter: Real, row: Result) -> None:
-        model, n = self.model, len(found)
-        azimuth = np.degrees(np.arctan2(found[:, 1], found[:, 0]))
-        if model.normal is None or model.dims == 2:
-            azimuth = wrap_deg(azimuth)
-        elevation = np.degrees(np.arctan2(found[:, 2], np.hypot(found[:, 0], found[:, 1])))
-        order = np.argsort(azimuth)
-        row.num_sources[0] = n
-        if n:
-            excess = np.maximum(self.values - self.noise_power, 1e-3 * self.noise_power)
-            power = stages.source_powers(model.steering(found), self.signal, excess)
-            sigma, aliased = zip(*map(self.spread, found, jitter), strict=True)
-            row.azimuth_deg[0, :n], row.elevation_deg[0, :n] = azimuth[order], elevation[order]
-            row.power_db[0, :n] = 10 * np.log10(power[order])
-            row.sigma_deg[0, :n] = np.array(sigma)[order]
-            row.status[0] |= Status.AMBIGUOUS * any(aliased)
-        grid_deg = model.array.grid_deg(model.settings.num_bins)
-        cuts = [self.cost(direction(grid_deg, el)) for el in (elevation if n else [0.0])]
-        spectrum: Real = np.min(cuts, axis=0)
-        if model.settings.method == "bartlett":
-            beam = np.maximum(1 - spectrum, 1e-7)
-            spectrum = float(beam.min()) / beam
-        row.spectrum[0] = spectrum
+def _estimate_one(counted: _Counted, row: Result) -> None:
+    model, count, sure, flags = counted.model, counted.count, counted.sure, counted.flags
+    automatic = model.settings.num_sources == "auto"
+    signal, spectrum = counted.signal(count), _spectrum(counted, count)
+    if not count:
+        nulls = np.zeros((0, 3))
+    elif model.settings.method == "root":
+        nulls = stages.find_roots(counted.vectors[:, count:], model, count)
+    else:
+        nulls = stages.find_minima(spectrum, model, count)
+    judge = Judge(signal, stages.choose(model, nulls, count), counted.firm, int(counted.dead.sum()))
+    solution = judge.solution(judge.trusted | (not automatic), nulls)
+    expected, weak = count if judge.shared else sure, counted.weak
+
+    # A clean snapshot has a trusted null for each vector, and they explain the vectors.
+    trusted = int(judge.trusted.sum())
+    clean = judge.rank == count == trusted and not flags.any() and solution.span.is_explained()
+    fittable = (automatic or count > 0) and 0 < model.max_paths >= max(count, counted.firm)
+    few = fittable and model.has_few(counted.num_samples) and counted.firm < 2
+    if few or (fittable and judge.rank and not clean):
+        rank = min(model.size, counted.num_samples) if few else judge.rank
+        too_few = np.sum(flags == 0) <= max(count, counted.firm, 1)
+        live = ((flags == 0) | too_few).astype(float)
+        least = count if few and not automatic else trusted
+        fit = JointFit(counted.signal(rank), judge.seeds(), live, least, few)
+        # An eigenvector that no path explains does MUSIC no harm, and nor does a count too high.
+        enough = judge.rank * (judge.rank == count) if automatic else count
+        if few or len(fit.span) > trusted or len(fit.span) >= enough:
+            solution, expected = fit.solution(not few or counted.firm > 0), max(sure, judge.rank)
+            flags = np.where(fit.faded() * (flags == Status.DEAD_CHANNEL), 0, flags)
+            weak = few and isinstance(model.settings.num_sources, int) and fit.evident < count
+
+    found = len(solution.span)
+    row.eigenvalues[0] = np.pad(counted.eigenvalues, (0, model.array.num_elements - model.size))
+    row.channel_status[0, model.channels] = flags
+    row.status[0] = (
+        np.bitwise_or.reduce(flags)
+        | Status.POOR_FIT * bool(sure and not found)
+        | Status.UNRESOLVED * bool(found < expected)
+        | Status.WEAK * bool(weak)
+    )
+    write_bearings(solution, model.max_sources if automatic else count, row)
+    _write_spectrum(model, spectrum if sure or found else _spectrum(counted, 0), row)
+
+
+def _spectrum(counted: _Counted, count: int) -> Callable[[Complex], Real]:
+    """What the method minimises, for steering vectors; 1 where there is none."""
+    values, weighted = counted.values, counted.vectors[:, count:]
+    if counted.model.settings.method == "capon":
+        loaded = values + 1e-6 * values[0]
+        weighted = counted.vectors * np.sqrt(loaded[-1] / loaded)
+    elif counted.model.settings.method == "bartlett":
+        weighted = counted.vectors * np.sqrt(1 - values / values[0])
+    return lambda steering: stages.null_spectrum(weighted, steering) + ~steering.any(axis=-1)
+
+
+def _write_spectrum(model: Model, spectrum: Callable[[Complex], Real], row: Result) -> None:
+    """The lowest of the cuts through the bearings' elevations."""
+    grid_deg = model.array.grid_deg(model.settings.num_bins)
+    elevations = set(row.elevation_deg[0, : row.num_sources[0]].tolist()) or {0.0}
+    lowest = np.min([spectrum(model.steering(direction(grid_deg, e))) for e in elevations], axis=0)
+    if model.settings.method == "bartlett":
+        beam = np.maximum(1 - lowest, SPECTRUM_FLOOR)
+        lowest = beam.min() / beam
+    row.spectrum[0] = lowest

@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..count import last_above, limits
-from ..model import Model
+from ..criteria import CRITERIA
+from ..geometry import direction, wrap_deg
+from ..model import Model, azimuth_of
+from ..plan import directions_at
 
 Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
@@ -58,8 +61,27 @@ def null_spectrum(noise: Complex, steering: Complex) -> Real:
     return np.sum(np.abs(steering @ noise.conj()) ** 2, axis=-1) / steering.shape[-1]
 
 
-def find_minima(cost: Callable[[Real], Real], model: Model, count: int) -> Real:
-    """Directions (found, 3) of the deepest minima: a dense grid, then ever finer ones."""
+def depth(signal: Complex, steering: Complex) -> Real:
+    """The null spectrum from the signal's vectors; 1 where there is no steering vector."""
+    rest = steering - (steering @ signal.conj()) @ signal.T
+    return np.sum(np.abs(rest) ** 2, axis=-1) / steering.shape[-1] + ~steering.any(axis=-1)
+
+
+def find_minima(spectrum: Callable[[Complex], Real], model: Model, count: int) -> Real:
+    """Places (found, 3) of the deepest minima and the spare ones: a dense grid, then finer ones.
+
+    `spectrum` takes steering vectors. A place is a direction, or for a flat array its part within
+    the plane.
+    """
+
+    def cost(u: Real) -> Real:
+        return spectrum(model.steering(u))
+
+    def rank(u: Real) -> Real:
+        # A null beyond the horizon is a repeat of a real one, or pushed only just past it by noise.
+        return cost(u) + np.sum(u**2, axis=-1) + CRITERIA.outside_penalty * model.is_outside(u)
+
+    count += model.spare_minima
     points = (
         max(4000, int(60 * model.aperture)) if model.dims == 1 else int(60 + 10 * model.aperture)
     )
@@ -70,12 +92,15 @@ def find_minima(cost: Callable[[Real], Real], model: Model, count: int) -> Real:
         points *= 2
     step = 2 * np.array(spans) / points
     ticks = np.arange(-1, points + 1) - (points - 1) / 2 + 0.1  # no tie at the seam
-    grid = np.stack(np.meshgrid(*[ticks] * model.dims, indexing="ij"), axis=-1) * step
+    grid = (
+        np.stack(np.meshgrid(*[ticks] * model.dims, indexing="ij"), axis=-1) * step + model.centre
+    )
     values = cost(to_direction(grid))
     windows = np.lib.stride_tricks.sliding_window_view(values, (3,) * model.dims)
     inner = (slice(1, -1),) * model.dims
     lowest = values[inner] <= windows.min(axis=tuple(range(-model.dims, 0)))
-    starts = grid[inner][lowest][np.argsort(values[inner][lowest])][: 3 * count + 3]
+    starts = grid[inner][lowest & (values[inner] < 1)]
+    starts = starts[np.argsort(rank(to_direction(starts)))][: 3 * count]
     around = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * model.dims), -1).reshape(
         -1, model.dims
     )
@@ -83,11 +108,19 @@ def find_minima(cost: Callable[[Real], Real], model: Model, count: int) -> Real:
         tried = starts[:, None] + around * step * zoom
         starts = tried[np.arange(len(starts)), cost(to_direction(tried)).argmin(axis=1)]
     found: list[Real] = []
-    # A null beyond the horizon is a repeat of a real one, or pushed only just past it by noise.
-    for u in sorted(to_direction(starts), key=lambda u: float(cost(u) + u @ u)):
+    for u in sorted(to_direction(starts), key=lambda u: float(rank(u))):
         if all(np.linalg.norm(u - other) > step.min() / 2 for other in found):
             found.append(u)
-    return np.reshape(found[:count], (-1, 3))
+    directions = np.reshape(found[:count], (-1, 3))
+    return directions if model.normal is None else directions @ model.axes.T @ model.axes
+
+
+def choose(model: Model, places: Real, count: int) -> Real:
+    """The first `count` of these nulls, passing over the aliases of earlier ones."""
+    steering = model.steering(directions_at(model, places)) / np.sqrt(model.size)
+    far = np.linalg.norm(places[:, None] - places, axis=-1) > model.beamwidth / 2
+    twins = far & (np.abs(steering @ steering.conj().T) ** 2 > CRITERIA.twin_coherence)
+    return np.asarray(places[~(np.tril(twins).any(axis=1) & bool(model.spare_minima))][:count])
 
 
 def _from_angles(angles: Real, /) -> Real:
@@ -104,23 +137,75 @@ def find_roots(noise: Complex, model: Model, count: int) -> Real:
     lags[span] *= 1 + 1e-12  # parts the double zeros of noise-free input
     roots = np.roots(lags)
     roots = roots[np.argsort(np.abs(roots))][:span][::-1]
-    cosines = np.angle(roots) / (2 * np.pi * model.spacing)
-    return model.lift(cosines[np.abs(cosines) <= model.reach][:count, None])
+    turns = np.angle(roots) / (2 * np.pi) - model.centre * model.spacing
+    off = (turns - np.round(turns)) / model.spacing
+    return np.asarray((off[np.abs(off) <= model.reach][:count, None] + model.centre) * model.axes)
 
 
-def source_powers(steering: Complex, signal: Complex, excess: Real) -> Real:
-    """Least-squares powers, from the signal eigenvectors and their eigenvalues less the noise."""
-    return np.abs(np.linalg.pinv(steering.T) @ signal) ** 2 @ excess
+def confine(model: Model, place: Real) -> Real:
+    """The nearest place in the searched range, or one that a uniform line takes for the same."""
+    if bounds := model.array.sector_deg:
+        middle = sum(bounds) / 2
+        return direction(np.clip(wrap_deg(azimuth_of(place) - middle) + middle, *bounds))
+    if model.normal is None:
+        return np.asarray(place / np.linalg.norm(place))
+    if 2 * model.reach * model.spacing > 1 - 1e-9:
+        periods = np.round((place @ model.axes[0] - model.centre) * model.spacing)
+        return np.asarray(place - periods / model.spacing * model.axes[0])
+    return place / max(1.0, float(np.linalg.norm(place)) / model.reach)
 
 
-def null_jitter(a: Complex, signal: Complex, values: Real, noise_power: float) -> float:
-    """The noise that one sample leaves in each dimension of a null (Stoica and Nehorai, 1989)."""
-    excess = np.maximum(values - noise_power, 1e-3 * noise_power)
-    return float(noise_power * np.sum(values / excess**2 * np.abs(a @ signal.conj()) ** 2))
+def tangents(model: Model, place: Real) -> Real:
+    """The axes (dims, 3) along which a place is moved, and its errors are given."""
+    if model.normal is not None:
+        return model.axes
+    east = np.array([-place[1], place[0], 0]) / max(float(np.hypot(*place[:2])), 1e-6)
+    return np.array([east, np.cross(place, east)])[: model.dims]
 
 
-def tangent_covariance(derivatives: Complex, noise: Complex, jitter: float) -> Real:
-    """Covariance of a direction along the tangents that give the steering these derivatives."""
-    leaving = derivatives @ noise.conj()
-    curvature = (leaving.conj() @ leaving.T).real
-    return np.asarray(jitter / 2 * np.linalg.inv(curvature + 1e-12 * np.eye(len(leaving))), float)
+def slopes(model: Model, place: Real) -> Complex:
+    """The steering vector's derivative along each tangent, (dims, size)."""
+    ends = place + np.multiply.outer([1e-6, -1e-6], tangents(model, place))
+    if model.array.sector_deg:
+        ends = np.array([[confine(model, end[0])] for end in ends])
+    ahead, behind = model.steering(directions_at(model, ends))
+    return np.asarray((ahead - behind) / np.linalg.norm(ends[0] - ends[1], axis=1, keepdims=True))
+
+
+def poor_depth(expected: Real | float) -> Real:
+    """How much of a steering vector may lie outside the subspace, when noise leaves `expected`."""
+    allowed = CRITERIA.poor_depth + CRITERIA.poor_jitters * expected
+    return np.asarray(np.minimum(allowed, CRITERIA.poorest_depth))
+
+
+def chance_limit(freedom: float, sigmas: float, measured: float = np.inf) -> float:
+    """The level, that many sigmas up, of a sum of `freedom` squared complex normals.
+
+    Their variance was measured on `measured` others. The cube root is close to normal (Wilson and
+    Hilferty, 1931).
+    """
+    freedom = max(freedom, 0.5)
+    own, other = 1 / (9 * freedom), 1 / (9 * max(measured, 1))
+    return float(freedom * (1 - own + sigmas * np.sqrt(own + other)) ** 3)
+
+
+def unexplained_variance(misfit: Real, variance: Real, freedom: float) -> float:
+    """The x at which sum(misfit / (variance + x)) is `freedom` (Paule and Mandel, 1982), or 0.
+
+    Noise gets one standard deviation's benefit of the doubt.
+    """
+    freedom, extra = max(freedom, 0.5), 0.0
+    variance = variance * (1 + freedom**-0.5)
+    while (total := np.sum(misfit / (variance + extra))) > freedom * (1 + 1e-9):
+        extra += (total / freedom - 1) * total / np.sum(misfit / (variance + extra) ** 2)
+    return extra
+
+
+def beta_evidence(left: float, rest: float, taken: float) -> float:
+    """-log of Chernoff's bound on the chance that `rest` dimensions hold only the share `left`.
+
+    That is of a vector that points nowhere in particular among `rest + taken` complex dimensions.
+    """
+    usual = rest / (rest + taken)
+    left = min(max(left, 1e-300), usual)
+    return float(rest * np.log(usual / left) + taken * np.log((1 - usual) / (1 - left)))

@@ -1,0 +1,184 @@
+"""The joint fit: weighted subspace fitting (Viberg, Ottersten and Kailath, 1991).
+
+The cost of some paths is what they leave of the signal eigenvectors, each weighted by its inverse
+variance. While that is more than noise, a path is added and all are moved together. Channel errors
+leave a misfit that points nowhere in particular, so a path is kept only if it takes more of the
+cost than chance allows.
+
+A few samples give no noise eigenvalues to go by. Then the samples themselves are fitted, through
+all their eigenvectors weighted by eigenvalue, and the same test tells paths from noise.
+"""
+
+import numpy as np
+
+from ..count import path_evidence
+from ..criteria import CRITERIA
+from ..plan import directions_at, neighbours, search_grid, search_points
+from . import stages
+from .paths import Signal, Solution, Span
+from .stages import Real
+
+ROUGH, FINE = 1e-4, 1e-10  # a step that promises less of the cost is not taken
+TINY = 1e-300
+MAX_ROUNDS = 60
+LONGEST_MOVE = 0.2  # in beamwidths
+
+
+class JointFit:
+    """Grows `span` from the seeds to `least` paths, and then as the evidence asks."""
+
+    def __init__(self, signal: Signal, seeds: Real, live: Real, least: int, few: bool) -> None:
+        self._signal, self._model, self._few = signal, signal.model, few
+        if few:
+            signal.excess = signal.values
+        self.evident = len(seeds)  # paths that there is evidence for, without a given count
+        self.span = grown = self._resettle(Span(signal, seeds, live))
+        while len(grown) < min(grown.elements - 1, self._model.max_paths):
+            weights, columns = self._weigh(grown)
+            count = len(grown) + 1
+            forced, owed = count <= least, count <= signal.rank and not few
+            freedom = signal.freedom(columns, grown.elements, count)
+            testable = freedom >= 1 and 2 * count < grown.elements + columns
+            if not (forced or owed or (testable and self._is_hopeful(grown))):
+                break
+            if (added := self._add_path(grown, weights, owed)) is None:
+                break
+            left = float(weights @ added.misfit / (weights @ grown.misfit + TINY))
+            significant = (
+                testable
+                and stages.beta_evidence(left, freedom, columns + self._model.dims / 2)
+                > path_evidence(self._model.beams, few)
+                and (self._is_bright(added) or left < CRITERIA.faint_path_ratio)
+            )
+            taken = self._unexplained(grown) - self._unexplained(added)
+            keep = forced or significant or (owed and taken > CRITERIA.source_share)
+            # The misfit that is gone had evened out the weights.
+            again = (keep or owed) and signal.rank > 1 and not few
+            grown = self._resettle(added, FINE) if again else added
+            if grown.cancels(CRITERIA.max_cancellation):
+                break
+            self.evident = count if significant else self.evident
+            self.span = grown if keep else self.span
+
+    def solution(self, judged: bool) -> Solution:
+        """`judged` is false where the misfit may all be noise."""
+        signal, model = self._signal, self._model
+        span = self.span = self._resettle(self.span, FINE)
+        if not len(span):
+            return Solution(span, [], [], signal.excess, 0, span.places)
+        weights, columns = self._weigh(span)
+        errors = 0.0 if self._few else float(1 / weights[0] - signal.variance[0])
+        if self._few:
+            freedom = max(signal.freedom(columns, span.elements, len(span)), 0.5)
+            weights = weights * freedom / (weights @ span.misfit + TINY)
+        covariance = np.linalg.inv(span.normal_equations(weights)[0]) / 2
+        own = [slice(i * model.dims, (i + 1) * model.dims) for i in range(len(span))]
+        parts = np.abs(span.amplitudes) ** 2 * signal.excess
+        parts /= parts.sum(axis=1, keepdims=True)
+        expected = 1 if self._few else parts @ signal.variance * (span.elements - len(span))
+        poor = judged & (parts @ span.misfit > stages.poor_depth(expected))
+        nulls = span.places
+        if model.spare_minima:
+            nulls = stages.find_minima(lambda a: stages.depth(span.basis, a), model, len(span))
+        return Solution(span, [covariance[s, s] for s in own], list(poor), weights, errors, nulls)
+
+    def faded(self) -> Real:
+        """1 for each element at which the paths cancel, so that a fade explains its silence."""
+        span, excess = self.span, self._signal.excess
+        there = np.abs(span.steering @ span.amplitudes) ** 2 @ excess
+        return np.asarray((len(span) > 1) * (there < CRITERIA.fade * excess.sum() / len(there)))
+
+    def _weigh(self, span: Span) -> tuple[Real, float]:
+        """The vectors' weights, and how many independent vectors the misfit has."""
+        s, count = self._signal, len(span)
+        if not self._few:
+            freedom = s.freedom(s.rank, span.elements, count)
+            extra = stages.unexplained_variance(span.misfit, s.variance + s.known, freedom)
+            return 1 / (s.variance + s.known + extra), s.rank
+        # Noise spreads over all the samples; channel errors stay in the signals' own vectors.
+        cost = s.values * span.misfit
+        spread = max(count * cost.sum() / (cost[:count].sum() + TINY), count) if count else np.inf
+        return s.values, min(spread, s.num_samples)
+
+    def _unexplained(self, span: Span) -> float:
+        """In vectors; with few samples, as a share of their power."""
+        values = self._signal.values
+        return float(span.misfit @ values / values.sum() if self._few else span.misfit.sum())
+
+    def _is_explained(self, span: Span) -> bool:
+        return not self._few and span.is_explained()
+
+    def _is_hopeful(self, grown: Span) -> bool:
+        """Two equal paths each fail the test alone, so the fit looks past a failure."""
+        failed = len(grown) - len(self.span)
+        much_left = self._unexplained(grown) > CRITERIA.look_ahead_misfit
+        hopeful = not failed or (failed <= CRITERIA.look_ahead and much_left)
+        return hopeful and not self._is_explained(grown)
+
+    def _is_bright(self, span: Span) -> bool:
+        """Whether the last path is too strong to be a lobe that the array's errors make."""
+        values = self._signal.values
+        shares = np.abs(span.amplitudes[-1]) ** 2 * (values / values[0] if self._few else 1)
+        return bool(shares.max() * self._model.size > CRITERIA.faint_path)
+
+    def _add_path(self, span: Span, weights: Real, owed: bool) -> Span | None:
+        """The best of a few starts; None if paths that cancel do far better than any others.
+
+        A path that is `owed` to an eigenvalue may cancel until the weights are right.
+        """
+        best, least, cancelling = None, np.inf, np.inf
+        starts = self._starts(span, weights)
+        for place, takes in starts:
+            if best is not None and takes < CRITERIA.start_share * starts[0][1]:
+                break
+            tried = _settle(span.at(np.vstack([span.places, place])), weights, ROUGH)
+            # Of two aliases, the one in the sector wins.
+            cost = weights @ tried.misfit * 2 ** self._model.is_outside(tried.directions).sum()
+            if not owed and tried.cancels(CRITERIA.max_cancellation):
+                cancelling = min(cancelling, cost)
+            elif cost < least:
+                best, least = tried, cost
+                if self._is_explained(tried):
+                    break
+        return None if cancelling < CRITERIA.start_share * least else best
+
+    def _starts(self, span: Span, weights: Real) -> list[tuple[Real, float]]:
+        """Where a path would take most of the cost, with the others held still, and how much."""
+        model = self._model
+        points = search_points(model)[0]
+        directions = directions_at(model, points)
+        steering = model.steering(directions)
+        room = stages.depth(span.basis, steering) - 1 + span.elements / model.size
+        takes = np.abs(steering @ span.residuals.conj()) ** 2 @ weights
+        takes /= model.size * (np.maximum(room, 0) + CRITERIA.scan_notch)
+        takes /= weights @ span.misfit + TINY
+        if model.dims == 2:
+            peaks = takes >= takes[neighbours(points)].max(axis=1)
+        else:
+            peaks = (takes > np.roll(takes, 1)) & (takes >= np.roll(takes, -1))
+            peaks[[0, -1]] &= search_grid(model).ends_meet
+        takes -= CRITERIA.outside_penalty * model.is_outside(directions)
+        order = np.flatnonzero(peaks)[np.argsort(-takes[peaks])][: int(CRITERIA.starts)]
+        return [(stages.confine(model, points[i]), takes[i]) for i in order]
+
+    def _resettle(self, span: Span, tolerance: float = ROUGH) -> Span:
+        return _settle(span, self._weigh(span)[0], tolerance) if len(span) else span
+
+
+def _settle(span: Span, weights: Real, tolerance: float) -> Span:
+    """Gauss-Newton steps of all paths together, shortened until they lower the cost."""
+    model, shorten = span.signal.model, 1.0
+    for _ in range(MAX_ROUNDS):
+        matrix, gradient = span.normal_equations(weights)
+        step = np.linalg.solve(matrix, gradient)
+        step *= shorten / max(1, np.abs(step).max() / (LONGEST_MOVE * model.beamwidth))
+        cost = weights @ span.misfit
+        if step @ gradient <= tolerance * cost:
+            break
+        moves = zip(span.places, step.reshape(len(span), -1), strict=True)
+        tried = span.at(
+            np.array([stages.confine(model, p + s @ stages.tangents(model, p)) for p, s in moves])
+        )
+        better = weights @ tried.misfit < cost and not tried.cancels(2 * CRITERIA.max_cancellation)
+        span, shorten = (tried, 1.0) if better else (span, 0.3 * shorten)
+    return span
