@@ -80,7 +80,7 @@ class Outlet:
                 write_tag(self._block, tag, first + tag.offset, port)
 
     def _news(self, chunk: Chunk) -> dict[str, Any]:
-        told, anew = self._told or Chunk([]), self._untold
+        told, anew = Chunk([]) if self._told is None else self._told, self._untold
         news: dict[str, Any] = {}
         if anew or self._breaks or chunk.clock != told.clock:
             if chunk.samp_rate > 0:
@@ -88,7 +88,7 @@ class Outlet:
             if chunk.freq_hz > 0 or told.freq_hz > 0:
                 news[FREQ] = pmt.from_double(chunk.freq_hz if chunk.freq_hz > 0 else 0.0)
             # A stream that began at time 0 needs no stamp to say so.
-            is_plain = not (chunk.clock.is_dated or self._told or chunk.time_ns)
+            is_plain = self._told is None and not (chunk.clock.is_dated or chunk.time_ns)
             if not is_plain and (chunk.time_ns != NO_TIME or told.clock.is_dated):
                 news[TIME] = time_ns_to_pmt(chunk.time_ns)
         if self._breaks & Break.GAP:
