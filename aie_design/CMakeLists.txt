@@ -3,13 +3,14 @@
 # Our stand-ins for AMD's adf.h and aie_api, and what runs and checks a graph.
 add_library(aie_emulation STATIC
   emulation/src/adf.cpp emulation/src/allocation.cpp emulation/src/budgets.cpp
-  emulation/src/core.cpp emulation/src/netlist.cpp emulation/src/runtime.cpp)
+  emulation/src/core.cpp emulation/src/meter.cpp emulation/src/netlist.cpp
+  emulation/src/runtime.cpp)
 target_include_directories(aie_emulation PUBLIC . emulation/include)
 # Whether a multiply-accumulate is fused is the emulation's choice, not the host compiler's.
 target_compile_options(aie_emulation PUBLIC -ffp-contract=off $<$<CONFIG:Release>:-O2>)
 
 # music::EmulatedDesign: the real kernels and graph on that emulation.
-add_library(aie_emulated_design STATIC emulation/design.cpp)
+add_library(aie_emulated_design STATIC emulation/design.cpp emulation/estimators.cpp)
 target_link_libraries(aie_emulated_design PUBLIC aie_emulation)
 
 aiemusic_add_module(_aie emulation/bindings.cpp)

@@ -11,8 +11,9 @@ make TARGET [NAME=VALUE ...]
   clean     removes this variant's folder
 INTERFACE=$(INTERFACE)  plio or gmio
 STAGE=$(STAGE)  to simulate: $(STAGES)
-ELEMENTS=$(ELEMENTS) SAMPLES=$(SAMPLES) BINS=$(BINS)
-SOURCES=$(SOURCES) SPACING=$(SPACING)  a simulation's run-time parameter
+SEARCH=$(SEARCH)  line or table
+ELEMENTS=$(ELEMENTS) SAMPLES=$(SAMPLES)  at most, and in a block
+SOURCES=$(SOURCES) SPACING=$(SPACING) BINS=$(BINS) BLOCKS=$(BLOCKS)  a simulation's run-time parameters
 PLATFORM=$(PLATFORM)
 AIE_FLAGS, LINK_FLAGS and PACKAGE_FLAGS go to v++.
 This variant's folder is $(OUT)
@@ -20,14 +21,16 @@ endef
 
 DESIGN := $(CURDIR)
 ROOT := $(abspath ..)
-STAGES := graph adapter qr gather svd count lags search spectrum
+STAGES := graph adapter qr gather stack prepare svd count search
 default = $(shell awk '$$2 == "MUSIC_$1" && NF == 3 { print $$3 }' config.h)
 
 INTERFACE := plio
 STAGE := graph
+SEARCH := $(call default,SEARCH)
 ELEMENTS := $(call default,ELEMENTS)
 SAMPLES := $(call default,SAMPLES)
-BINS := $(call default,BINS)
+BINS := 256
+BLOCKS := 1
 SOURCES := auto
 SPACING := 0.5
 BUILD := $(ROOT)/build/vitis
@@ -38,11 +41,11 @@ PLATFORM ?= $(lastword $(sort $(wildcard $(foreach folder, \
   $(folder)/xilinx_vck190_base_20*/*.xpfm))))
 
 # The xrt back end reads the interface and the shape from the xclbin's name.
-NAME := music_$(INTERFACE)_$(ELEMENTS)x$(SAMPLES)x$(BINS)
+NAME := music_$(INTERFACE)_$(SEARCH)_$(ELEMENTS)x$(SAMPLES)
 IS_GMIO := $(filter gmio,$(INTERFACE))
 IS_STAGE := $(filter-out graph,$(STAGE))
 OUT := $(abspath $(BUILD))/$(NAME)$(IS_STAGE:%=_%)
-DEFINES := -DMUSIC_ELEMENTS=$(ELEMENTS) -DMUSIC_SAMPLES=$(SAMPLES) -DMUSIC_BINS=$(BINS) \
+DEFINES := -DMUSIC_SEARCH=$(SEARCH) -DMUSIC_ELEMENTS=$(ELEMENTS) -DMUSIC_SAMPLES=$(SAMPLES) \
   $(if $(IS_GMIO),-DMUSIC_GMIO) $(IS_STAGE:%=-DMUSIC_STAGE=%)
 GRAPH_SOURCES := config.h interface.h $(wildcard graph/* kernels/*)
 
@@ -63,6 +66,8 @@ ifneq ($(words $(DESIGN) $(OUT)),2)
   $(error neither make nor Vitis can work in a path with spaces: $(OUT))
 else ifneq ($(words $(INTERFACE) $(filter plio gmio,$(INTERFACE))),2)
   $(error INTERFACE must be plio or gmio, got '$(INTERFACE)')
+else ifneq ($(words $(SEARCH) $(filter line table,$(SEARCH))),2)
+  $(error SEARCH must be line or table, got '$(SEARCH)')
 else ifneq ($(words $(STAGE) $(filter $(STAGES),$(STAGE))),2)
   $(error STAGE must be one of $(STAGES), got '$(STAGE)')
 else ifneq ($(and $(IS_STAGE),$(IS_GMIO)$(call for,link package,yes)),)
@@ -83,8 +88,9 @@ clean:
 # Simulation. Each tool has a folder of its own, with the golden data in it. Those come before the
 # compiler, which runs the main program to find the graph.
 
-GOLDEN = $(AIEMUSIC) golden $1 --bench $(STAGE) --elements $(ELEMENTS) --samples $(SAMPLES) \
-  --bins $(BINS) --sources $(SOURCES) --spacing-wavelengths $(SPACING)
+GOLDEN = $(AIEMUSIC) golden $1 --bench $(STAGE) --search $(SEARCH) --elements $(ELEMENTS) \
+  --samples $(SAMPLES) --blocks $(BLOCKS) --bins $(BINS) --sources $(SOURCES) \
+  --spacing-wavelengths $(SPACING)
 TOOLS := host x86sim hw
 .PHONY: $(TOOLS:%=data-%)
 $(TOOLS:%=data-%): data-%:
@@ -142,7 +148,7 @@ $(OUT)/hw/$(NAME).xsa: $(OUT)/hw/libadf.a $(MOVERS) $(LINK_FILE)
 
 link: $(OUT)/hw/$(NAME).xsa
 
-# The host starts the graph, after it has written the run-time parameter.
+# The host starts the graph, after it has written the run-time parameters.
 package: $(OUT)/hw/$(NAME).xsa $(OUT)/hw/libadf.a
 	cd $(<D) && v++ --package $(FOR_BOARD) --package.defer_aie_run --package.boot_mode=sd \
 	  --package.image_format=ext4 --package.rootfs=$(abspath $(ROOTFS)) \

@@ -1,35 +1,34 @@
-// The design's compile-time settings. Override the three sizes with -D.
+// The design's compile-time settings. Override the three macros with -D.
 #pragma once
 
+#ifndef MUSIC_SEARCH
+#define MUSIC_SEARCH line
+#endif
 #ifndef MUSIC_ELEMENTS
 #define MUSIC_ELEMENTS 8
 #endif
 #ifndef MUSIC_SAMPLES
 #define MUSIC_SAMPLES 128
 #endif
-#ifndef MUSIC_BINS
-#define MUSIC_BINS 256
-#endif
 
 namespace music {
 
+// A uniform line's null spectrum is a short series. Any other array needs a steering table.
+enum class Search { line, table };
+
+// Smaller arrays leave rows empty, and longer snapshots come in several blocks.
 struct Shape {
-  unsigned elements, samples, bins;
+  Search search;
+  unsigned elements, samples;  // of a block
 };
 
 // What Vitis builds.
-inline constexpr Shape kShape{MUSIC_ELEMENTS, MUSIC_SAMPLES, MUSIC_BINS};
+inline constexpr Shape kShape{Search::MUSIC_SEARCH, MUSIC_ELEMENTS, MUSIC_SAMPLES};
 
-// What the emulator carries, and `aiemusic profile` compares.
-inline constexpr Shape kEmulatedShapes[] = {{4, 128, 256}, {8, 128, 256}, {16, 128, 256},
-                                            {8, 64, 256},  {8, 256, 256}, {8, 128, 128},
-                                            {8, 128, 512}};
-
-// A snapshot, a matrix and a spectrum must each fit one memory module twice over.
+// A block and a matrix must each fit one memory module twice over.
 constexpr bool supported(Shape s) {
   return (s.elements == 4 || s.elements == 8 || s.elements == 16) && s.samples % 8 == 0 &&
-         s.samples >= 2 * s.elements && s.elements * s.samples <= 2048 && s.bins % 2 == 0 &&
-         s.bins >= 2 && s.bins <= 512;
+         s.samples >= 2 * s.elements && s.elements * s.samples <= 2048;
 }
 
 // Enough for the eigenvectors to settle with every source that the array can take.
@@ -43,8 +42,18 @@ constexpr unsigned jacobi_tiles(unsigned elements) {
 // Rows that the first of a lane's two QR tiles eliminates; it also runs the input adapter.
 constexpr unsigned qr_head_rows(unsigned elements) { return elements / 4; }
 
-// Points on one period of the null spectrum at which the search reads its slope.
-constexpr unsigned search_points(unsigned elements) { return elements < 16 ? 256 : 512; }
-inline constexpr unsigned kRefineTiles = 2, kNewtonStepsPerTile = 3;
+// Directions in one search, and in one spectrum. A minimum's key has 8 bits for its place.
+inline constexpr unsigned kPoints = 256;
+// Minima that a search lists: one for each source that there can be, and some to spare.
+constexpr unsigned listed_minima(unsigned elements) { return elements < 8 ? 8 : elements; }
+inline constexpr unsigned kNewtonSteps = 2;
+
+// A tile's part of the steering table must fit one memory module twice over.
+constexpr unsigned scan_tiles(unsigned elements) {
+  return elements < 8 ? 2 : elements < 16 ? 5 : 18;
+}
+constexpr unsigned scan_points(unsigned elements) {
+  return (kPoints + scan_tiles(elements) - 1) / scan_tiles(elements);
+}
 
 }  // namespace music

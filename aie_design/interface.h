@@ -1,11 +1,15 @@
-// The graph as seen from outside: ports, data layouts and the run-time parameter. Plain C++, for
-// kernels, data movers and hosts alike.
+// The graph as seen from outside: ports, data layouts and run-time parameters. Plain C++17, for
+// kernels, graphs and hosts alike.
 //
-// One iteration takes a group of kLanes snapshots, one from each input port, and gives one buffer
-// on each output port. Everything is little-endian float32.
+// One iteration takes a block of samples from each of kLanes input ports, and gives one buffer on
+// each output port. Lane i belongs to input port i. Everything is little-endian float32.
 //
-// An input buffer is one snapshot as NumPy holds it: [element][sample][real, imaginary].
-// An output buffer is [row][lane], and lane i belongs to the snapshot from input port i.
+//   an input   [element][sample][real, imaginary]
+//   record     [row][lane]
+//   vectors    [lane][unit eigenvector, by descending eigenvalue][element][real, imaginary]
+//   spectrum   [lane][direction]
+//
+// A snapshot is Settings::blocks iterations long; the outputs of its last one are its answer.
 #pragma once
 
 #include "config.h"
@@ -15,9 +19,8 @@ namespace music {
 inline constexpr unsigned kLanes = 8;
 inline constexpr unsigned kRowBytes = kLanes * sizeof(float);
 
-// The global graph object, and the run-time parameter, as XRT names them.
+// The global graph object, as XRT names it.
 inline constexpr char kGraphName[] = "music_top";
-inline constexpr char kSettingsPort[] = "music_top.settings";
 
 // Logical names, the same for PLIO and GMIO.
 inline constexpr const char* kInputPorts[kLanes] = {"snapshot_0", "snapshot_1", "snapshot_2",
@@ -31,69 +34,100 @@ enum class Interface { plio, gmio };
 inline constexpr unsigned kPlioBits = 64, kPlioMhz = 625;
 inline constexpr unsigned kGmioBurstBytes = 256;
 
-// The run-time parameter: one float array, so that an update is all or nothing. One kernel reads
-// it and passes it on in the record, so a change falls between two iterations.
+// A run-time parameter is an array of floats, written while the graph is idle. XRT takes its size
+// from a type, so a host can send only the multiples of kParameterStep up to kLargestParameter.
+inline constexpr unsigned kParameterStep = 32, kLargestParameter = 4096;
+constexpr unsigned parameter_size(unsigned floats) {
+  return (floats + kParameterStep - 1) / kParameterStep * kParameterStep;
+}
+
+// The top graph's parameters. The first three are all a copy of Settings. For a line the last is
+// the phase step, in turns, toward each direction in the upper half of the spectrum, whose lower
+// half mirrors it. For any array it is the steering table, of which each Scan kernel has a part.
+enum Parameter : unsigned {
+  kStackParameter,
+  kPrepareParameter,
+  kCountParameter,
+  kRankingParameter,
+  kDirectionsParameter
+};
+constexpr unsigned num_parameters(Shape s) {
+  return kDirectionsParameter + (s.search == Search::line ? 1 : scan_tiles(s.elements));
+}
+constexpr unsigned steering_size(unsigned elements) {
+  return parameter_size(scan_points(elements) * elements * elements);
+}
+
+// Where each setting stands in its parameter.
 struct Settings {
   enum Rule : unsigned { given, threshold, automatic };
-  enum Index : unsigned {
-    serial,      // any number; each record repeats the one that it was made under
-    rule,        // a Rule
-    count,       // sources, for Rule::given
-    fraction,    // of the largest eigenvalue, for Rule::threshold
-    spacing,     // between elements, in wavelengths
-    span,        // nulls are sought up to this phase step between elements, in turns; at most 0.5
-    limits = 8,  // the tables, one after another
-  };
-  // For Rule::automatic, with an entry an element, as dsp/count.py has them.
-  enum Table : unsigned { firm, faint, faint_depth, joint_depth, tables };
+  unsigned n;  // elements
 
-  static constexpr unsigned start(Table table, unsigned elements) {
-    return limits + table * elements;
-  }
-  static constexpr unsigned size(unsigned elements) { return start(tables, elements); }
+  unsigned serial = 0;  // changes whenever the directions do; each record repeats it
+  unsigned blocks = 1;  // in a snapshot
+
+  unsigned coupled = 2;    // 1 if `weights` has entries off its diagonal
+  unsigned subarrays = 3;  // to sum, each one row further on
+  unsigned extent = 4;     // rows of a subarray
+  unsigned mirrored = 5;   // 1 to add each subarray's conjugate, in the order of `mirror`
+
+  unsigned rule = 6;           // a Rule
+  unsigned count = 7;          // sources, for Rule::given
+  unsigned fraction = 8;       // of the largest eigenvalue, for Rule::threshold
+  unsigned median_place = 9;   // of the median channel, among all n by ascending power
+  unsigned vector_scale = 10;  // 1 / sqrt(elements in use)
+
+  // The limits of counting, as dsp/count.py names them.
+  unsigned independent_samples = 11, weak_channel = 12, eigenvalue_floor = 13, duplicate_limit = 14;
+  unsigned firm = 15, faint = firm + n;
+
+  unsigned mirror = faint + n;
+  unsigned weights = mirror + n;  // the calibration's inverse: [row][column][real, imaginary]
+  unsigned size = parameter_size(weights + 2 * n * n);
 };
 
-// The rows of the record, which travels beside the matrix. Each stage fills in its own and leaves
+// How minima are ranked. One at point i has the key round(depth_scale x depth) + offsets[i], and
+// the least keys win. An offset is kLeastKey + 1 + a whole penalty + i / kPoints, which leaves i in
+// a key's last eight bits. From twice kLeastKey on, a key is no minimum.
+inline constexpr float kLeastKey = 32768.0f;
+struct Ranking {
+  unsigned depth_scale = 0;
+  unsigned before = 1, after = 2;  // the outer neighbours of the first point and of the last
+  unsigned offsets = 3;
+  unsigned size = parameter_size(offsets + kPoints);
+};
+
+// The rows of the record, which travels beside the matrix. Each kernel fills in its own and leaves
 // later ones zero. Powers are sums over the samples after scaling; flags are 0 or 1.
 struct Record {
   unsigned n;  // elements
 
-  unsigned scale = 0;     // the power of two applied; 0: only zeros came, -1: not finite
-  unsigned residual = 1;  // the largest squared overlap that the Jacobi sweeps left
-  unsigned serial = 2, spacing = 3, span = 4, automatic = 5;  // from Settings
+  unsigned scale = 0;  // the power of two applied; 0: only zeros came, -1: not finite
+  unsigned serial = 1, duplicate_limit = 2;  // from Settings
+  unsigned residual = 3;                     // the largest squared overlap that Jacobi left
+  unsigned count = 4;                        // signal vectors
 
-  unsigned count = 6;  // signal vectors
-  unsigned firm = 7;   // of those, the ones that are surely sources; the rest are on trial
-  unsigned faint_depth = 8, joint_depth = 9;  // how deep nulls on trial must be
-  unsigned noise_power = 10;
-  unsigned slack = 11;  // the share of channels that are dead, by which nulls are shallower
-  unsigned poor_fit = 12, unresolved = 13;
-
-  unsigned power = 14;  // n rows each, by channel
+  unsigned power = 5;  // n rows each: of each channel as received,
   unsigned duplicate = power + n;
-  unsigned dead = duplicate + n;
-  unsigned eigenvalue = dead + n;  // n rows, descending
+  unsigned level = duplicate + n;   // and of each row after calibration and smoothing
+  unsigned eigenvalue = level + n;  // n rows, descending
 
-  // n real parts, then n imaginary parts, of c in Re sum c[m] exp(2 pi j m position).
-  unsigned null_lags = eigenvalue + n;
-  unsigned jitter_lags = null_lags + 2 * n;  // the noise expected in a null there
+  // For a line: n real parts, then n imaginary parts, of c in Re sum c[m] exp(2 pi j m turns).
+  unsigned lags = eigenvalue + n;
+  // The best minima, in steps from the first point; kNoMinimum after the last.
+  unsigned position = lags + 2 * n;
 
-  // n - 1 rows each, one for every minimum that the null spectrum can have.
-  unsigned position = jitter_lags + 2 * n;  // spacing x sin(azimuth), in turns
-  unsigned depth = position + n - 1;
-  unsigned kept = depth + n - 1;  // before the last search kernel: the row holds a minimum
-
-  unsigned rows = kept + n - 1;
+  unsigned rows = position + listed_minima(n);
 };
+inline constexpr float kNoMinimum = -8.0f;
 
-// Matrix rows are [column][element][real, imaginary]. On the vectors port the columns are the unit
-// eigenvectors, by descending eigenvalue. Spectrum rows are bins from -90 to 90 degrees.
+// Inside the graph a matrix has a snapshot in each lane, and rows [column][element][re, im].
 constexpr unsigned matrix_rows(unsigned elements) { return 2 * elements * elements; }
 
 // Bytes on one port in one iteration; all are multiples of 32.
 constexpr unsigned input_bytes(Shape s) { return s.elements * s.samples * 2 * sizeof(float); }
 constexpr unsigned output_bytes(Shape s, unsigned output) {
-  const unsigned rows[kOutputs] = {Record{s.elements}.rows, matrix_rows(s.elements), s.bins};
+  const unsigned rows[kOutputs] = {Record{s.elements}.rows, matrix_rows(s.elements), kPoints};
   return rows[output] * kRowBytes;
 }
 

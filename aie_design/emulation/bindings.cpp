@@ -1,9 +1,10 @@
-// The emulated design and its interface, for Python.
+// The emulated designs and the estimator's interface, for Python.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include "batch_arrays.h"
+#include "emu/budgets.h"
 #include "emulation/design.h"
 
 namespace py = pybind11;
@@ -12,39 +13,78 @@ using namespace pybind11::literals;
 
 namespace {
 
+#define PLACE(name) places[#name] = at.name
+
 py::dict record_rows(unsigned elements) {
   const Record at{elements};
-  py::dict rows;
-#define ROW(name) rows[#name] = at.name
-  ROW(scale), ROW(residual), ROW(serial), ROW(spacing), ROW(span), ROW(automatic), ROW(count);
-  ROW(firm), ROW(faint_depth), ROW(joint_depth), ROW(noise_power), ROW(slack), ROW(poor_fit);
-  ROW(unresolved), ROW(power), ROW(duplicate), ROW(dead), ROW(eigenvalue), ROW(null_lags);
-  ROW(jitter_lags), ROW(position), ROW(depth), ROW(kept), ROW(rows);
-#undef ROW
-  return rows;
+  py::dict places;
+  PLACE(scale), PLACE(serial), PLACE(duplicate_limit), PLACE(residual), PLACE(count), PLACE(power);
+  PLACE(duplicate), PLACE(level), PLACE(eigenvalue), PLACE(lags), PLACE(position), PLACE(rows);
+  return places;
 }
 
-std::vector<Floats> process(EmulatedDesign& design, const Floats& settings, const Floats& lanes) {
-  const BatchArrays batch(design.shape(), lanes);
-  design.update(settings.data(), settings.nbytes());
+py::dict settings_places(unsigned elements) {
+  const Settings at{elements};
+  py::dict places;
+  PLACE(serial), PLACE(blocks), PLACE(coupled), PLACE(subarrays), PLACE(extent), PLACE(mirrored);
+  PLACE(rule), PLACE(count), PLACE(fraction), PLACE(median_place), PLACE(vector_scale);
+  PLACE(independent_samples), PLACE(weak_channel), PLACE(eigenvalue_floor), PLACE(duplicate_limit);
+  PLACE(firm), PLACE(faint), PLACE(mirror), PLACE(weights), PLACE(size);
+  return places;
+}
+
+py::dict ranking_places() {
+  const Ranking at;
+  py::dict places;
+  PLACE(depth_scale), PLACE(before), PLACE(after), PLACE(offsets), PLACE(size);
+  return places;
+}
+
+py::tuple as_tuple(const Layout& layout) {
+  return py::make_tuple(layout.inputs, layout.outputs, layout.parameter_floats);
+}
+
+// Also of a shape that only Vitis builds.
+py::tuple estimator_layout(bool line, unsigned elements, unsigned samples) {
+  const Shape shape{line ? Search::line : Search::table, elements, samples};
+  if (!supported(shape))
+    throw std::invalid_argument("the design cannot be built in that shape; see config.h");
+  Layout layout;
+  for (const char* name : kInputPorts) layout.inputs.emplace_back(name, input_bytes(shape));
+  for (unsigned i = 0; i < kOutputs; ++i)
+    layout.outputs.emplace_back(kOutputPorts[i], output_bytes(shape, i));
+  layout.parameter_floats.assign(kRankingParameter, Settings{elements}.size);
+  layout.parameter_floats.push_back(Ranking{}.size);
+  layout.parameter_floats.resize(num_parameters(shape),
+                                 line ? kPoints / 2 : steering_size(elements));
+  return as_tuple(layout);
+}
+
+std::vector<Floats> process(EmulatedDesign& design, const std::vector<Floats>& parameters,
+                            const py::array& input, bool metered) {
+  const BatchArrays arrays(design.layout(), parameters, input);
   {
     const py::gil_scoped_release release;
-    design.process(batch.groups, batch.input, batch.outputs);
+    design.runtime().meter(metered);
+    design.process(arrays.batch);
   }
-  return batch.results;
+  return arrays.results;
 }
 
-py::dict profile(EmulatedDesign& design, int tiles, int interval_cycles, bool retune) {
-  const emu::Budgets budgets = design.profile({tiles, interval_cycles}, retune);
+py::dict budgets_of(EmulatedDesign& design, int tiles, int interval_cycles, double pace) {
+  const emu::Usages& usages = design.runtime().usages();
+  if (usages.empty()) throw std::logic_error("the budgets need a metered run first");
+  const emu::Budgets budgets =
+      emu::check_budgets(design.netlist(), usages, {tiles, interval_cycles, pace});
   const auto place = [](emu::Tile tile) { return py::make_tuple(tile.column, tile.row); };
   py::list kernels, links;
   for (const emu::Kernel& kernel : design.netlist().kernels) {
-    const emu::Meter& meter = design.runtime().meters().at(&kernel);
-    kernels.append(py::dict(
-        "name"_a = kernel.name, "source"_a = kernel.source, "tile"_a = place(*kernel.tile),
-        "vector_ops"_a = meter.slots(emu::Unit::vector), "loads"_a = meter.slots(emu::Unit::load),
-        "stores"_a = meter.slots(emu::Unit::store), "floor_cycles"_a = meter.floor_cycles(),
-        "estimate_cycles"_a = meter.estimate_cycles()));
+    const emu::Cost& cost = usages.at(&kernel).cost;
+    kernels.append(
+        py::dict("name"_a = kernel.name, "source"_a = kernel.source, "tile"_a = place(*kernel.tile),
+                 "vector_ops"_a = cost.of(emu::Unit::vector), "loads"_a = cost.of(emu::Unit::load),
+                 "stores"_a = cost.of(emu::Unit::store), "floor_cycles"_a = cost.floor_cycles(),
+                 "estimate_cycles"_a = cost.cycles));
   }
   for (const emu::Link& link : design.netlist().links()) {
     if (link.is_parameter()) continue;
@@ -66,36 +106,42 @@ py::dict profile(EmulatedDesign& design, int tiles, int interval_cycles, bool re
 }  // namespace
 
 PYBIND11_MODULE(_aie, m) {
-  py::list shapes;
-  for (const Shape& s : kEmulatedShapes)
-    shapes.append(py::make_tuple(s.elements, s.samples, s.bins));
-  m.attr("SHAPES") = shapes;
-  m.attr("LANES") = kLanes;
+  py::list designs;
+  for (const auto& [name, build] : catalogue()) designs.append(name);
+  m.attr("DESIGNS") = designs;
   m.attr("CLOCK_HZ") = emu::kClockHz;
   m.attr("ARRAY_TILES") = py::make_tuple(emu::kColumns, emu::kRows);
-  m.attr("INPUT_PORTS") = std::vector<std::string>(kInputPorts, kInputPorts + kLanes);
-  m.attr("OUTPUT_PORTS") = std::vector<std::string>(kOutputPorts, kOutputPorts + kOutputs);
+  m.attr("FAST_END") = emu::kFastEnd;
+  m.attr("SLOW_END") = emu::kSlowEnd;
+
+  m.attr("LANES") = kLanes;
+  m.attr("POINTS") = kPoints;
+  m.attr("LEAST_KEY") = kLeastKey;
+  m.attr("NO_MINIMUM") = kNoMinimum;
   m.attr("RULES") = py::dict("given"_a = +Settings::given, "threshold"_a = +Settings::threshold,
                              "auto"_a = +Settings::automatic);
-  m.attr("SETTINGS") = py::dict("serial"_a = +Settings::serial, "rule"_a = +Settings::rule,
-                                "count"_a = +Settings::count, "fraction"_a = +Settings::fraction,
-                                "spacing"_a = +Settings::spacing, "span"_a = +Settings::span,
-                                "limits"_a = +Settings::limits);
+  m.attr("RANKING") = ranking_places();
+  m.def("settings_places", settings_places, "Where each setting starts, and under 'size' the end.");
   m.def("record_rows", record_rows, "The first row of each field, and under 'rows' their number.");
+  m.def("scan_points", scan_points);
+  m.def("estimator_layout", estimator_layout, "line"_a, "elements"_a, "samples"_a);
 
   py::class_<EmulatedDesign>(m, "Design", "One emulated graph, for one thread at a time.")
-      .def(py::init([](unsigned elements, unsigned samples, unsigned bins, bool gmio) {
-             return EmulatedDesign({elements, samples, bins},
-                                   gmio ? Interface::gmio : Interface::plio);
+      .def(py::init([](const std::string& name, bool gmio) {
+             return EmulatedDesign::named(name, gmio ? Interface::gmio : Interface::plio);
            }),
-           "elements"_a, "samples"_a, "bins"_a, "gmio"_a = false)
-      .def("process", process, "settings"_a, "lanes"_a)
-      .def("profile", profile, "tiles"_a = emu::Targets{}.tiles, "interval_cycles"_a = 0,
-           "retune"_a = false)
+           "name"_a, "gmio"_a = false)
+      .def_property_readonly("layout",
+                             [](const EmulatedDesign& design) { return as_tuple(design.layout()); })
+      .def("process", process, "parameters"_a, "input"_a, "metered"_a = false)
+      .def("budgets", budgets_of, "tiles"_a = emu::Targets{}.tiles, "interval_cycles"_a = 0,
+           "pace"_a = 1.0, "Of the last metered run.")
       .def(
           "set_arithmetic",
-          [](EmulatedDesign& design, bool flush_denormals, bool fused, float nonlinear_error) {
-            design.runtime().arithmetic = {flush_denormals, fused, nonlinear_error, true};
+          [](EmulatedDesign& design, bool flush_denormals, bool fused, bool toward_zero,
+             float nonlinear_error) {
+            design.runtime().arithmetic = {flush_denormals, fused, toward_zero, nonlinear_error,
+                                           true};
           },
-          "flush_denormals"_a, "fused"_a, "nonlinear_error"_a);
+          "flush_denormals"_a, "fused"_a, "toward_zero"_a, "nonlinear_error"_a);
 }

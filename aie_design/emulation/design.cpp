@@ -1,77 +1,60 @@
 #include "emulation/design.h"
 
-#include "emulation/kernels.h"
-#include "graph/top.h"
+#include <algorithm>
 
 namespace music {
-namespace {
 
-using Built = std::pair<std::shared_ptr<emu::Netlist>, const emu::Port*>;
-
-template <class Graph>
-Built build() {
-  const auto top = emu::construct<Graph>();
-  return {top->netlist, top->settings.port};
+const Catalogue& catalogue() {
+  static const Catalogue designs = estimator_designs();
+  return designs;
 }
 
-template <std::size_t I = 0>
-Built build(Shape wanted, Interface interface) {
-  if constexpr (I == std::size(kEmulatedShapes)) {
-    throw std::invalid_argument("the emulator is not built for this shape");
-  } else {
-    constexpr Shape s = kEmulatedShapes[I];
-    if (s.elements != wanted.elements || s.samples != wanted.samples || s.bins != wanted.bins)
-      return build<I + 1>(wanted, interface);
-    return interface == Interface::plio
-               ? build<Top<Interface::plio, s.elements, s.samples, s.bins>>()
-               : build<Top<Interface::gmio, s.elements, s.samples, s.bins>>();
-  }
+EmulatedDesign EmulatedDesign::named(const std::string& name, Interface interface) {
+  const auto found = catalogue().find(name);
+  if (found == catalogue().end()) throw std::invalid_argument("the emulator has no design " + name);
+  return found->second(interface);
 }
 
-}  // namespace
-
-EmulatedDesign::EmulatedDesign(Shape shape, Interface interface) : shape_(shape) {
-  std::tie(netlist_, settings_) = build(shape, interface);
+void EmulatedDesign::start() {
   runtime_ = std::make_unique<emu::Runtime>(*netlist_);
+  const std::vector<emu::Link> links = netlist_->links();
+  for (const emu::Port& port : netlist_->ports) {
+    if (port.kind != emu::Port::Kind::plio && port.kind != emu::Port::Kind::gmio) continue;
+    const auto link =
+        std::ranges::find(links, &port, port.input ? &emu::Link::from : &emu::Link::to);
+    (port.input ? layout_.inputs : layout_.outputs)
+        .emplace_back(port.name, link->bytes() * link->kernel_side().kernel->repetitions);
+  }
+  for (const emu::Port* port : parameters_)
+    layout_.parameter_floats.push_back(std::ranges::find(links, port, &emu::Link::from)->bytes() /
+                                       sizeof(float));
 }
 
-void EmulatedDesign::update(const void* settings, std::size_t bytes) {
-  runtime_->update(*settings_, settings, bytes);
+void EmulatedDesign::update(std::size_t parameter, const void* values, std::size_t bytes) {
+  runtime_->update(*parameters_.at(parameter), values, bytes);
 }
 
-void EmulatedDesign::process(unsigned groups, const void* input, void* const (&outputs)[kOutputs]) {
-  const std::size_t lane_bytes = std::size_t{groups} * input_bytes(shape_);
+void EmulatedDesign::process(const GraphBatch& batch) {
+  for (std::size_t i = 0; i < batch.parameters.size(); ++i)
+    update(i, batch.parameters[i].data(), batch.parameters[i].size() * sizeof(float));
   try {
-    runtime_->run(groups);
-    for (unsigned i = 0; i < kLanes; ++i)
-      runtime_->send(kInputPorts[i], static_cast<const char*>(input) + i * lane_bytes, lane_bytes);
-    for (unsigned i = 0; i < kOutputs; ++i)
-      runtime_->receive(kOutputPorts[i], outputs[i], std::size_t{groups} * output_bytes(shape_, i));
+    runtime_->run(batch.iterations);
+    const char* next = batch.input;
+    for (std::size_t iteration = 0; iteration < batch.iterations; ++iteration) {
+      for (const auto& [name, bytes] : layout_.inputs) {
+        runtime_->send(name, next, bytes);
+        next += bytes;
+      }
+    }
+    for (std::size_t i = 0; i < layout_.outputs.size(); ++i) {
+      const auto& [name, bytes] = layout_.outputs[i];
+      runtime_->receive(name, batch.outputs[i], batch.iterations * bytes);
+    }
     runtime_->wait();
   } catch (...) {
     runtime_->reset();
     throw;
   }
-}
-
-emu::Budgets EmulatedDesign::profile(const emu::Targets& targets, bool retune) {
-  // No kernel's work depends on the samples, so long as they are not all zero.
-  const std::vector<float> input(kLanes * input_bytes(shape_) / sizeof(float), 1.0f);
-  std::vector<float> settings(Settings::size(shape_.elements));
-  std::vector<char> storage[kOutputs];
-  void* outputs[kOutputs];
-  for (unsigned i = 0; i < kOutputs; ++i) {
-    storage[i].resize(output_bytes(shape_, i));
-    outputs[i] = storage[i].data();
-  }
-  for (const bool metered : {false, true}) {
-    settings[Settings::spacing] = metered && retune ? 0.4f : 0.5f;
-    update(settings.data(), settings.size() * sizeof(float));
-    runtime_->meter(metered);
-    process(1, input.data(), outputs);
-  }
-  runtime_->meter(false);
-  return emu::check_budgets(*netlist_, runtime_->meters(), targets);
 }
 
 }  // namespace music

@@ -1,40 +1,54 @@
-// The emulated top graph, for any of kEmulatedShapes, chosen at run time.
+// An emulated top graph, chosen by name at run time.
 #pragma once
 
+#include <map>
 #include <memory>
 
-#include "emu/budgets.h"
 #include "emu/runtime.h"
-#include "interface.h"
+#include "graph/top.h"
+#include "layout.h"
 
 namespace music {
 
 class EmulatedDesign {
  public:
-  // Runs the graph's real constructor. Throws std::invalid_argument for a shape that is not built.
-  EmulatedDesign(Shape shape, Interface interface);
+  // Runs the graph's real constructor. Throws std::invalid_argument for a name that is not built.
+  static EmulatedDesign named(const std::string& name, Interface interface);
 
-  // Ports go by kInputPorts and kOutputPorts.
+  // For any graph that Top takes.
+  template <class Inner>
+  static EmulatedDesign of(Interface interface) {
+    if (interface == Interface::plio)
+      return EmulatedDesign(*emu::construct<Top<Interface::plio, Inner>>());
+    return EmulatedDesign(*emu::construct<Top<Interface::gmio, Inner>>());
+  }
+
   emu::Runtime& runtime() { return *runtime_; }
   const emu::Netlist& netlist() const { return *netlist_; }
-  Shape shape() const { return shape_; }
+  const Layout& layout() const { return layout_; }
 
-  // Writes the run-time parameter; `bytes` must be those of Settings::size() floats.
-  void update(const void* settings, std::size_t bytes);
-
-  // Runs `groups` iterations. `input` is [lane][group][input_bytes], and each of `outputs` is
-  // [group][output_bytes]. After an exception the graph is empty and can be used again.
-  void process(unsigned groups, const void* input, void* const (&outputs)[kOutputs]);
-
-  // Meters one iteration and checks the budgets; runtime().meters() then has the counts. It sets
-  // the parameter. With `retune` the iteration is the first after a change of spacing.
-  emu::Budgets profile(const emu::Targets& targets = {}, bool retune = false);
+  void update(std::size_t parameter, const void* values, std::size_t bytes);
+  // Writes the parameters and runs the batch. After an exception the graph's buffers are empty.
+  void process(const GraphBatch& batch);
 
  private:
-  Shape shape_;
+  template <class Graph>
+  explicit EmulatedDesign(const Graph& top) : netlist_(top.netlist) {
+    for (const adf::input_port& parameter : top.parameters) parameters_.push_back(parameter.port);
+    start();
+  }
+  void start();
+
   std::shared_ptr<emu::Netlist> netlist_;
-  const emu::Port* settings_ = nullptr;
+  std::vector<const emu::Port*> parameters_;
   std::unique_ptr<emu::Runtime> runtime_;
+  Layout layout_;
 };
+
+using Catalogue = std::map<std::string, EmulatedDesign (*)(Interface)>;
+
+// Every design that the emulator carries.
+const Catalogue& catalogue();
+Catalogue estimator_designs();
 
 }  // namespace music

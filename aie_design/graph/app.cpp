@@ -3,17 +3,18 @@
 #include "graph/bench.h"
 #include "graph/simulate_gmio.h"
 
+using Design = music::MusicGraph<music::kShape.search, MUSIC_ELEMENTS, MUSIC_SAMPLES>;
+
 #if defined(MUSIC_STAGE)
-using Stages = music::Stages<MUSIC_ELEMENTS, MUSIC_SAMPLES, MUSIC_BINS>;
-music::Bench<Stages::MUSIC_STAGE> music_top(music::kShape);
+music::Benches<music::kShape.search, MUSIC_ELEMENTS, MUSIC_SAMPLES>::MUSIC_STAGE music_top;
 #elif defined(MUSIC_GMIO)
-music::Top<music::Interface::gmio, MUSIC_ELEMENTS, MUSIC_SAMPLES, MUSIC_BINS> music_top;
+music::Top<music::Interface::gmio, Design> music_top;
 #else
-music::Top<music::Interface::plio, MUSIC_ELEMENTS, MUSIC_SAMPLES, MUSIC_BINS> music_top;
+music::Top<music::Interface::plio, Design> music_top;
 #endif
 
 #if defined(MUSIC_GMIO) && !defined(MUSIC_STAGE)
-int main() { return music::simulate_gmio(music_top, music::kShape); }
+int main() { return music::simulate_gmio(music_top); }
 #else
 int main() { return music::simulate(music_top); }
 #endif

@@ -1,57 +1,78 @@
 // The whole estimator, with the ports of interface.h but not yet tied to PLIO or GMIO.
 #pragma once
 
-#include <utility>
-
 #include "graph/stages.h"
 
 namespace music {
 
-template <unsigned N, unsigned T, unsigned Bins>
-class MusicGraph : public Stage<kLanes, kOutputs> {
-  static_assert(supported({N, T, Bins}), "see supported() in config.h");
-
+// From eight triangular factors, as the gather gives them, to the outputs.
+template <Search Kind, unsigned N>
+class FactorGraph : public Stage<2, kOutputs, num_parameters({Kind, N, 0})> {
  public:
-  explicit MusicGraph(Placer& placer) : MusicGraph(placer, std::make_index_sequence<kLanes>()) {}
+  FactorGraph() {
+    for (unsigned i = 0; i < 2; ++i) adf::connect(this->in[i], stack.in[i]);
+    join(stack, prepare, 2);
+    join(prepare, svd, 2);
+    join(svd, count, 2);
+    join(count, search, 2);
+    adf::connect(count.out[2], this->out[kVectorsOutput]);
+    adf::connect(search.out[0], this->out[kRecordOutput]);
+    adf::connect(search.out[1], this->out[kSpectrumOutput]);
+    this->hand_on(kStackParameter, stack);
+    this->hand_on(kPrepareParameter, prepare);
+    this->hand_on(kCountParameter, count);
+    this->hand_on(kRankingParameter, search);
+  }
+  void place(Placer& placer) {
+    stack.place(placer);
+    prepare.place(placer);
+    svd.place(placer);
+    count.place(placer);
+    search.place(placer);
+  }
 
-  adf::input_port settings;
-
-  // In the order of the data, which is the order in which they take their tiles.
-  AdapterStage<N, T> adapter[kLanes];
-  QrStage<N, T> qr[kLanes];
-  GatherStage<N> gather;
+  StackStage<N> stack;
+  PrepareStage<N> prepare;
   SvdStage<N> svd;
   CountStage<N> count;
-  LagsStage<N, T> lags;
-  SearchStage<N> search;
-  SpectrumStage<N, Bins> spectrum;
+  SearchStage<Kind, N> search;
+};
 
- private:
-  template <std::size_t... Lane>
-  MusicGraph(Placer& placer, std::index_sequence<Lane...>)
-      : adapter{AdapterStage<N, T>(placer, Lane)...},
-        qr{QrStage<N, T>(placer, Lane)...},
-        gather(placer),
-        svd(placer),
-        count(placer),
-        lags(placer),
-        search(placer),
-        spectrum(placer) {
+template <Search Kind, unsigned N, unsigned T>
+class MusicGraph : public Stage<kLanes, kOutputs, num_parameters({Kind, N, T})> {
+ public:
+  static constexpr Shape kShape{Kind, N, T};
+  static_assert(supported(kShape), "see supported() in config.h");
+
+  MusicGraph() {
     for (unsigned lane = 0; lane < kLanes; ++lane) {
-      adf::connect(in[lane], adapter[lane].in[0]);
+      adf::connect(this->in[lane], adapter[lane].in[0]);
       join(adapter[lane], qr[lane], 2);
       adf::connect(qr[lane].out[0], gather.in[lane]);
     }
-    join(gather, svd, 2);
-    join(svd, count, 2);
-    adf::connect<adf::parameter>(settings, count.settings);
-    join(count, lags, 2);
-    adf::connect(lags.out[0], out[kVectorsOutput]);
-    adf::connect(lags.out[1], search.in[0]);
-    join(search, spectrum, 1);
-    adf::connect(spectrum.out[0], out[kRecordOutput]);
-    adf::connect(spectrum.out[1], out[kSpectrumOutput]);
+    join(gather, factors, 2);
+    for (unsigned i = 0; i < kOutputs; ++i) adf::connect(factors.out[i], this->out[i]);
+    this->hand_on(0, factors);
+
+    Placer placer(kShape);
+    for (unsigned lane = 0; lane < kLanes; ++lane) {
+      adapter[lane].place(placer, lane);
+      qr[lane].place(placer, lane);
+    }
+    gather.place(placer);
+    factors.place(placer);
   }
+
+  // What Top needs to know of a port: its name, and its bytes in an iteration.
+  static const char* input_name(unsigned i) { return kInputPorts[i]; }
+  static const char* output_name(unsigned i) { return kOutputPorts[i]; }
+  static unsigned input_size(unsigned) { return input_bytes(kShape); }
+  static unsigned output_size(unsigned i) { return output_bytes(kShape, i); }
+
+  AdapterStage<N, T> adapter[kLanes];
+  QrStage<N, T> qr[kLanes];
+  GatherStage<N> gather;
+  FactorGraph<Kind, N> factors;
 };
 
 }  // namespace music

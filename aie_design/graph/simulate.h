@@ -5,13 +5,12 @@
 
 #include <cstdio>
 #include <fstream>
-#include <iterator>
 #include <vector>
 
 namespace music {
 
 // Runs the graph on the golden data in ./data. Besides a file for each input PLIO, that holds
-// run.txt: the number of iterations, and then the values of the run-time parameter.
+// run.txt: the number of iterations, and then each run-time parameter's size and values.
 // `transfer(iterations)` says whether it could move the data; PLIOs move their own.
 template <class Graph, class Transfer>
 int simulate(Graph& graph, Transfer transfer) {
@@ -21,9 +20,14 @@ int simulate(Graph& graph, Transfer transfer) {
     std::fputs("data/run.txt is missing: write the golden data first\n", stderr);
     return 1;
   }
-  const std::vector<float> settings(std::istream_iterator<float>(file), {});
   graph.init();
-  if constexpr (Graph::kHasSettings) graph.update(graph.settings, settings.data(), settings.size());
+  for (auto& parameter : graph.parameters) {
+    std::size_t size = 0;
+    file >> size;
+    std::vector<float> values(size);
+    for (float& value : values) file >> value;
+    graph.update(parameter, values.data(), size);
+  }
   graph.run(iterations);
   if (!transfer(iterations)) return 1;
   graph.end();

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 #include <memory>
 #include <string>
 
 #include "graph/simulate.h"
-#include "interface.h"
 
 namespace music {
 
@@ -47,17 +47,19 @@ class GmioBlock {
 };
 
 template <class Graph>
-int simulate_gmio(Graph& graph, Shape shape) {
+int simulate_gmio(Graph& graph) {
   return simulate(graph, [&](std::size_t iterations) {
+    const auto& inner = graph.inner;
     std::vector<GmioBlock> inputs, outputs;
-    for (const char* port : kInputPorts)
-      if (!inputs.emplace_back(port, iterations * input_bytes(shape)).load()) return false;
+    for (unsigned i = 0; i < std::size(graph.inputs); ++i)
+      if (!inputs.emplace_back(inner.input_name(i), iterations * inner.input_size(i)).load())
+        return false;
     // Every transfer is queued before any is awaited: the graph stalls if one output is not read.
-    for (unsigned i = 0; i < kOutputs; ++i) {
-      outputs.emplace_back(kOutputPorts[i], iterations * output_bytes(shape, i));
+    for (unsigned i = 0; i < std::size(graph.outputs); ++i) {
+      outputs.emplace_back(inner.output_name(i), iterations * inner.output_size(i));
       graph.outputs[i].aie2gm_nb(outputs[i].data(), outputs[i].bytes());
     }
-    for (unsigned i = 0; i < kLanes; ++i)
+    for (unsigned i = 0; i < inputs.size(); ++i)
       graph.inputs[i].gm2aie_nb(inputs[i].data(), inputs[i].bytes());
     for (auto& port : graph.outputs) port.wait();
     return std::all_of(outputs.begin(), outputs.end(), [](auto& block) { return block.save(); });

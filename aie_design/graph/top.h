@@ -1,60 +1,53 @@
-// The top graphs: the estimator behind PLIO or behind GMIO.
+// The top graph: a design or a test bench, behind PLIO or behind GMIO.
 #pragma once
 
+#include <adf.h>
+
+#include <array>
+#include <string>
 #include <type_traits>
 
-#include "graph/music_graph.h"
+#include "interface.h"
 
 namespace music {
 
-// In simulation a PLIO reads or writes data/NAME.txt.
-template <class Plio>
-Plio make_plio(const std::string& name) {
-  static_assert(kPlioBits == 64);
-  return Plio::create(name, adf::plio_64_bits, "data/" + name + ".txt", kPlioMhz);
-}
-
-// A GMIO asks the NoC for enough to move its buffer in a microsecond a snapshot.
-template <class Gmio>
-Gmio make_gmio(const std::string& name, unsigned bytes) {
-  return Gmio::create(name, kGmioBurstBytes, bytes / kLanes);
-}
-
-template <Interface Kind, unsigned N, unsigned T, unsigned Bins>
+// `Inner` is a placed Stage that names and sizes its ports, as MusicGraph does.
+template <Interface Kind, class Inner>
 class Top : public adf::graph {
+ public:
   static constexpr bool kPlio = Kind == Interface::plio;
   using Input = std::conditional_t<kPlio, adf::input_plio, adf::input_gmio>;
   using Output = std::conditional_t<kPlio, adf::output_plio, adf::output_gmio>;
 
-  template <class Port>
-  static Port make(const char* name, [[maybe_unused]] unsigned bytes) {
-    if constexpr (kPlio)
-      return make_plio<Port>(name);
-    else
-      return make_gmio<Port>(name, bytes);
-  }
-
-  Placer placer_{{N, T, Bins}};
-
- public:
-  static constexpr bool kHasSettings = true;
-
   Top() {
-    for (unsigned i = 0; i < kLanes; ++i) {
-      inputs[i] = make<Input>(kInputPorts[i], input_bytes({N, T, Bins}));
-      adf::connect(inputs[i].out[0], estimator.in[i]);
+    for (unsigned i = 0; i < Inner::kNumInputs; ++i) {
+      inputs[i] = make<Input>(inner.input_name(i), inner.input_size(i));
+      adf::connect(inputs[i].out[0], inner.in[i]);
     }
-    for (unsigned i = 0; i < kOutputs; ++i) {
-      outputs[i] = make<Output>(kOutputPorts[i], output_bytes({N, T, Bins}, i));
-      adf::connect(estimator.out[i], outputs[i].in[0]);
+    for (unsigned i = 0; i < Inner::kNumOutputs; ++i) {
+      outputs[i] = make<Output>(inner.output_name(i), inner.output_size(i));
+      adf::connect(inner.out[i], outputs[i].in[0]);
     }
-    adf::connect<adf::parameter>(settings, estimator.settings);
+    for (unsigned i = 0; i < parameters.size(); ++i)
+      adf::connect<adf::parameter>(parameters[i], inner.parameters[i]);
   }
 
-  MusicGraph<N, T, Bins> estimator{placer_};
-  Input inputs[kLanes];
-  Output outputs[kOutputs];
-  adf::input_port settings;
+  Inner inner;
+  Input inputs[Inner::kNumInputs];
+  Output outputs[Inner::kNumOutputs];
+  std::array<adf::input_port, Inner::kNumParameters> parameters;
+
+ private:
+  // In simulation a PLIO reads or writes data/NAME.txt. A GMIO asks the NoC for enough to move its
+  // buffer in a microsecond a snapshot.
+  template <class Port>
+  static Port make(const std::string& name, [[maybe_unused]] unsigned bytes) {
+    static_assert(kPlioBits == 64);
+    if constexpr (kPlio)
+      return Port::create(name, adf::plio_64_bits, "data/" + name + ".txt", kPlioMhz);
+    else
+      return Port::create(name, kGmioBurstBytes, bytes / kLanes);
+  }
 };
 
 }  // namespace music

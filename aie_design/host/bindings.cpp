@@ -8,29 +8,34 @@ using namespace pybind11::literals;
 
 namespace {
 
-std::unique_ptr<Board> open_board(unsigned device, const std::string& xclbin, unsigned elements,
-                                  unsigned samples, unsigned bins, bool gmio, unsigned chunk_groups,
-                                  double timeout_s) {
-  if (chunk_groups == 0 || !(timeout_s > 0))
-    throw std::invalid_argument("chunk_groups and timeout_s must be positive");
+using Ports = decltype(Layout::inputs);
+
+std::unique_ptr<Board> open_board(unsigned device, const std::string& xclbin,
+                                  const std::tuple<Ports, Ports, std::vector<std::size_t>>& layout,
+                                  bool gmio, std::size_t chunk_iterations, double timeout_s) {
+  if (chunk_iterations == 0 || !(timeout_s > 0))
+    throw std::invalid_argument("chunk_iterations and timeout_s must be positive");
+  const auto& [inputs, outputs, parameter_floats] = layout;
+  for (std::size_t floats : parameter_floats)
+    if (floats == 0 || floats % kParameterStep || floats > kLargestParameter)
+      throw std::invalid_argument("no host can send a parameter of that size; see interface.h");
   const py::gil_scoped_release release;
   return std::make_unique<Board>(BoardSetup{device,
                                             xclbin,
-                                            {elements, samples, bins},
+                                            {inputs, outputs, parameter_floats},
                                             gmio ? Interface::gmio : Interface::plio,
-                                            chunk_groups,
+                                            chunk_iterations,
                                             std::chrono::duration<double>(timeout_s)});
 }
 
-py::tuple process(Board& board, const Floats& settings, const Floats& lanes) {
-  const BatchArrays batch(board.shape(), lanes);
-  const std::span<const float> values(settings.data(), settings.size());
-  double iteration_s;
+std::vector<Floats> process(Board& board, const std::vector<Floats>& parameters,
+                            const py::array& input) {
+  const BatchArrays arrays(board.layout(), parameters, input);
   {
     const py::gil_scoped_release release;
-    iteration_s = board.process(values, batch.groups, batch.input, batch.outputs);
+    board.process(arrays.batch);
   }
-  return py::make_tuple(batch.results, iteration_s);
+  return arrays.results;
 }
 
 }  // namespace
@@ -39,8 +44,7 @@ PYBIND11_MODULE(_xrt, m) {
   m.attr("RELEASE") = xrt_release();
   m.def("require_device", require_device, "index"_a);
   py::class_<Board>(m, "Board", "The loaded design, for one thread at a time.")
-      .def(py::init(&open_board), "device"_a, "xclbin"_a, "elements"_a, "samples"_a, "bins"_a,
-           "gmio"_a, "chunk_groups"_a, "timeout_s"_a)
-      .def("process", process, "settings"_a, "lanes"_a)
-      .def_property_readonly("timed_by_counters", &Board::timed_by_counters);
+      .def(py::init(&open_board), "device"_a, "xclbin"_a, "layout"_a, "gmio"_a,
+           "chunk_iterations"_a, "timeout_s"_a)
+      .def("process", process, "parameters"_a, "input"_a);
 }

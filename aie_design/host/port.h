@@ -12,29 +12,31 @@
 
 namespace music {
 
-inline constexpr unsigned kSlots = 2;
+inline constexpr unsigned kSlots = 4;
 inline constexpr std::chrono::milliseconds kPollPeriod{100};
+
+// XRT finds a GMIO or a parameter by the member of music::Top that holds it.
+inline std::string top_member(const std::string& array, std::size_t index) {
+  return kGraphName + ("." + array) + "[" + std::to_string(index) + "]";
+}
 
 struct PortSpec {
   bool input;
-  unsigned index;  // in kInputPorts or kOutputPorts
-  std::size_t group_bytes;
+  std::size_t index;
+  std::string name;
+  std::size_t iteration_bytes;
 
-  const char* name() const { return input ? kInputPorts[index] : kOutputPorts[index]; }
-  // XRT finds a GMIO by the member of music::Top that holds it, not by its logical name.
-  std::string path() const {
-    return kGraphName + std::string(input ? ".inputs[" : ".outputs[") + std::to_string(index) + "]";
-  }
+  std::string path() const { return top_member(input ? "inputs" : "outputs", index); }
 };
 
 class Port {
  public:
   virtual ~Port() = default;
 
-  // Moves `groups` iterations' data, from iteration `first` of the slot's buffer.
-  virtual void start(unsigned slot, unsigned first, unsigned groups) = 0;
+  // Queues the data of some iterations, from number `first` of the slot's buffer.
+  virtual void start(unsigned slot, std::size_t first, std::size_t iterations) = 0;
   // Returns once the data have moved, and are visible to this host if it is an output.
-  virtual void wait(const std::atomic<bool>& cancelled) = 0;
+  virtual void wait(unsigned slot, const std::atomic<bool>& cancelled) = 0;
 
   char* memory(unsigned slot) const { return memory_[slot]; }
   const PortSpec spec;
@@ -48,28 +50,27 @@ class Port {
 class MoverPort : public Port {
  public:
   MoverPort(const xrt::device& device, const xrt::uuid& xclbin, const PortSpec& spec,
-            unsigned groups);
-  void start(unsigned slot, unsigned first, unsigned groups) override;
-  void wait(const std::atomic<bool>& cancelled) override;
+            std::size_t iterations);
+  void start(unsigned slot, std::size_t first, std::size_t iterations) override;
+  void wait(unsigned slot, const std::atomic<bool>& cancelled) override;
 
  private:
   xrt::kernel kernel_;
-  xrt::run run_;
+  std::vector<xrt::run> runs_;  // one a slot; XRT queues them on the one mover
   xrt::bo buffers_[kSlots];
-  unsigned slot_ = 0;
-  std::size_t bytes_ = 0;
+  std::size_t bytes_[kSlots] = {};
 };
 
 // Where XRT has no asynchronous GMIO, its start() blocks.
 class GmioPort : public Port {
  public:
-  GmioPort(const xrt::device& device, const PortSpec& spec, unsigned groups);
-  void start(unsigned slot, unsigned first, unsigned groups) override;
-  void wait(const std::atomic<bool>&) override { wait_(); }
+  GmioPort(const xrt::device& device, const PortSpec& spec, std::size_t iterations);
+  void start(unsigned slot, std::size_t first, std::size_t iterations) override;
+  void wait(unsigned slot, const std::atomic<bool>&) override { waits_[slot](); }
 
  private:
   std::unique_ptr<xrt::aie::bo> buffers_[kSlots];
-  std::function<void()> wait_ = [] {};
+  std::function<void()> waits_[kSlots];
 };
 
 }  // namespace music

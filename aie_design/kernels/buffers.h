@@ -27,6 +27,20 @@ using RecordIn = RowsIn<Record{N}.rows>;
 template <unsigned N>
 using RecordOut = RowsOut<Record{N}.rows>;
 
+template <unsigned N>
+using SettingsIn = const float (&)[Settings{N}.size];
+
+// Floats of the workspace that absorb() needs.
+constexpr unsigned absorb_size(unsigned elements) { return 2 * elements * (elements + 1) * kLanes; }
+// What passes from one Scan to the next: the signal projector, and the spectrum so far.
+constexpr unsigned scan_rows(unsigned elements) { return elements * elements + kPoints; }
+
+// The rows that a search is given: the depths between their outer neighbours, and their keys.
+struct Dips {
+  enum Row : unsigned { before, depths, after = depths + kPoints, keys, rows = keys + kPoints / 2 };
+};
+using RankingIn = const float (&)[Ranking{}.size];
+
 // Record::scale, repeated to fill a vector.
 inline constexpr unsigned kLevelSize = 4;
 // One snapshot's triangular factor, column after column, and then its level.

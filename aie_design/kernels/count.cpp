@@ -10,11 +10,13 @@ void Order<N>::run(MatrixIn<N>& __restrict matrix_in, RecordIn<N>& __restrict re
   constexpr Record at{N};
   float* record = copy_rows<at.rows>(record_in.data(), record_out.data());
   const float* w = matrix_in.data();
-  alignas(aie::vector_decl_align) float powers[N * kLanes], weights[N * kLanes];
-  for (unsigned k = 0; k < N; ++k) set_row(powers, k, column_power<N>(column<N>(w, k)));
+  alignas(aie::vector_decl_align) float lists[2][N * kLanes], weights[N * kLanes];
+  for (unsigned k = 0; k < N; ++k) set_row(lists[0], k, column_power<N>(column<N>(w, k)));
 
   const Lanes none = zero(), one = splat(1.0f), taken = splat(-1.0f);
   for (unsigned place = 0; place < N; ++place) {
+    const float* powers = lists[place % 2];
+    float* left = lists[1 - place % 2];
     Lanes largest = none;
     PIPELINED_FOR (k, N) {
       largest = aie::max(largest, row(powers, k));
@@ -27,7 +29,7 @@ void Order<N>::run(MatrixIn<N>& __restrict matrix_in, RecordIn<N>& __restrict re
     PIPELINED_FOR (k, N) {
       const Mask chosen = aie::ge(row(powers, k), largest) & aie::lt(none, sought);
       set_row(weights, k, where(chosen, shrink, none));
-      set_row(powers, k, where(chosen, taken, row(powers, k)));
+      set_row(left, k, where(chosen, taken, row(powers, k)));
       sought = where(chosen, none, sought);
     }
     PIPELINED_FOR (i, 2 * N) {
@@ -73,14 +75,15 @@ inline Lanes total(const float* rows) {
   return sum;
 }
 
+// The row that comes at `place` in ascending order.
 template <unsigned N>
-inline Lanes upper_median(const float* rows) {
-  Lanes median = zero();
+inline Lanes ranked(const float* rows, const Lanes& place) {
+  Lanes found = zero();
   for (unsigned k = 0; k < N; ++k) {
-    const Mask low = aie::ge(whole<N / 2>(), count_below<N>(rows, row(rows, k)));
-    median = where(low, aie::max(median, row(rows, k)), median);
+    const Mask low = aie::ge(place, count_below<N>(rows, row(rows, k)));
+    found = where(low, aie::max(found, row(rows, k)), found);
   }
-  return median;
+  return found;
 }
 
 // The eigenvalues that a count can rest on: the first `rank`, held above the rounding.
@@ -91,24 +94,27 @@ struct Usable {
   Lanes rank;
 
   // Weak and duplicated channels each lower the rank. Without noise, channels that move together
-  // are no fault, and their flags are cleared.
-  Usable(float* record, const Lanes& median) {
+  // are no fault.
+  Usable(const float* record, const float* settings) {
     constexpr Record at{N};
-    constexpr float kWeakChannel = 0.3f, kFloor = 1e-13f;
+    constexpr Settings set{N};
     const float* eigenvalues = record + at.eigenvalue * kLanes;
-    const Lanes one = splat(1.0f), least = splat(1e-20f);
-    const Lanes floor = aie::max(times(total<N>(eigenvalues), splat(kFloor)), least);
-    const Lanes weak_level = aie::max(times(median, splat(kWeakChannel)), least);
-    const Lanes strong =
-        aie::sub(whole<N>(), count_below<N>(record + at.power * kLanes, weak_level));
-    const Lanes distinct = aie::sub(strong, total<N>(record + at.duplicate * kLanes));
+    const float* levels = record + at.level * kLanes;
+    const Lanes one = splat(1.0f), least = splat(1e-20f);  // no divisor is zero
+    const Lanes floor =
+        aie::max(times(total<N>(eigenvalues), splat(settings[set.eigenvalue_floor])), least);
+    const Lanes median = ranked<N>(levels, splat(settings[set.median_place]));
+    const Lanes weak_level = aie::max(times(median, splat(settings[set.weak_channel])), least);
+    const Lanes strong = aie::sub(whole<N>(), count_below<N>(levels, weak_level));
+    const Lanes samples = splat(settings[set.independent_samples]);
+    const Lanes distinct =
+        aie::min(aie::sub(strong, total<N>(record + at.duplicate * kLanes)), samples);
     const Mask noisy =
         aie::lt(one, distinct) & aie::lt(floor, pick<N>(eigenvalues, aie::sub(distinct, one)));
-    rank = aie::max(where(noisy, distinct, strong), one);
+    rank = aie::max(where(noisy, distinct, aie::min(strong, samples)), one);
 
     Lanes tail = zero(), index = whole<N>();
     for (unsigned k = N; k-- > 0;) {
-      set_row(record, at.duplicate + k, where(noisy, row(record, at.duplicate + k), zero()));
       index = aie::sub(index, one);
       const Lanes x = where(aie::lt(index, rank), aie::max(row(eigenvalues, k), floor), zero());
       tail = aie::add(tail, x);
@@ -136,67 +142,35 @@ struct Usable {
     }
     return count;
   }
-
-  Lanes noise_power(const Lanes& count) const {
-    const Lanes first = aie::min(count, aie::sub(rank, splat(1.0f)));
-    return times(pick<N>(tails, first), inverse(aie::sub(rank, first)));
-  }
 };
-
-// A broken antenna still has its receiver's noise, so a channel that has no more is dead too.
-template <unsigned N>
-inline void flag_dead_channels(float* record, const Lanes& median, const Mask& has_signal) {
-  constexpr Record at{N};
-  const Lanes silent = times(median, splat(0.01f));
-  const Lanes quiet =
-      aie::min(times(median, splat(0.2f)), times(row(record, at.noise_power), splat(1.3f)));
-  const Mask has_source = is_set(row(record, at.count));
-  for (unsigned k = 0; k < N; ++k) {
-    const Lanes x = row(record, at.power + k);
-    const Mask dead = aie::ge(silent, x) | (aie::lt(x, quiet) & has_source);
-    set_row(record, at.dead + k, flag(dead & has_signal));
-  }
-  set_row(record, at.slack, times(total<N>(record + at.dead * kLanes), splat(1.0f / N)));
-}
 
 template <unsigned N>
 void Count<N>::run(MatrixIn<N>& __restrict vectors_in, RecordIn<N>& __restrict record_in,
-                   const float (&settings)[Settings::size(N)], MatrixOut<N>& __restrict vectors_out,
-                   RecordOut<N>& __restrict record_out) {
+                   SettingsIn<N> settings, MatrixOut<N>& __restrict signal,
+                   RecordOut<N>& __restrict record_out, MatrixOut<N>& __restrict vectors) {
   constexpr Record at{N};
-  copy_rows<matrix_rows(N)>(vectors_in.data(), vectors_out.data());
+  constexpr Settings set{N};
+  separate_lanes<matrix_rows(N)>(vectors_in.data(), vectors.data());
   float* record = copy_rows<at.rows>(record_in.data(), record_out.data());
-  const Lanes rule = splat(settings[Settings::rule]);
-  const Mask automatic = aie::ge(rule, whole<Settings::automatic>());
-  set_row(record, at.serial, splat(settings[Settings::serial]));
-  set_row(record, at.spacing, splat(settings[Settings::spacing]));
-  set_row(record, at.span, splat(settings[Settings::span]));
 
-  set_row(record, at.automatic, flag(automatic));
-
-  const Lanes median = upper_median<N>(record + at.power * kLanes);
-  const Usable<N> usable(record, median);
-  const Lanes chosen =
-      where(aie::ge(rule, whole<Settings::threshold>()), usable.above(settings[Settings::fraction]),
-            splat(settings[Settings::count]));
-  const Lanes sure = usable.standing_out(settings + Settings::start(Settings::firm, N),
-                                         aie::sub(usable.rank, splat(1.0f)));
-  // With fewer noise dimensions than half, noise makes deep nulls of its own.
-  const Lanes tried = usable.standing_out(settings + Settings::start(Settings::faint, N),
-                                          times(usable.rank, splat(0.5f)));
-
-  const Mask has_signal = is_set(row(record, at.scale));
-  const Lanes firm =
-      where(has_signal, where(automatic, sure, aie::min(chosen, whole<N - 1>())), zero());
-  const Lanes count = where(has_signal & automatic, aie::max(firm, tried), firm);
+  const Usable<N> usable(record, settings);
+  const auto rule = static_cast<unsigned>(settings[set.rule]);
+  Lanes count = splat(settings[set.count]);
+  if (rule == Settings::threshold) count = usable.above(settings[set.fraction]);
+  if (rule == Settings::automatic) {
+    const Lanes firm = usable.standing_out(settings + set.firm, aie::sub(usable.rank, splat(1.0f)));
+    // With fewer noise dimensions than half, noise makes deep nulls of its own.
+    count =
+        aie::max(firm, usable.standing_out(settings + set.faint, times(usable.rank, splat(0.5f))));
+  }
+  count = where(is_set(row(record, at.scale)), count, zero());
   set_row(record, at.count, count);
-  set_row(record, at.firm, firm);
-  set_row(record, at.faint_depth,
-          look_up<N>(settings + Settings::start(Settings::faint_depth, N), count));
-  set_row(record, at.joint_depth,
-          look_up<N>(settings + Settings::start(Settings::joint_depth, N), count));
-  set_row(record, at.noise_power, usable.noise_power(count));
-  flag_dead_channels<N>(record, median, has_signal);
+
+  for (unsigned k = 0; k < N; ++k) {
+    const Lanes weight = where(is_set(count), splat(settings[set.vector_scale]), zero());
+    scale_rows<2 * N>(column<N>(vectors_in.data(), k), weight, column<N>(signal.data(), k));
+    count = aie::sub(count, splat(1.0f));
+  }
 }
 
 }  // namespace music

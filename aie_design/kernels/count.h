@@ -13,14 +13,14 @@ class Order {
   static void registerKernelClass() { REGISTER_FUNCTION(Order::run); }
 };
 
-// The number of sources, the noise power and the channels' health. It is the one kernel that
-// reads the run-time settings.
+// Counts the sources by the CPU core's rule. `signal` has that many eigenvectors, times
+// Settings::vector_scale, and then zeros; `vectors` has all of them, for the host.
 template <unsigned N>
 class Count {
  public:
   void run(MatrixIn<N>& __restrict vectors_in, RecordIn<N>& __restrict record_in,
-           const float (&settings)[Settings::size(N)], MatrixOut<N>& __restrict vectors_out,
-           RecordOut<N>& __restrict record_out);
+           SettingsIn<N> settings, MatrixOut<N>& __restrict signal,
+           RecordOut<N>& __restrict record_out, MatrixOut<N>& __restrict vectors);
   static void registerKernelClass() { REGISTER_FUNCTION(Count::run); }
 };
 

@@ -17,13 +17,4 @@ class Gather {
   static void registerKernelClass() { REGISTER_FUNCTION(Gather::run); }
 };
 
-// Each channel's power, and whether it is a multiple of an earlier channel.
-template <unsigned N>
-class Channels {
- public:
-  void run(MatrixIn<N>& __restrict matrix_in, RecordIn<N>& __restrict record_in,
-           MatrixOut<N>& __restrict matrix_out, RecordOut<N>& __restrict record_out);
-  static void registerKernelClass() { REGISTER_FUNCTION(Channels::run); }
-};
-
 }  // namespace music

@@ -36,7 +36,6 @@ inline Lanes where(const Mask& m, const Lanes& yes, const Lanes& no) {
 }
 inline Lanes flag(const Mask& m) { return where(m, splat(1.0f), zero()); }
 inline Mask is_set(const Lanes& flags) { return aie::lt(zero(), flags); }
-inline Mask is_clear(const Lanes& flags) { return aie::ge(zero(), flags); }
 
 inline Lanes row(const float* rows, unsigned i) { return aie::load_v<kLanes>(rows + i * kLanes); }
 inline void set_row(float* rows, unsigned i, const Lanes& v) { aie::store_v(rows + i * kLanes, v); }
@@ -48,6 +47,46 @@ inline float* copy_rows(const float* __restrict from, float* __restrict to) {
     set_row(to, i, row(from, i));
   }
   return to;
+}
+
+template <unsigned Rows>
+inline void scale_rows(const float* __restrict from, const Lanes& factor, float* __restrict to) {
+  PIPELINED_FOR (i, Rows) {
+    set_row(to, i, times(row(from, i), factor));
+  }
+}
+
+inline void fill_rows(float* rows, unsigned count, const Lanes& v) {
+  PIPELINED_FOR_AT_MOST (i, count, 2 * kPoints) {
+    set_row(rows, i, v);
+  }
+}
+
+// Transposes 8 x 8 by zipping the first half of the rows with the second, three times over.
+// from(i) and to(i) say where row i is.
+template <class From, class To>
+inline void transpose(From from, To to) {
+  alignas(aie::vector_decl_align) float once[kLanes * kLanes], twice[kLanes * kLanes];
+  const auto zip = [](auto source, auto target) {
+    PIPELINED_FOR (i, kLanes / 2) {
+      const auto zipped = aie::interleave_zip(row(source(i), 0), row(source(i + 4), 0), 1);
+      set_row(target(2 * i), 0, zipped.first);
+      set_row(target(2 * i + 1), 0, zipped.second);
+    }
+  };
+  const auto first = [&](unsigned i) { return once + i * kLanes; };
+  const auto second = [&](unsigned i) { return twice + i * kLanes; };
+  zip(from, first);
+  zip(first, second);
+  zip(second, to);
+}
+
+// From [row][lane] to [lane][row], as a host wants it.
+template <unsigned Rows>
+inline void separate_lanes(const float* __restrict rows, float* __restrict lanes) {
+  for (unsigned first = 0; first < Rows; first += kLanes)
+    transpose([&](unsigned i) { return rows + (first + i) * kLanes; },
+              [&](unsigned lane) { return lanes + lane * Rows + first; });
 }
 
 // The hardware's accuracy is not published, so a Newton step follows it. x must be positive.
@@ -88,6 +127,8 @@ inline Complex times(const Complex& a, const Complex& b) {
   return {value(aie::msc(aie::mul(a.re, b.re), a.im, b.im)),
           value(aie::mac(aie::mul(a.re, b.im), a.im, b.re))};
 }
+
+inline Complex times(const Complex& a, const Lanes& b) { return {times(a.re, b), times(a.im, b)}; }
 
 // A running sum of conj(a) b.
 struct InnerProduct {

@@ -1,6 +1,6 @@
 // Modified Gram-Schmidt on the rows of one snapshot, X = L Q, over two tiles. Only L is kept:
 // L L^H is the covariance, with half its range in decibels, which is what a jammer calls for.
-// Both kernels work in place in their input buffer.
+// Both kernels use their input buffer as a workspace.
 #pragma once
 
 #include "kernels/buffers.h"

@@ -8,7 +8,8 @@ namespace music {
 // difference of their powers, its tangent is g / (|h| + sqrt(h^2 + |g|^2)): a sum of positive
 // terms, so nothing cancels as the columns converge.
 template <unsigned N>
-inline void rotate(float* __restrict p, float* __restrict q) {
+inline void rotate(const float* __restrict p, const float* __restrict q, float* __restrict new_p,
+                   float* __restrict new_q) {
   InnerProduct product;
   Sum difference(zero());
   PIPELINED_FOR (i, N) {
@@ -30,12 +31,11 @@ inline void rotate(float* __restrict p, float* __restrict q) {
 
   PIPELINED_FOR (i, N) {
     const Complex a = entry(p, i), b = entry(q, i);
-    set_entry(p, i,
-              {value(aie::mac(aie::mac(aie::mul(c, a.re), s.re, b.re), s.im, b.im)),
-               value(aie::msc(aie::mac(aie::mul(c, a.im), s.re, b.im), s.im, b.re))});
-    set_entry(q, i,
-              {value(aie::mac(aie::msc(aie::mul(c, b.re), s.re, a.re), s.im, a.im)),
-               value(aie::msc(aie::msc(aie::mul(c, b.im), s.re, a.im), s.im, a.re))});
+    // Each part is stored at once: the rotation and these four leave one register.
+    set_row(new_p, 2 * i, value(aie::mac(aie::mac(aie::mul(c, a.re), s.re, b.re), s.im, b.im)));
+    set_row(new_p, 2 * i + 1, value(aie::msc(aie::mac(aie::mul(c, a.im), s.re, b.im), s.im, b.re)));
+    set_row(new_q, 2 * i, value(aie::mac(aie::msc(aie::mul(c, b.re), s.re, a.re), s.im, a.im)));
+    set_row(new_q, 2 * i + 1, value(aie::msc(aie::msc(aie::mul(c, b.im), s.re, a.im), s.im, a.re)));
   }
 }
 
@@ -43,9 +43,16 @@ template <unsigned N>
 void Jacobi<N>::run(MatrixIn<N>& __restrict matrix_in, RecordIn<N>& __restrict record_in,
                     MatrixOut<N>& __restrict matrix_out, RecordOut<N>& __restrict record_out) {
   copy_rows<Record{N}.rows>(record_in.data(), record_out.data());
-  float* w = copy_rows<matrix_rows(N)>(matrix_in.data(), matrix_out.data());
-  for (unsigned i = 0, p = p_, q = q_; i < count_; ++i, next(p, q))
-    rotate<N>(column<N>(w, p), column<N>(w, q));
+  // A column crosses to the other buffer whenever it turns, so that no loop stores where it loads.
+  float* const sides[2] = {matrix_in.data(), matrix_out.data()};
+  bool side[N] = {};
+  for (unsigned i = 0, p = p_, q = q_; i < count_; ++i, next(p, q)) {
+    rotate<N>(column<N>(sides[side[p]], p), column<N>(sides[side[q]], q),
+              column<N>(sides[!side[p]], p), column<N>(sides[!side[q]], q));
+    side[p] = !side[p], side[q] = !side[q];
+  }
+  for (unsigned k = 0; k < N; ++k)
+    if (!side[k]) copy_rows<2 * N>(column<N>(sides[0], k), column<N>(sides[1], k));
 }
 
 template <unsigned N>

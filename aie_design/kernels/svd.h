@@ -6,7 +6,8 @@
 
 namespace music {
 
-// Applies `count` rotations, going on from number `first` of the row-cyclic order.
+// Applies `count` rotations, going on from number `first` of the row-cyclic order. It uses its
+// input buffer as a workspace.
 template <unsigned N>
 class Jacobi {
  public:

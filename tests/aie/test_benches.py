@@ -1,65 +1,84 @@
 """Every stage and the whole graph on the golden files, under the sanitizers."""
 
-import itertools
 from functools import cache
 
 import numpy as np
 import pytest
-from gnuradio.aiemusic.backends.ports import record_fields
+from gnuradio import aiemusic as am
+from gnuradio.aiemusic.backends.job import Job
+from gnuradio.aiemusic.backends.ports import GraphShape, record_fields
 from gnuradio.aiemusic.tools.aie.compare import mismatches
 from gnuradio.aiemusic.tools.aie.golden import BENCHES, Golden
+from gnuradio.aiemusic.tools.aie.profile import example_array
 
-golden_for = cache(Golden)
-HARSHEST = (1, 0, 2**-12)  # denormals flushed, products rounded twice, the coarsest invsqrt
+# Denormals flushed, products rounded twice, rounding toward zero, the coarsest invsqrt.
+HARSHEST = (1, 0, 1, 2**-12)
 OUTPUT = "emulator_output/data"
 
 
+@cache
+def golden_for(search="line", size=8, elements=None, samples=128, spacing=0.5, **settings):
+    array = example_array(search, elements or size, spacing)
+    return Golden(GraphShape(search, size, 128), Job(array, samples, am.Settings(**settings)))
+
+
 def simulate(sanitized, golden, bench, folder, arithmetic=HARSHEST):
-    done = sanitized("benches", bench, golden.model.size, *arithmetic, cwd=folder)
+    golden.write(bench, folder)
+    done = sanitized("benches", bench, *golden.plan.shape[:2], *arithmetic, cwd=folder)
     assert (done.returncode, done.stderr) == (0, "")
     return mismatches(golden, bench, folder / OUTPUT)
 
 
-@pytest.mark.parametrize("bench", BENCHES)
-@pytest.mark.parametrize("elements", [4, 8, 16])
-def test_bench_matches_the_oracle(sanitized, tmp_path, elements, bench):
-    golden = golden_for(elements)
-    golden.write(bench, tmp_path)
-    assert simulate(sanitized, golden, bench, tmp_path) == []
+@pytest.mark.parametrize(
+    ("bench", "job"),
+    [
+        *((bench, {}) for bench in BENCHES),
+        ("stack", {"samples": 300}),
+        ("prepare", {"elements": 7, "subarray_size": 5, "forward_backward": True}),
+        ("search", {"search": "table"}),
+        *(
+            ("graph", {"search": search, "size": size})
+            for search in ("line", "table")
+            for size in (4, 16)
+        ),
+        ("graph", {"search": "table", "elements": 5, "samples": 256}),
+        (
+            "graph",
+            {"masked_channels": (3, 4), "forward_backward": True, "num_sources": "threshold"},
+        ),
+        ("graph", {"size": 4, "spacing": 0.3, "num_sources": 1, "num_bins": 91}),
+    ],
+    ids=str,
+)
+def test_bench_matches_the_oracle(sanitized, tmp_path, bench, job):
+    assert simulate(sanitized, golden_for(**job), bench, tmp_path) == []
 
 
-@pytest.mark.parametrize("arithmetic", itertools.product([0, 1], [0, 1], [0, 2**-12]), ids=str)
+# With HARSHEST, every pair of the unknowns comes in every combination.
+@pytest.mark.parametrize(
+    "arithmetic", [(0, 0, 0, 0), (0, 1, 1, 2**-12), (1, 1, 0, 2**-12), (1, 1, 1, 0)], ids=str
+)
 def test_graph_under_each_unknown_of_the_arithmetic(sanitized, tmp_path, arithmetic):
-    golden_for(8).write("graph", tmp_path)
-    assert simulate(sanitized, golden_for(8), "graph", tmp_path, arithmetic) == []
-
-
-@pytest.mark.parametrize(("rule", "spacing"), [("threshold", 0.5), (1, 0.3)])
-def test_graph_under_other_run_time_parameters(sanitized, tmp_path, rule, spacing):
-    golden = Golden(8, num_sources=rule, spacing_wavelengths=spacing)
-    golden.write("graph", tmp_path)
-    assert simulate(sanitized, golden, "graph", tmp_path) == []
+    assert simulate(sanitized, golden_for(), "graph", tmp_path, arithmetic) == []
 
 
 def test_golden_scenes_hold_what_their_names_say():
-    golden = golden_for(8)
+    golden = golden_for()
     record = record_fields(golden.wires["record search"], 8)
-    row = {name: i for i, name in enumerate(golden.scenes)}
+    row = {name: i for i, name in enumerate(golden.labels)}
     counts = {f"{k} sources": k for k in range(8)}
     counts |= {"close pair": 2, "endfire left": 1, "jammer 80 dB up": 2, "noise-free pair": 2}
-    assert {name: record["kept"][row[name]].sum() for name in counts} == counts
-    assert record["position"][row["close pair"], :2] == pytest.approx(
-        np.sin(np.radians([10, 13])) / 2, abs=1e-3
-    )
-    for name, firm in (("faint source", 0), ("faint beside strong", 1)):
-        assert (record["firm"][row[name]], record["kept"][row[name]].sum()) == (firm, firm + 1)
-    assert np.flatnonzero(record["dead"][row["dead antenna"]]).tolist() == [2]
+    counts |= {"faint source": 1, "faint beside strong": 2}
+    assert {name: record["count"][row[name]] for name in counts} == counts
+    turns = (np.sort(record["position"][row["close pair"], :2]) + 0.5) / 256 - 0.5
+    assert turns == pytest.approx(np.sin(np.radians([10, 13])) / 2, abs=1e-3)
+    assert np.flatnonzero(record["power"][row["dead antenna"]] < 1e-20).tolist() == [2]
     assert np.flatnonzero(record["duplicate"][row["duplicated channel"]]).tolist() == [2]
 
 
 @pytest.mark.parametrize("bench", BENCHES)
 def test_comparison_passes_the_expected_files_and_fails_each_when_spoiled(tmp_path, bench):
-    golden = golden_for(4)
+    golden = golden_for(size=4)
     golden.write(bench, tmp_path)
     expected = tmp_path / "expected"
     assert mismatches(golden, bench, expected) == []
@@ -72,12 +91,3 @@ def test_comparison_passes_the_expected_files_and_fails_each_when_spoiled(tmp_pa
             assert found
             assert all(line.startswith(port.name) for line in found)
         np.savetxt(path, good)
-
-
-def test_a_large_jacobi_residual_is_flagged_as_a_poor_fit(sanitized, tmp_path):
-    golden = Golden(8)
-    good = list(golden.scenes).index("2 sources")
-    record_fields(golden.wires["record lags"], 8)["residual"][good] = 1e-3
-    golden.write("search", tmp_path)
-    found = simulate(sanitized, golden, "search", tmp_path)
-    assert "out_0, 2 sources: poor_fit is off by 1" in found

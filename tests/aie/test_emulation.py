@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from gnuradio.aiemusic import _aie
 from scenes import ROOT
 
 DESIGN = ROOT / "aie_design"
@@ -36,6 +37,7 @@ def verdict(sanitized):
         ("gmio", 32, 33, "ports: 33 GMIO inputs, of 32"),
         ("stream", 512, 500, "stream rate: port_0 to Copy[0].in[0] takes 1280 cycles, of 1250"),
         ("cycles", 800, 700, "cycles: Copy[0] takes"),
+        ("registers", 8, 9, "pipelining: in Hoard[0], the loop at toys.h:"),
         ("undrained", 2, 3, "deadlock: Copy[0].out[0] has no room"),
     ],
 )
@@ -96,6 +98,35 @@ def test_meter_agrees_with_counts_by_hand(verdict):
     assert counted(7) == [128, 256 + 8 + 100 + 8 + 100 * 6]
 
 
+def test_meter_follows_a_value_through_memory_and_refuses_a_pipelined_loop_in_place(verdict):
+    def estimate(flaw):
+        return int(verdict("flaw", flaw).split()[-1])
+
+    # Ten times over: a load, an addition, and a store that the next load waits for.
+    assert estimate(8) - estimate(0) == pytest.approx(10 * (8 + 6 + 1), abs=1)
+    assert verdict("flaw", 9).endswith("stores to memory that it loads")
+
+
+def test_values_beyond_the_eight_registers_are_stored_and_loaded_again(verdict):
+    floors = [int(re.search(r"floor (\d+)", verdict("spills", n))[1]) for n in (8, 11)]
+    assert floors == [8, 11 + 3]
+    assert verdict("registers", 11).endswith("needs 11 vector registers, of 8")
+
+
+def test_the_range_holds_every_published_cycle_count(sanitized):
+    done = sanitized("published")
+    assert (done.returncode, done.stderr) == (0, "")
+    counts = [line.partition(":")[2].split() for line in done.stdout.splitlines()]
+    ratios = [int(published) / int(modelled) for published, modelled in counts]
+    assert len(ratios) == 35
+    assert (min(ratios), max(ratios)) == pytest.approx((0.52, 1.11), abs=0.005)  # as in the manual
+    assert _aie.FAST_END <= min(ratios) < max(ratios) <= _aie.SLOW_END
+
+
+def test_kernel_with_repetitions_holds_its_buffer_from_call_to_call(verdict):
+    assert verdict("repeated") == "sums 3 12"
+
+
 def test_each_unknown_of_the_arithmetic_changes_a_result(verdict):
     assert verdict("unknowns", 0) == "1 0 0"
     assert verdict("unknowns", 1) == "0 -1 1"
@@ -107,8 +138,15 @@ def test_kernel_source_compiles_alone(source):
     subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *includes, source], check=True)
 
 
+@pytest.mark.parametrize("defines", ["", "SEARCH=table GMIO", "STAGE=gather"])
+def test_graph_is_cxx17_as_amds_graph_compiler_is(defines):
+    flags = [f"-I{DESIGN}", f"-I{DESIGN}/emulation/include", "-std=c++17", "-pedantic-errors"]
+    flags += [f"-DMUSIC_{define}" for define in defines.split()]
+    subprocess.run(["c++", "-fsyntax-only", *flags, DESIGN / "graph/app.cpp"], check=True)
+
+
 def test_kernels_and_graph_use_nothing_that_only_the_host_has():
-    host_only = r"\bemu\b|\.bits\b|\]\.value\b|\.ready\b|\.netlist\b|\.entry\b"
+    host_only = r"\bemu\b|\.bits\b|\]\.value\b|\.origin\b|\.netlist\b|\.entry\b"
     not_in_a_tile = r"\b(double|long|new|throw|std::\w+)\b|#\s*if|\d\.\d+(e-?\d+)?(?![\def])"
     for path in [*(DESIGN / "kernels").iterdir(), *(DESIGN / "graph").iterdir()]:
         code = re.sub(r"//.*", "", path.read_text())

@@ -132,7 +132,7 @@ def test_it_never_falls_back(hil, tmp_path, scheme):
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        (["--elements", 5], "cannot serve snapshots of 5 x 128"),
+        (["--elements", 17], "17 elements in use"),
         (["--sources", 8], "--sources must be a whole number from 1 to 7"),
         (["--batches", 0], "--batches must be"),
         (["--endpoint", "cpu,emulator"], "give one endpoint"),

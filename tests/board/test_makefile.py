@@ -11,7 +11,7 @@ from gnuradio.aiemusic.tools.aie.golden import BENCHES
 from scenes import ROOT
 
 DESIGN = ROOT / "aie_design"
-SMALL = "ELEMENTS=4", "SAMPLES=16", "BINS=8"
+SMALL = "ELEMENTS=4", "SAMPLES=16", "SEARCH=table"
 VITIS_VARIABLES = "PLATFORM", "PLATFORM_REPO_PATHS", "XILINX_VITIS", "ROOTFS", "IMAGE", "MAKEFLAGS"
 
 # v++ insists that its input files exist. A simulator copies what is expected, unless told not to.
@@ -90,6 +90,7 @@ def test_without_vitis_a_target_lists_all_that_it_lacks(make, tmp_path, interfac
     ("words", "complaint"),
     [
         (["INTERFACE=pcie"], "INTERFACE must be plio or gmio"),
+        (["SEARCH=grid"], "SEARCH must be line or table"),
         (["STAGE=fft"], "STAGE must be one of"),
         (["STAGE=svd", "link"], "can only be simulated"),
         (["STAGE=svd", "INTERFACE=gmio"], "can only be simulated"),
@@ -108,12 +109,14 @@ def test_help_offers_every_bench_and_the_default_shape(make):
     status, said = make()
     assert status == 0
     assert set(said.split("to simulate:")[1].splitlines()[0].split()) == set(BENCHES)
-    assert "ELEMENTS=8 SAMPLES=128 BINS=256" in said
+    assert "ELEMENTS=8 SAMPLES=128" in said
 
 
-@pytest.mark.parametrize("interface", ["plio", "gmio"])
-def test_the_simulators_main_program_passes_under_emulation(make, interface):
-    status, said = make("emulate", f"INTERFACE={interface}")
+@pytest.mark.parametrize(
+    "words", ["INTERFACE=plio", "INTERFACE=gmio SEARCH=table SAMPLES=64 BLOCKS=2"]
+)
+def test_the_simulators_main_program_passes_under_emulation(make, words):
+    status, said = make("emulate", *words.split())
     assert status == 0, said
     assert "PASSED: graph matches" in said
 
@@ -145,7 +148,7 @@ def test_package_builds_what_the_interface_needs_under_a_name_that_the_host_read
     assert "libadf.a" in link
     assert "--package.defer_aie_run" in package
     xclbin = os.path.basename(package.split("--output ")[1].split()[0])
-    assert DESIGN_NAME.search(xclbin).groups() == (interface, "4", "16", "8")
+    assert DESIGN_NAME.search(xclbin).groups() == (interface, "table_4x16")
 
 
 @pytest.mark.parametrize("mover", ["feed", "drain"])

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from gnuradio.aiemusic import _aie
+from gnuradio.aiemusic.backends.ports import GraphShape
 from scenes import ROOT
 
 
@@ -20,7 +21,10 @@ def entries(key):
 
 
 FEED, DRAIN = (constant("movers/words.h", name) for name in ("kFeedKernel", "kDrainKernel"))
-PORTS = {FEED: _aie.INPUT_PORTS, DRAIN: _aie.OUTPUT_PORTS}
+PORTS = {
+    kernel: [name for name, _ in ports]
+    for kernel, ports in zip((FEED, DRAIN), GraphShape("line", 8, 128).layout, strict=False)
+}
 MOVER_BITS = int(constant("movers/words.h", "kMoverBits"))
 
 
@@ -56,24 +60,19 @@ def test_mover_arguments_are_in_the_hosts_order_and_each_has_its_interface(kerne
     assert sorted(pragmas) == sorted([("m_axi", "memory"), ("axis", "stream"), *control])
 
 
-@pytest.mark.parametrize("shape", _aie.SHAPES, ids=str)
-def test_the_constructed_graphs_buffers_are_whole_mover_words_of_the_hosts_sizes(shape):
-    elements, samples, bins = shape
-    links = _aie.Design(*shape).profile()["links"]
-    inputs = [link["num_bytes"] for link in links if link["source"] is None]
-    outputs = [link["num_bytes"] for link in links if link["sink"] is None]
-    rows = _aie.record_rows(elements)["rows"], 2 * elements**2, bins
-    assert inputs == [8 * elements * samples] * len(_aie.INPUT_PORTS)
-    assert sorted(outputs) == sorted(4 * _aie.LANES * count for count in rows)
-    assert all(8 * size % MOVER_BITS == 0 for size in inputs + outputs)
+@pytest.mark.parametrize("gmio", [False, True])
+@pytest.mark.parametrize("shape", filter(None, map(GraphShape.named, _aie.DESIGNS)), ids=repr)
+def test_the_constructed_graphs_buffers_are_whole_mover_words_of_the_hosts_sizes(shape, gmio):
+    inputs, outputs, _ = layout = _aie.Design(shape.name, gmio).layout
+    assert layout == shape.layout
+    assert all(8 * size % MOVER_BITS == 0 for _, size in inputs + outputs)
 
 
 def test_names_that_xrt_takes_from_variables_are_those_of_the_graph():
     """The emulation cannot see these, but the AI Engine compiler records them."""
     graph = constant("interface.h", "kGraphName")
-    assert set(re.findall(r"^music::.*> (\w+)", text("graph/app.cpp"), re.M)) == {graph}
+    assert set(re.findall(r"^music::.* (\w+);", text("graph/app.cpp"), re.M)) == {graph}
     top = text("graph/top.h")
-    parameter = re.search(r"adf::input_port (\w+);", top)[1]
-    assert constant("interface.h", "kSettingsPort") == f"{graph}.{parameter}"
-    members = re.findall(r"^  (?:Input|Output) (\w+)\[", top, re.M)
-    assert re.findall(r'"\.(\w+)\["', text("host/port.h")) == members == ["inputs", "outputs"]
+    members = re.findall(r"^  (?:Input|Output|std::array<adf::input_port.*>) (\w+)[\[;]", top, re.M)
+    asked = re.findall(r"top_member\(.*?\)", text("host/port.h") + text("host/engine.cpp"))
+    assert re.findall(r'"(\w+)"', "".join(asked)) == members == ["inputs", "outputs", "parameters"]

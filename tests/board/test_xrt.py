@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 from dataclasses import fields, replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from gnuradio.aiemusic.backends import Refusal
 from gnuradio.aiemusic.backends.job import Job
 from gnuradio.aiemusic.link.client import Client
 from gnuradio.aiemusic.link.errors import LinkError
+from gnuradio.aiemusic.tools.aie.profile import example_array
 from scenes import ROOT, snapshots
 from servers import DEADLINE_S, JOB, ServerProcess, assert_true, stream, wait_for
 
@@ -43,10 +43,10 @@ class Bench:
     def __init__(self, folder, env):
         self.folder, self.env = folder, env
 
-    def xclbin(self, interface="plio", shape=(8, 128, 256), name=None, **quirks):
-        settings = dict(zip(("elements", "samples", "bins"), shape, strict=True)) | quirks
+    def xclbin(self, interface="plio", design="line_8x128", name=None, **quirks):
+        settings = {"design": design} | quirks
         link = (ROOT / "aie_design/vitis/link.cfg").read_text() if interface == "plio" else "gmio=1"
-        self.path = self.folder / (name or "music_{}_{}x{}x{}.xclbin".format(interface, *shape))
+        self.path = self.folder / (name or f"music_{interface}_{design}.xclbin")
         self.path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()) + link)
         self.stall = Path(f"{self.path}.stall")
 
@@ -84,23 +84,32 @@ def estimate(server, x, job=JOB):
 
 
 @pytest.mark.parametrize(
-    ("release", "interface", "shape"),
+    ("release", "interface", "design", "elements"),
     [
-        ("installed", "plio", (8, 128, 256)),
-        ("installed", "gmio", (8, 128, 256)),
-        ("2.18", "plio", (16, 128, 256)),
-        ("2.18", "gmio", (4, 128, 256)),
+        ("installed", "plio", "line_8x128", 8),
+        ("installed", "gmio", "table_8x128", 5),
+        ("2.18", "plio", "table_4x128", 3),
+        ("2.18", "gmio", "line_4x128", 4),
     ],
 )
-def test_it_gives_the_truth_and_every_bit_that_the_emulator_gives(bench, release, interface, shape):
-    bench.xclbin(interface, shape)
+def test_it_gives_the_truth_and_every_bit_that_the_emulator_gives(
+    bench, release, interface, design, elements
+):
+    bench.xclbin(interface, design)
     emulator = backends.load("emulator")
     with bench.serve(release) as server:
         # Each call retunes the graph. The sizes straddle a group and a chunk.
-        for batch, spacing, rule in (1, 0.5, 2), (9, 0.4, "auto"), (129, 0.3, "threshold"):
-            array = am.Array.ula(shape[0], spacing)
+        for batch, samples, spacing, rule in (
+            (1, 128, 0.5, 2),
+            (9, 1100, 0.4, "auto"),
+            (129, 100, 0.3, "threshold"),
+        ):
+            array = example_array(design.partition("_")[0], elements, spacing)
             true_deg = np.linspace(-50, -20, batch)[:, None] + [0, 65]
-            x, job = snapshots(array, true_deg, 40), Job(array, 128, am.Settings(rule))
+            x, job = (
+                snapshots(array, true_deg, 50, samples=samples),
+                Job(array, samples, am.Settings(rule)),
+            )
             result, timing = estimate(server, x, job)
             np.testing.assert_allclose(result.azimuth_deg[:, :2], true_deg, atol=0.2)
             due = replace(emulator.open(job)(x).result, backend=np.full(batch, "xrt"))
@@ -108,40 +117,30 @@ def test_it_gives_the_truth_and_every_bit_that_the_emulator_gives(bench, release
                 np.testing.assert_array_equal(getattr(result, field.name), getattr(due, field.name))
             assert timing.label == "measured"
             assert timing.per_snapshot_s > 0
-        with pytest.raises(Refusal, match=f"It serves: {shape[0]} x 128 with 256 bins;"):
-            estimate(server, x[:, :, :64], replace(job, num_samples=64))
-    assert bench.calls.count("update") == 4
+        with pytest.raises(
+            Refusal, match=r"9 elements in use. It serves .* of up to [48] elements"
+        ):
+            estimate(server, np.ones((1, 9, 128), np.complex64), Job(am.Array.ula(9)))
     assert not {"update while running", "end", "run 0"} & set(bench.calls)
-    if release == "2.18":
-        # The stand-in's counter has 10,000 cycles of 0.8 ns between groups of 8.
-        assert timing.per_snapshot_s == pytest.approx(1e-6, rel=1e-3)
-        assert bench.calls.count("count") == 1
 
 
-def test_chunks_take_two_sets_of_buffers_in_turn(bench):
+def test_a_batch_is_one_run_with_three_chunks_queued_at_every_port(bench):
     bench.xclbin()
     script = """
 from gnuradio.aiemusic import backends
 from servers import JOB, assert_true, stream
-assert_true(backends.load("xrt", timeout_s=60).open(JOB)(stream(600)).result.azimuth_deg)
+assert_true(backends.load("xrt", timeout_s=60).open(JOB)(stream(700)).result.azimuth_deg)
 """
     env = bench.env | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script], cwd=bench.folder, env=env, check=True)
     runs = [int(call.split()[1]) for call in bench.calls if call.startswith("run")]
-    assert runs[1:] == [16, 16, 16, 16, 11]  # after the self-test
+    assert runs[1:] == [88]  # after the self-test
     for port in "snapshot_0", "snapshot_7", "record", "vectors", "spectrum":
-        buffers = [call.split()[2] for call in bench.calls if call.startswith(f"move {port} ")][1:]
-        assert len(set(buffers)) == 2
-        assert all(a != b for a, b in pairwise(buffers))
-
-
-def test_counters_in_use_elsewhere_leave_the_clock(bench):
-    bench.xclbin(counters_busy=1)
-    with bench.serve("2.18") as server:
-        result, timing = estimate(server, stream(16))
-        assert_true(result.azimuth_deg)
-        assert timing.per_snapshot_s > 1e-6
-        assert "this host's clock" in server.log
+        moves = [call.split() for call in bench.calls if call.startswith(f"move {port} ")][1:]
+        buffers, ahead = [move[2] for move in moves], [int(move[-1]) for move in moves]
+        assert (len(set(buffers)), buffers[4:]) == (4, buffers[:2])
+        # The stand-in's outputs come as soon as its inputs go, so no queue may run dry.
+        assert ahead == [0, 1, 2, 2, 2, 2]
 
 
 @pytest.mark.parametrize(
@@ -185,14 +184,14 @@ def test_after_an_error_from_xrt_nothing_more_is_sent_to_the_graph(bench):
     ("design", "complaint"),
     [
         ({"stale_groups": 1}, "bearings in the self-test are wrong"),
-        ({"shape": (4, 128, 256)}, "does not work as a plio_8x128x256 design"),
-        ({"shape": (8, 128, 128)}, "timed out after 3000 ms, waiting for "),
+        ({"design": "line_4x128"}, "does not work as a plio_line_8x128 design"),
+        ({"design": "table_8x128"}, "takes 13312 bytes, not 512"),
         ({"interface": "gmio"}, "No compute units matching 'feed:{feed_snapshot_0}'"),
     ],
-    ids=["left-over input", "other elements", "other bins", "other interface"],
+    ids=["left-over input", "other elements", "other search", "other interface"],
 )
 def test_a_design_that_is_not_what_its_name_says_is_not_served(bench, design, complaint):
-    bench.xclbin(name="music_plio_8x128x256.xclbin", **design)
+    bench.xclbin(name="music_plio_line_8x128.xclbin", **design)
     assert complaint in bench.refusal("timeout_s=3")
 
 
@@ -205,13 +204,13 @@ def test_a_design_that_is_not_what_its_name_says_is_not_served(bench, design, co
         ({}, "has 0 files named music_*.xclbin"),
         ({"xclbin": "absent.xclbin"}, "there is no file absent.xclbin"),
         ({"xclbin": "a.xclbin"}, "must give its interface and shape"),
-        ({"xclbin": "plio_5x128x256.xclbin"}, "cannot be built in that shape"),
+        ({"xclbin": "plio_line_5x128.xclbin"}, "cannot be built in that shape"),
     ],
     ids=str,
 )
 def test_bad_options_are_named(bench, options, complaint):
     bench.xclbin(name="a.xclbin")
-    bench.xclbin(name="plio_5x128x256.xclbin")
+    bench.xclbin(name="plio_line_5x128.xclbin")
     assert complaint in bench.refusal(*(f"{key}={value}" for key, value in options.items()))
 
 

@@ -1,5 +1,6 @@
 // A host stand-in for the part of AMD's ADF graph API that the design uses. A graph's constructor
 // fills an emu::Netlist, which emu::Runtime runs and emu::check_budgets checks.
+// It is C++17, as AMD's graph compiler is.
 #pragma once
 
 #include <string>
@@ -55,12 +56,15 @@ inline std::string& source(kernel& k) { return k.entry->source; }
 inline std::vector<std::string>& headers(kernel& k) { return k.entry->headers; }
 inline int& stack_size(kernel& k) { return k.entry->stack_bytes; }
 inline int& heap_size(kernel& k) { return k.entry->heap_bytes; }
-template <std::same_as<ratio>>
+inline int& repetition_count(kernel& k) { return k.entry->repetitions; }
+template <class Kind>
 double& runtime(kernel& k) {
+  static_assert(std::is_same_v<Kind, ratio>);
   return k.entry->ratio;
 }
-template <std::same_as<kernel>>
+template <class Kind>
 std::optional<emu::Tile>& location(kernel& k) {
+  static_assert(std::is_same_v<Kind, kernel>);
   return k.entry->tile;
 }
 inline emu::Tile tile(int column, int row) { return {column, row}; }
@@ -73,7 +77,7 @@ inline port_base async(port_base p) {
 template <class Kind = void>
 struct connect {
   connect(port_base from, port_base to) {
-    if (to.port->kind == emu::Port::Kind::parameter && !std::same_as<Kind, parameter>)
+    if (to.port->kind == emu::Port::Kind::parameter && !std::is_same_v<Kind, parameter>)
       throw std::invalid_argument(to.port->name + " needs connect<parameter>");
     from.port->to.push_back(to.port);
     to.port->from.push_back(from.port);

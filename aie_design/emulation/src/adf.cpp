@@ -17,7 +17,7 @@ Kernel* add_kernel(const char* mangled_class, std::shared_ptr<void> object,
   std::string name = type.substr(0, type.find('<'));
   name.erase(0, name.rfind(':') + 1);
   if (!registration.call) throw std::invalid_argument(name + " has no REGISTER_FUNCTION");
-  if (!tables.empty() && !registration.table_bytes)
+  if (!tables.empty() && registration.table_bytes.empty())
     throw std::invalid_argument(name + " has a table without REGISTER_PARAMETER");
   const auto earlier = std::ranges::count_if(
       netlist.kernels, [&](const Kernel& other) { return other.name.starts_with(name + "["); });
@@ -25,8 +25,8 @@ Kernel* add_kernel(const char* mangled_class, std::shared_ptr<void> object,
   Kernel& kernel = netlist.kernels.emplace_back();
   kernel.name = name + "[" + std::to_string(earlier) + "]";
   kernel.table_bytes = registration.table_bytes;
-  kernel.call = [object, tables, call = registration.call](void* const* memory) {
-    call(object.get(), memory);
+  kernel.call = [object, tables, call = registration.call](Access* access) {
+    call(object.get(), access);
   };
   int numbered[2] = {};
   for (Port port : registration.ports) {
@@ -171,7 +171,8 @@ return_code graph::end() {
       auto& values = files.emplace_back(link.from, read_text(link.from->file)).second;
       runtime.send(link.from->name, values.data(), values.size() * sizeof(float));
     } else if (link.to->kind == Kind::plio) {
-      const std::size_t bytes = link.bytes() * runtime.iterations_requested();
+      const std::size_t bytes =
+          link.bytes() * link.from->kernel->repetitions * runtime.iterations_requested();
       auto& values = files.emplace_back(link.to, bytes / sizeof(float)).second;
       runtime.receive(link.to->name, values.data(), bytes);
     }

@@ -104,7 +104,8 @@ std::vector<Demand> demands_of(const Netlist& netlist) {
   };
   std::map<Tile, int> system_bytes;
   for (const Kernel& kernel : netlist.kernels) {
-    if (kernel.table_bytes) add(*kernel.tile, kernel.table_bytes, "the table of " + kernel.name);
+    for (std::size_t bytes : kernel.table_bytes)
+      add(*kernel.tile, bytes, "a table of " + kernel.name);
     int& bytes = system_bytes[*kernel.tile];
     bytes = std::max(bytes, kernel.stack_bytes + kernel.heap_bytes);
   }

@@ -6,7 +6,6 @@
 namespace emu {
 namespace {
 
-using Meters = std::map<const Kernel*, Meter>;
 using std::to_string;
 
 constexpr int kStreamBytesPerCycle = 4;
@@ -26,13 +25,16 @@ bool check_placement(const Netlist& netlist, Budgets& budgets) {
   return budgets.violations.size() == before;
 }
 
-void check_kernels(const Netlist& netlist, const Meters& meters, Budgets& budgets) {
+void check_kernels(const Netlist& netlist, const Usages& usages, Budgets& budgets) {
   std::map<Tile, double> ratios;
   for (const Kernel& kernel : netlist.kernels) {
     if (kernel.source.empty() || kernel.ratio <= 0)
       budgets.violations.push_back("kernel: " + kernel.name + " needs a source and a ratio");
     ratios[*kernel.tile] += kernel.ratio;
-    const int stack_bytes = meters.at(&kernel).stack_bytes() + kStackReserveBytes;
+    const Cost& cost = usages.at(&kernel).cost;
+    for (const std::string& flaw : cost.flaws)
+      budgets.violations.push_back("pipelining: in " + kernel.name + ", " + flaw);
+    const int stack_bytes = cost.stack_bytes + kStackReserveBytes;
     if (stack_bytes > kernel.stack_bytes)
       budgets.violations.push_back("stack: " + kernel.name + " needs " + to_string(stack_bytes) +
                                    " bytes and declares " + to_string(kernel.stack_bytes));
@@ -56,8 +58,13 @@ void check_ports(const Netlist& netlist, Budgets& budgets) {
   check(Port::Kind::gmio, false, kGmioPorts, "GMIO outputs");
 }
 
-// Cycles that a link's stream takes for one buffer; 0 where memory is shared.
-int transfer_cycles(const Link& link, const Budgets& budgets) {
+int kernel_cycles(const Kernel& kernel, const Usages& usages, const Targets& targets) {
+  const Cost& cost = usages.at(&kernel).cost;
+  return std::max<int>(cost.floor_cycles(), std::lround(cost.cycles * targets.pace));
+}
+
+// Cycles that a link's stream takes for one iteration; 0 where memory is shared.
+int transfer_cycles(const Link& link, const Usages& usages, const Budgets& budgets) {
   if (link.is_parameter()) return 0;
   double bytes_per_cycle = kStreamBytesPerCycle;
   if (link.from->kernel && link.to->kernel) {
@@ -66,10 +73,12 @@ int transfer_cycles(const Link& link, const Budgets& budgets) {
     const Port& outside = link.from->kernel ? *link.to : *link.from;
     bytes_per_cycle = std::min(bytes_per_cycle, outside.bytes_per_s / kClockHz);
   }
-  return static_cast<int>(std::ceil(link.bytes() / bytes_per_cycle));
+  const Port& port = link.kernel_side();
+  const int buffers = usages.at(port.kernel).buffers.at(&port);
+  return static_cast<int>(std::ceil(buffers * link.bytes() / bytes_per_cycle));
 }
 
-void check_rates(const Netlist& netlist, const Meters& meters, const Targets& targets,
+void check_rates(const Netlist& netlist, const Usages& usages, const Targets& targets,
                  Budgets& budgets) {
   const auto limit = [&](const char* budget, const std::string& name, int cycles) {
     if (cycles > budgets.interval_cycles) {
@@ -82,26 +91,27 @@ void check_rates(const Netlist& netlist, const Meters& meters, const Targets& ta
   };
   std::map<Tile, std::string> names;
   for (const Kernel& kernel : netlist.kernels) {
-    budgets.tile_cycles[*kernel.tile] += meters.at(&kernel).estimate_cycles();
+    budgets.tile_cycles[*kernel.tile] += kernel_cycles(kernel, usages, targets);
     std::string& name = names[*kernel.tile];
     name += (name.empty() ? "" : " + ") + kernel.name;
   }
   for (const auto& [tile, cycles] : budgets.tile_cycles) limit("cycles: ", names[tile], cycles);
   for (const Link& link : netlist.links())
     limit("stream rate: ", link.from->name + " to " + link.to->name,
-          transfer_cycles(link, budgets));
+          transfer_cycles(link, usages, budgets));
 }
 
 // The longest path through an empty pipeline.
-int latency_cycles(const Netlist& netlist, const Meters& meters, const Budgets& budgets) {
+int latency_cycles(const Netlist& netlist, const Usages& usages, const Targets& targets,
+                   const Budgets& budgets) {
   const std::vector<Link> links = netlist.links();
   std::map<const Kernel*, int> start;  // the null kernel is the outside, where outputs arrive
   for (std::size_t pass = 0; pass <= netlist.kernels.size(); ++pass) {
     for (const Link& link : links) {
       const Kernel* from = link.from->kernel;
-      const int sent = from ? start[from] + meters.at(from).estimate_cycles() : 0;
+      const int sent = from ? start[from] + kernel_cycles(*from, usages, targets) : 0;
       int& arrival = start[link.to->kernel];
-      arrival = std::max(arrival, sent + transfer_cycles(link, budgets));
+      arrival = std::max(arrival, sent + transfer_cycles(link, usages, budgets));
     }
   }
   return start[nullptr];
@@ -109,17 +119,17 @@ int latency_cycles(const Netlist& netlist, const Meters& meters, const Budgets& 
 
 }  // namespace
 
-Budgets check_budgets(const Netlist& netlist, const Meters& meters, const Targets& targets) {
+Budgets check_budgets(const Netlist& netlist, const Usages& usages, const Targets& targets) {
   Budgets budgets;
   check_ports(netlist, budgets);
   if (!check_placement(netlist, budgets)) return budgets;
-  check_kernels(netlist, meters, budgets);
+  check_kernels(netlist, usages, budgets);
   allocate_memory(netlist, budgets);
   if (std::ssize(budgets.modules) > targets.tiles)
     budgets.violations.push_back("tiles: " + to_string(budgets.modules.size()) + " used, of " +
                                  to_string(targets.tiles));
-  check_rates(netlist, meters, targets, budgets);
-  budgets.latency_cycles = latency_cycles(netlist, meters, budgets);
+  check_rates(netlist, usages, targets, budgets);
+  budgets.latency_cycles = latency_cycles(netlist, usages, targets, budgets);
   return budgets;
 }
 

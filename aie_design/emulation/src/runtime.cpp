@@ -1,6 +1,7 @@
 #include "emu/runtime.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <cstring>
 
 #include "emu/vector.h"
@@ -26,6 +27,7 @@ Runtime::Runtime(const Netlist& netlist) {
   for (const Kernel& kernel : netlist.kernels) {
     Task& task = tasks_.emplace_back(Task{&kernel, {}});
     for (const Port* port : kernel.arguments) task.channels.push_back(channel_of.at(port));
+    task.access.resize(kernel.arguments.size());
   }
 }
 
@@ -99,34 +101,42 @@ const Port* Runtime::blocker(const Task& task) {
   return nullptr;
 }
 
+Cost Runtime::call(Task& task) const {
+  Meter meter(__builtin_frame_address(0));
+  struct Restore {
+    ~Restore() {
+      if (core.arithmetic) std::fesetround(FE_TONEAREST);
+      core = {};
+    }
+  } const restore;
+  core = {metering_ ? &meter : nullptr, arithmetic ? &*arithmetic : nullptr};
+  if (arithmetic && arithmetic->toward_zero) std::fesetround(FE_TOWARDZERO);
+  try {
+    task.kernel->call(task.access.data());
+    return metering_ ? meter.finish() : Cost{};
+  } catch (const std::exception& error) {
+    throw std::runtime_error(task.kernel->name + ": " + error.what());
+  }
+}
+
 void Runtime::invoke(Task& task) {
   const std::vector<Port*>& ports = task.kernel->arguments;
-  std::vector<void*> memory;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     Channel& channel = *task.channels[i];
     auto& buffer = channel.buffer(ports[i]->input ? channel.read : channel.written);
-    if (!ports[i]->input) std::ranges::fill(buffer, Word{kPoison, kPoison, kPoison, kPoison});
-    memory.push_back(buffer.data());
+    if (!ports[i]->input && !task.access[i].memory)
+      std::ranges::fill(buffer, Word{kPoison, kPoison, kPoison, kPoison});
+    task.access[i].memory = buffer.data();
   }
-
-  Meter meter;
-  meter.start(__builtin_frame_address(0));
-  core = {metering_ ? &meter : nullptr, arithmetic ? &*arithmetic : nullptr};
-  try {
-    task.kernel->call(memory.data());
-    meter.finish();
-  } catch (const std::exception& error) {
-    core = {};
-    throw std::runtime_error(task.kernel->name + ": " + error.what());
-  }
-  core = {};
-  if (metering_ && meter.estimate_cycles() >= meters_[task.kernel].estimate_cycles())
-    meters_[task.kernel] = meter;
+  task.usage.cost += call(task);
 
   for (std::size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i]->asynchronous && !task.access[i].released) continue;
+    task.access[i] = {};
+    if (metering_) ++task.usage.buffers[ports[i]];
     Channel& channel = *task.channels[i];
     if (ports[i]->input) {
-      channel.read += !ports[i]->asynchronous;
+      ++channel.read;
       continue;
     }
     IntQuad unwritten{};
@@ -135,7 +145,10 @@ void Runtime::invoke(Task& task) {
     if (unwritten[0] | unwritten[1] | unwritten[2] | unwritten[3])
       throw std::runtime_error(ports[i]->name + " holds memory that was never written");
   }
-  ++task.done;
+  if (++task.calls % task.kernel->repetitions || !metering_) return;
+  Usage& slowest = usages_[task.kernel];
+  if (task.usage.cost.cycles >= slowest.cost.cycles) slowest = task.usage;
+  task.usage = {};
 }
 
 void Runtime::advance() {
@@ -143,7 +156,7 @@ void Runtime::advance() {
     progress = false;
     for (const auto& [name, channel] : external_) progress |= move(*channel);
     for (Task& task : tasks_) {
-      if (task.done == requested_ || blocker(task)) continue;
+      if (finished(task) || blocker(task)) continue;
       invoke(task);
       progress = true;
     }
@@ -151,14 +164,14 @@ void Runtime::advance() {
 }
 
 bool Runtime::running() const {
-  return std::ranges::any_of(tasks_, [&](const Task& task) { return task.done < requested_; });
+  return std::ranges::any_of(tasks_, [&](const Task& task) { return !finished(task); });
 }
 
 void Runtime::wait() {
   advance();
   std::string waits;
   for (const Task& task : tasks_) {
-    if (task.done == requested_) continue;
+    if (finished(task)) continue;
     const Port* port = blocker(task);
     waits += " " + port->name + (port->input ? " has no data;" : " has no room;");
   }
@@ -172,7 +185,8 @@ void Runtime::reset() {
     channel.written = channel.read = 0;
     channel.moved_bytes = 0;
   }
-  for (Task& task : tasks_) task.done = 0;
+  for (Task& task : tasks_)
+    task = {task.kernel, task.channels, std::vector<Access>(task.access.size())};
   requested_ = 0;
 }
 

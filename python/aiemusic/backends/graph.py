@@ -1,51 +1,92 @@
 """What the back ends that run our AI Engine graph share, be it emulated or on a board."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..dsp.model import Model
 from .base import Answer, Backend, Estimator, Timing
-from .capabilities import Capabilities, Shape
-from .decode import decode
+from .capabilities import Capabilities
+from .graph_pass import GraphPass, check_serial
+from .graph_plan import GraphPlan
 from .job import Job
-from .ports import Floats, Outputs, pack, settings_vector
+from .ports import Floats, GraphShape, Outputs, pack, runs
+from .sweeps import Sweep
+
+SERIALS = 1 << 23  # exact in float32
 
 
 class GraphBackend(Backend):
-    """A subclass names the shapes that it has, and moves the data in `run`."""
+    """A subclass names the designs that it has, and moves the data in `run`."""
 
-    def __init__(self, shapes: Iterable[Shape]) -> None:
-        self.capabilities = Capabilities(
-            shapes=tuple(shapes),
-            uniform_line_only=True,
-            methods=("music",),
-            counts=("given", "auto", "threshold"),
-            options=("threshold", "joint_fit"),
-            full_calibration=False,
-            covariance=False,
-        )
-        self._serials = count()
+    capabilities = Capabilities(
+        methods=("music",),
+        counts=("given", "auto", "threshold"),
+        options=(
+            *("forward_backward", "subarray_size", "masked_channels", "threshold"),
+            *("joint_fit", "samp_rate", "sector_deg", "remove_dc"),
+        ),
+    )
+    modelled: ClassVar[bool]
+
+    def __init__(self, designs: Iterable[str]) -> None:
+        self.designs = tuple(designs)
+        self._shapes = [shape for shape in map(GraphShape.named, self.designs) if shape]
+        self._serial, self._elapsed_s = 0, 0.0
+        self._loaded: Sweep | None = None
 
     @abstractmethod
-    def run(self, shape: Shape, settings: Floats, lanes: Floats) -> tuple[Outputs, Timing]:
-        """Writes the run-time parameter to the idle graph, then runs it until it is idle again.
+    def run(
+        self, design: str, parameters: Sequence[Floats], data: NDArray[Any], effort: Hashable = None
+    ) -> tuple[list[Floats], float]:
+        """Writes the run-time parameters to the idle graph, then runs it until it is idle again.
 
-        `lanes[i]`, of shape (groups, floats), goes to input port i; there is an iteration a group.
+        `data` is dense, with a row for each iteration that holds every input port's bytes in turn.
+        Runs of one `effort` take the same cycles an iteration. Returns an array of shape
+        (iterations, floats) for each output port, and the seconds from first input to last output.
         """
 
     def prepare(self, job: Job) -> Estimator:
-        shape = Shape(job.array.num_elements, job.num_samples, job.settings.num_bins)
-        serial = 1 + next(self._serials) % 2**23  # exact in float32
-        settings = settings_vector(Model(job.array, job.settings), job.num_samples, serial)
+        def make_pass(model: Model) -> GraphPass:
+            plan = GraphPlan(model, self._shapes, job.spectrum)
+            return GraphPass(plan, partial(self._send, plan))
 
-        def estimate(x: NDArray[np.complex64]) -> Answer:
-            outputs, timing = self.run(shape, settings, pack(x))
-            result = job.blank(len(x), self.name)
-            decode(outputs, job.num_samples, serial, result, job.settings.num_sources)
-            return Answer(result, timing)
+        music = job.music().with_pass(make_pass)
+
+        def estimate(x: NDArray[Any]) -> Answer:
+            self._elapsed_s = 0.0
+            if job.covariance:
+                result = music.estimate_covariance(x, job.num_samples, job.spectrum)
+            else:
+                result = music.estimate(x, job.spectrum)
+            result.backend = np.full(len(x), self.name, result.backend.dtype)
+            return Answer(result, Timing(self._elapsed_s / len(x), self.modelled))
 
         return estimate
+
+    def _send(
+        self, plan: GraphPlan, x: NDArray[np.complex64], settings: Floats, sweep: Sweep
+    ) -> Outputs:
+        # A new serial number makes the graph rebuild its tables and forget any half-sent snapshot.
+        if sweep is not self._loaded:
+            self._serial = self._serial % SERIALS + 1
+        self._loaded = None
+        shape, parameters = plan.shape, plan.parameters(settings, sweep, self._serial)
+        effort = *plan.effort, x.shape[2] > shape.block_samples
+        answers = []
+        for piece, is_last in runs(x, shape):
+            data = pack(piece, plan.model.channels, plan.rows, shape)
+            ports, seconds = self.run(shape.name, parameters, data, effort)
+            self._elapsed_s += seconds
+            check_serial(Outputs(*ports), shape.num_elements, self._serial)
+            if is_last:
+                blocks = shape.blocks(piece.shape[2])
+                answers.append([np.ascontiguousarray(port[blocks - 1 :: blocks]) for port in ports])
+        self._loaded = sweep
+        return Outputs(
+            *(answers[0] if len(answers) == 1 else map(np.vstack, zip(*answers, strict=True)))
+        )

@@ -1,71 +1,115 @@
 """What goes into the graph and comes out of it, as aie_design/interface.h lays it out."""
 
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _aie  # type: ignore[attr-defined]
-from ..dsp.count import limits
-from ..dsp.model import Model
 
 Floats = NDArray[np.float32]
 LANES: int = _aie.LANES
+POINTS: int = _aie.POINTS
+RUN_BYTES = 1 << 26  # of input in one run of the graph; the pipeline then drains 2% of the time
+
+
+class GraphShape(NamedTuple):
+    """What an estimator's graph is built for."""
+
+    search: str  # "line" for a uniform line, or "table" for any array
+    num_elements: int  # at most
+    block_samples: int  # a longer snapshot takes several blocks
+
+    @classmethod
+    def named(cls, name: str) -> "GraphShape | None":
+        """The shape of a design such as "line_8x128"; None if that is no estimator's name."""
+        found = re.fullmatch(r"(line|table)_(\d{1,4})x(\d{1,4})", name, re.A)
+        return cls(found[1], int(found[2]), int(found[3])) if found else None
+
+    @property
+    def name(self) -> str:
+        return f"{self.search}_{self.num_elements}x{self.block_samples}"
+
+    @property
+    def layout(self) -> Any:
+        """The inputs and the outputs, each a list of (name, bytes), and the parameters' sizes."""
+        return _aie.estimator_layout(self.search == "line", *self[1:])
+
+    def blocks(self, num_samples: int) -> int:
+        return -(-num_samples // self.block_samples)
+
+    def __str__(self) -> str:
+        kind = "a uniform line" if self.search == "line" else "any array"
+        return f"{kind} of up to {self.num_elements} elements"
 
 
 class Outputs(NamedTuple):
-    """What the three output ports gave, each of shape (groups, rows, LANES)."""
+    """What the three output ports gave, each of shape (iterations, floats)."""
 
     record: Floats
     vectors: Floats
     spectrum: Floats
 
 
-def settings_vector(model: Model, num_samples: int, serial: int = 0) -> Floats:
-    """The graph's run-time parameter, for a uniform line."""
-    rule = model.settings.num_sources
-    tables = np.array(limits(model.size, num_samples))
-    tables[:2, 0] = 0  # a ratio with no eigenvalue below is never used, and would overflow
-    values = {
-        "serial": serial,
-        "rule": _aie.RULES["given" if isinstance(rule, int) else rule],
-        "count": rule if isinstance(rule, int) else 0,
-        "fraction": model.settings.threshold,
-        "spacing": model.spacing,
-        "span": model.spacing * model.reach,
-    }
-    head = np.zeros(_aie.SETTINGS["limits"])
-    for name, value in values.items():
-        head[_aie.SETTINGS[name]] = value
-    return np.concatenate([head, tables.ravel()]).astype(np.float32)
+def pack(
+    x: NDArray[np.complex64],
+    channels: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    shape: GraphShape,
+) -> NDArray[np.complex64]:
+    """Snapshots as (iterations, LANES, rows, samples), zero but for `channels` in `rows`.
 
-
-def pack(x: NDArray[np.complex64]) -> Floats:
-    """Snapshots as (LANES, groups, floats): what each input port is sent.
-
-    A lane takes a run of consecutive snapshots, so whole groups need no copy. Zeros pad the rest.
+    Each group of LANES snapshots takes an iteration for each block of its samples.
     """
-    if spare := -len(x) % LANES:
-        x = np.concatenate([x, np.zeros((spare, *x.shape[1:]), x.dtype)])
-    return np.ascontiguousarray(x).view(np.float32).reshape(LANES, len(x) // LANES, -1)
+    batch, num_channels, num_samples = x.shape
+    _, size, block = shape
+    groups, blocks = -(-batch // LANES), shape.blocks(num_samples)
+    as_they_are = num_channels == len(channels) and np.array_equal(channels, rows)
+    if not as_they_are or x.shape != (groups * LANES, size, blocks * block):
+        padded = np.zeros((groups * LANES, size, blocks * block), np.complex64)
+        for channel, row in zip(channels, rows, strict=True):
+            padded[:batch, row, :num_samples] = x[:, channel]
+        x = padded
+    by_block = x.reshape(groups, LANES, size, blocks, block).transpose(0, 3, 1, 2, 4)
+    return np.ascontiguousarray(by_block).reshape(-1, LANES, size, block)
 
 
-def unpack(port: NDArray[Any], batch: int | None = None) -> NDArray[Any]:
-    """An output port's (groups, rows, LANES) as (batch, rows), in the order that `pack` took."""
-    return np.ascontiguousarray(port.transpose(2, 0, 1)).reshape(-1, port.shape[1])[:batch]
+def runs(x: NDArray[Any], shape: GraphShape) -> Iterator[tuple[NDArray[Any], bool]]:
+    """`x` in pieces that pack into RUN_BYTES, and whether each has the end of its snapshots."""
+    most = RUN_BYTES // (LANES * shape.num_elements * shape.block_samples * 8)
+    batch, _, num_samples = x.shape
+    step, length = LANES * max(1, most // shape.blocks(num_samples)), most * shape.block_samples
+    for first in range(0, batch, step):
+        for start in range(0, num_samples, length):
+            yield x[first : first + step, :, start : start + length], start + length >= num_samples
+
+
+def by_snapshot(port: NDArray[Any]) -> NDArray[Any]:
+    """Iterations of [row][lane] as (snapshots, rows)."""
+    by_lane = port.reshape(len(port), -1, LANES).swapaxes(1, 2)
+    return by_lane.reshape(-1, by_lane.shape[2])
+
+
+@cache
+def _record_slices(num_elements: int) -> dict[str, int | slice]:
+    return {
+        name: start if end == start + 1 else slice(start, end)
+        for (name, start), (_, end) in pairwise(_aie.record_rows(num_elements).items())
+    }
 
 
 def record_fields(rows: NDArray[Any], num_elements: int) -> dict[str, NDArray[Any]]:
     """Views of (batch, rows) records by field name; a field of one row has shape (batch,)."""
-    starts = _aie.record_rows(num_elements)
-    ends = list(starts.values())[1:]
-    return {
-        name: rows[:, start] if end == start + 1 else rows[:, start:end]
-        for (name, start), end in zip(starts.items(), ends, strict=False)
-    }
+    return {name: rows[:, at] for name, at in _record_slices(num_elements).items()}
 
 
-def matrices(rows: NDArray[Any], num_elements: int) -> NDArray[np.complex128]:
-    """(batch, rows) of a matrix port as (batch, element, column)."""
-    columns = np.ascontiguousarray(rows, float).view(complex)
-    return columns.reshape(-1, num_elements, num_elements).swapaxes(1, 2)
+def parameter(places: dict[str, int], **values: Any) -> Floats:
+    """A run-time parameter with each value, a number or an array, from its place on."""
+    floats = np.zeros(places["size"], np.float32)
+    for name, value in values.items():
+        floats[places[name] : places[name] + np.size(value)] = np.ravel(value)
+    return floats

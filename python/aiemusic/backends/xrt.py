@@ -2,25 +2,27 @@
 
 import logging
 import re
+import time
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..dsp.geometry import Array
 from ..dsp.settings import Settings
-from .base import Timing
-from .capabilities import Shape
 from .graph import GraphBackend
 from .job import Job
-from .ports import LANES, Floats, Outputs
+from .ports import LANES, Floats, GraphShape
 
 log = logging.getLogger("aiemusic.server")
 
 # An xclbin does not say what its ports expect, so aie_design/Makefile puts that in its name.
-DESIGN_NAME = re.compile(r"(plio|gmio)_(\d{1,4})x(\d{1,4})x(\d{1,4})(?!\d)", re.I | re.A)
-CHUNK_GROUPS = 16  # half of what the link sends in a request of 8 x 128, so that copies overlap
+DESIGN_NAME = re.compile(r"(plio|gmio)_([a-z][a-z0-9]*_\d+(?:x\d+)+)", re.A)
+# With three chunks queued, the input stays further ahead than the pipeline is deep.
+CHUNK_ITERATIONS = 16
 SELF_TEST_TOLERANCE_DEG = 0.1
 
 
@@ -28,6 +30,7 @@ class XrtBackend(GraphBackend):
     """`xclbin` defaults to the one music_*.xclbin in the working folder."""
 
     name = "xrt"
+    modelled = False
 
     def __init__(
         self, xclbin: str | Path | None = None, device: int | str = 0, timeout_s: float | str = 0.5
@@ -36,42 +39,48 @@ class XrtBackend(GraphBackend):
         limit_s = _number("timeout_s", timeout_s, float, 0.001, 3600)
         native = _native(index)
         path = _find_xclbin(xclbin)
-        design = DESIGN_NAME.search(path.name)
-        if not design:
+        named = DESIGN_NAME.search(path.name.lower())
+        shape = GraphShape.named(named[2]) if named else None
+        if not named or not shape:
             raise ValueError(
                 f"the name of {path} must give its interface and shape, as the Makefile does: "
-                "music_plio_8x128x256.xclbin"
+                "music_plio_line_8x128.xclbin"
             )
-        shape, gmio = Shape(*map(int, design.groups()[1:])), design[1].lower() == "gmio"
-        super().__init__([shape])
+        super().__init__([shape.name])
+        gmio = named[1] == "gmio"
         try:
-            self._board = native.Board(index, str(path), *shape, gmio, CHUNK_GROUPS, limit_s)
+            self._board = native.Board(
+                index, str(path), shape.layout, gmio, CHUNK_ITERATIONS, limit_s
+            )
             self._test(shape)
         except (RuntimeError, ValueError) as error:
             self.close()
-            raise RuntimeError(f"{path} does not work as a {design[0]} design: {error}") from None
-        timer = "the array's counters" if self._board.timed_by_counters else "this host's clock"
-        log.info("%s passed its self-test on XRT %s; times are by %s", path, native.RELEASE, timer)
+            raise RuntimeError(f"{path} does not work as a {named[0]} design: {error}") from None
+        log.info("%s passed its self-test on XRT %s", path, native.RELEASE)
 
-    def run(self, shape: Shape, settings: Floats, lanes: Floats) -> tuple[Outputs, Timing]:
+    def run(
+        self, design: str, parameters: Sequence[Floats], data: NDArray[Any], effort: Hashable = None
+    ) -> tuple[list[Floats], float]:
+        """The time is this host's, so it includes the copies, XRT's calls and the drain."""
         if self._board is None:
             raise RuntimeError("the xrt back end is closed")
-        outputs, iteration_s = self._board.process(settings, lanes)
-        return Outputs(*outputs), Timing(iteration_s / LANES)
+        began_s = time.perf_counter()
+        outputs = self._board.process(parameters, data)
+        return outputs, time.perf_counter() - began_s
 
     def close(self) -> None:
         self._board = None
 
-    def _test(self, shape: Shape) -> None:
+    def _test(self, shape: GraphShape) -> None:
         """Gives every snapshot its own bearing, so that crossed lanes and stale data show.
 
         XRT does not program the array again with the xclbin that it already holds, so what a
         killed process left in the graph would shift every later answer.
         """
-        true_deg = np.linspace(-60, 60, CHUNK_GROUPS * LANES)
+        true_deg = np.linspace(-60, 60, CHUNK_ITERATIONS * LANES)
         steps = np.pi * np.outer(np.sin(np.radians(true_deg)), np.arange(shape.num_elements))
-        x = np.exp(1j * (steps[:, :, None] + np.arange(shape.num_samples))).astype(np.complex64)
-        job = Job(Array.ula(shape.num_elements), shape.num_samples, Settings(1, shape.num_bins))
+        x = np.exp(1j * (steps[:, :, None] + np.arange(shape.block_samples))).astype(np.complex64)
+        job = Job(Array.ula(shape.num_elements), shape.block_samples, Settings(1, joint_fit=False))
         found_deg = self.prepare(job)(x).result.azimuth_deg[:, 0]
         if wrong := np.count_nonzero(~(np.abs(found_deg - true_deg) < SELF_TEST_TOLERANCE_DEG)):
             raise RuntimeError(

@@ -5,14 +5,18 @@ import math
 from pathlib import Path
 
 from .. import _aie  # type: ignore[attr-defined]
-from ..backends.ports import LANES
+from ..backends.job import Job
+from ..backends.ports import LANES, GraphShape
 from ..dsp.checks import whole_number
+from ..dsp.settings import Settings
 from ..tools.aie import plio_text
 from ..tools.aie.compare import mismatches
-from ..tools.aie.golden import BENCHES, SINGLE_WIRES, Golden
+from ..tools.aie.golden import BENCHES, Golden
+from ..tools.aie.profile import example_array
 from .values import positive_number
 
 MAX_LINES = 20
+MAX_BLOCKS = 16  # the files take 5 MB for each
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +28,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="to write: where the simulator will run. To check: where its PORT.txt files are",
     )
     add("--bench", choices=BENCHES, default="graph", help="default: %(default)s")
+    add(
+        "--search",
+        choices=("line", "table"),
+        default="line",
+        help="the table's scenes are on a circle (default: %(default)s)",
+    )
     add("--elements", type=int, choices=(4, 8, 16), default=8, help="default: %(default)s")
-    add("--samples", type=int, default=128, help="default: %(default)s")
+    add("--samples", type=int, default=128, help="in a block (default: %(default)s)")
+    add("--blocks", type=int, default=1, help="in a snapshot (default: %(default)s)")
     add("--bins", type=int, default=256, help="default: %(default)s")
     add("--sources", default="auto", help="a number, auto (default) or threshold")
     add("--spacing-wavelengths", type=positive_number, default=0.5, help="default: %(default)s")
@@ -33,9 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     samples = whole_number("--samples", args.samples, 2 * args.elements, 2048 // args.elements)
-    bins = whole_number("--bins", args.bins, 2, 512)
+    blocks = whole_number("--blocks", args.blocks, 1, MAX_BLOCKS)
     rule = int(args.sources) if args.sources.isdecimal() else args.sources
-    golden = Golden(args.elements, samples, bins, rule, args.spacing_wavelengths)
+    array = example_array(args.search, args.elements, args.spacing_wavelengths)
+    job = Job(array, blocks * samples, Settings(rule, args.bins))
+    golden = Golden(GraphShape(args.search, args.elements, samples), job)
     if args.action == "check":
         return _check(golden, args.bench, args.folder)
     golden.write(args.bench, args.folder)
@@ -53,10 +66,10 @@ def _check(golden: Golden, bench: str, folder: Path) -> int:
         return 1
     print(f"PASSED: {bench} matches the oracle in all {len(golden.scenes)} scenes")
     # A single-snapshot stage has a copy in each lane, so it too has LANES snapshots' time.
-    iterations = len(golden.scenes) // (1 if ports[0].wire in SINGLE_WIRES else LANES)
+    iterations = golden.iterations(bench)
     interval_s = plio_text.read(paths[-1]).interval_s(iterations)
     if math.isfinite(interval_s):
-        each_s = interval_s / LANES
+        each_s = interval_s * golden.blocks / LANES
         print(
             f"{1e9 * each_s:,.0f} ns, or {each_s * _aie.CLOCK_HZ:,.0f} cycles, a snapshot, "
             f"simulated over {iterations} iterations"

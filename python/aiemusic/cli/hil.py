@@ -8,11 +8,11 @@ import numpy as np
 
 from ..backends.job import Job
 from ..dsp.checks import whole_number
-from ..dsp.geometry import Array
 from ..dsp.settings import Settings
 from ..link.address import Address, parse_endpoints
 from ..link.client import Client
 from ..link.limits import MAX_BATCH, snapshot_bytes
+from ..tools.aie.profile import example_array
 from ..tools.hil import check, plot
 from .values import check_plot_path, positive_number
 
@@ -31,11 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--keys", metavar="FOLDER", help="the client folder from `aiemusic keygen`")
     add("--timeout-s", type=positive_number, default=10.0, help="default: %(default)s")
+    add("--circle", action="store_true", help="in place of a line; needs a table design")
     for flag, default, meaning in (
         ("--sources", 2, "moving sources"),
         ("--batches", 8, "batches to send"),
         ("--batch-size", 128, "snapshots in each"),
-        ("--elements", 8, "of a line, half a wavelength apart"),
+        ("--elements", 8, "half a wavelength apart"),
         ("--samples", 128, "in a snapshot"),
         ("--bins", 256, "in the spectrum"),
         ("--seed", 0, "of the signals and the noise"),
@@ -53,7 +54,9 @@ def run(args: argparse.Namespace) -> int:
     # AMD's design has one rule for the count, so the oracle must follow it too.
     is_amd = isinstance(endpoint, Address) and endpoint.scheme == "amd"
     limits = check.AMD_LIMITS if is_amd else check.OUR_LIMITS
-    array = Array.ula(args.elements)
+    array = example_array(
+        "table" if args.circle else "line", whole_number("--elements", args.elements, 2, 64)
+    )
     samples = whole_number("--samples", args.samples, args.elements, 1 << 16)
     job = Job(array, samples, Settings("threshold" if is_amd else "auto", args.bins))
     sources = whole_number("--sources", args.sources, 1, args.elements - 1)

@@ -7,34 +7,44 @@ from itertools import groupby
 from pathlib import Path
 
 from .. import _aie  # type: ignore[attr-defined]
+from ..backends.job import Job
 from ..backends.ports import LANES
+from ..dsp.checks import whole_number
+from ..dsp.settings import Settings
 from ..tools.aie import placement
 from ..tools.aie.profile import (
     AMD_BOARD_NS,
     AMD_SIMULATED_LATENCY_US,
     AMD_TILES,
+    CASES,
     CAVEAT,
     GMIO_BYTES_PER_S,
     Profile,
+    example_array,
 )
 from .values import check_plot_path
 
+BATCHES = (256, 8192)
 ASSUMPTIONS = (
     "The floor is the largest of vector operations, loads / 2 and stores.",
-    "The estimate runs every unit at half its peak, which is all that it allows for bank conflicts "
-    "and spilled registers.",
-    "It adds 6 cycles for each dependent float operation and 8 for a load; only loops marked for "
-    "pipelining hide them, and those still pay to fill, to drain and for carried values.",
-    "It adds 6 cycles a lane for inv and invsqrt, 8 to enter a pipelined loop, and 100 a kernel "
-    "call, which also stand for locks and for the address arithmetic that is not counted.",
+    "The estimate runs every unit at half its peak, and follows dependences through registers and "
+    "memory. Only loops marked for pipelining hide them. Values beyond 8 registers are spilled.",
+    f"The range in brackets is {_aie.FAST_END:g} to {_aie.SLOW_END:g} times the estimate. It holds "
+    "every kernel with a published cycle count that the model was tried on.",
     "A stream moves 4 bytes a cycle at 1.25 GHz, beside the cores' work. Memory keeps the PLIO "
     f"movers fed. GMIO shares the {GMIO_BYTES_PER_S / 1e9:g} GB/s that AMD measured.",
-    "Rates are for a full pipeline inside the board, with no network. Latency is through an empty "
-    "one. The model could not be calibrated against hardware.",
+    "A batch fills and drains the pipeline once. No rate includes the network or the host's own "
+    "work, which `aiemusic bench` measures.",
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--search",
+        choices=("line", "table"),
+        default="line",
+        help="a uniform line, or any array by a steering table (default: %(default)s)",
+    )
     parser.add_argument("--elements", type=int, default=8, help="default: %(default)s")
     parser.add_argument("--samples", type=int, default=128, help="default: %(default)s")
     parser.add_argument("--bins", type=int, default=256, help="default: %(default)s")
@@ -64,51 +74,56 @@ def _kernels(profile: Profile) -> str:
 
 def _summary(profile: Profile) -> str:
     fast_ns, slow_ns = AMD_BOARD_NS
-    interval_ns = 1e9 / profile.plio_snapshots_per_s
     cycles = "{:,.0f} to {:,.0f}".format(*(ns * 1e-9 * _aie.CLOCK_HZ for ns in AMD_BOARD_NS))
-    amd_rate = f"{1e9 / slow_ns:,.0f} to {1e9 / fast_ns:,.0f}"
+    amd_rate = f"{1e3 / slow_ns:.2f} to {1e3 / fast_ns:.2f}"
     return _table(
         [
             ("", "ours, modelled", "AMD's 8 x 128 x 256, published"),
             ("tiles", profile.tiles, AMD_TILES),
-            ("cycles a snapshot", profile.cycles_per_snapshot, f"{cycles} on a board"),
-            ("ns a snapshot", interval_ns, f"{fast_ns} to {slow_ns} on a board"),
-            ("snapshots/s, PLIO", profile.plio_snapshots_per_s, amd_rate),
-            ("snapshots/s, GMIO", profile.gmio_snapshots_per_s, "none"),
-            ("latency, us", profile.latency_s * 1e6, f"{AMD_SIMULATED_LATENCY_US} in simulation"),
+            ("cycles a snapshot", profile.cycles_per_snapshot.text(), f"{cycles} on a board"),
+            ("million snapshots/s, PLIO", profile.snapshots_per_s().text(1e6, 2), amd_rate),
+            *(
+                (f"  in batches of {batch:,}", profile.snapshots_per_s(batch).text(1e6, 2), "none")
+                for batch in BATCHES
+            ),
+            ("million snapshots/s, GMIO", profile.gmio_snapshots_per_s.text(1e6, 2), "none"),
+            (
+                "latency, us",
+                profile.latency_s.text(1e-6),
+                f"{AMD_SIMULATED_LATENCY_US} in simulation",
+            ),
             ("vector units busy", f"{profile.vector_use:.0%}", "none"),
-            ("cycles to change spacing", profile.retune_cycles, "a rebuild"),
         ]
     )
 
 
-def _scaling(profiles: Sequence[Profile]) -> str:
-    head = "elements x samples x bins", "cores", "tiles", "cycles", "PLIO /s", "GMIO /s"
+def _scaling(profiles: dict[str, Profile]) -> str:
     rows = [
-        (
-            " x ".join(map(str, p.shape)),
-            *(p.cores, p.tiles, p.cycles_per_snapshot),
-            *(p.plio_snapshots_per_s, p.gmio_snapshots_per_s, p.latency_s * 1e6, p.bottleneck),
-        )
-        for p in profiles
+        (name, p.cores, p.tiles, p.cycles_per_snapshot.text(), p.latency_s.text(1e-6), p.bottleneck)
+        for name, p in profiles.items()
     ]
-    return _table([(*head, "latency, us", "bottleneck"), *rows])
+    return _table([("", "cores", "tiles", "cycles a snapshot", "latency, us", "bottleneck"), *rows])
 
 
 def run(args: argparse.Namespace) -> int:
     if args.plot:
         check_plot_path(args.plot)
-    profile = Profile.of(args.elements, args.samples, args.bins)
-    profiles = [Profile.of(*shape) for shape in _aie.SHAPES]
-    violations = [f"{p.shape}: {line}" for p in profiles for line in p.violations]
+    array = example_array(args.search, whole_number("--elements", args.elements, 2, 16))
+    samples = whole_number("--samples", args.samples, 1, 1 << 30)
+    profile = Profile.of(Job(array, samples, Settings(num_bins=args.bins)))
+    profiles = {name: Profile.of(job) for name, job in CASES.items()}
+    violations = [
+        f"{p.design}: {line}" for p in (profile, *profiles.values()) for line in p.violations
+    ]
     notes = (
         textwrap.fill(line, 100, initial_indent="- ", subsequent_indent="  ")
         for line in ASSUMPTIONS
     )
     print(
-        f"MUSIC on {args.elements} x {args.samples} with {args.bins} bins. {CAVEAT}",
-        f"Cycles for one iteration, which is {LANES} snapshots:\n{_kernels(profile)}",
-        f"Bottleneck: {profile.bottleneck}, {profile.interval_cycles:,} cycles an iteration",
+        f"MUSIC on {args.elements} x {args.samples} with {args.bins} bins, by the design "
+        f"{profile.design}.\n{CAVEAT}",
+        f"Cycles for one iteration, which takes {LANES} blocks:\n{_kernels(profile)}",
+        f"Bottleneck: {profile.bottleneck}, {profile.interval_cycles.text()} cycles an iteration",
         _summary(profile),
         placement.as_text(profile),
         f"Scaling; tiles include those that only lend their memory:\n{_scaling(profiles)}",

@@ -1,4 +1,5 @@
-// Runs one test bench on ./data: benches NAME ELEMENTS FLUSH_DENORMALS FUSED NONLINEAR_ERROR
+// Runs one test bench on ./data:
+// benches NAME SEARCH ELEMENTS FLUSH_DENORMALS FUSED TOWARD_ZERO NONLINEAR_ERROR
 #include "emu/runtime.h"
 #include "emulation/kernels.h"
 #include "graph/bench.h"
@@ -12,7 +13,6 @@ emu::Arithmetic arithmetic;
 
 template <class Graph>
 struct UnderTest : Graph {
-  using Graph::Graph;
   void init() {
     Graph::init();
     this->netlist->runtime->arithmetic = arithmetic;
@@ -20,30 +20,38 @@ struct UnderTest : Graph {
   }
 };
 
-template <unsigned N>
+template <Search Kind, unsigned N>
 int run(const std::string& name) {
-  if (name == "graph")
-    return simulate(*emu::construct<UnderTest<Top<Interface::plio, N, 128, 256>>>());
 #define BENCH(stage)  \
   if (name == #stage) \
-  return simulate(    \
-      *emu::construct<UnderTest<Bench<typename Stages<N, 128, 256>::stage>>>(Shape{N, 128, 256}))
-  BENCH(adapter);
-  BENCH(qr);
-  BENCH(gather);
-  BENCH(svd);
-  BENCH(count);
-  BENCH(lags);
-  BENCH(search);
-  BENCH(spectrum);
+  return simulate(*emu::construct<UnderTest<typename Benches<Kind, N, 128>::stage>>())
+  BENCH(graph);
+  if constexpr (N == 8) BENCH(search);
+  if constexpr (N == 8 && Kind == Search::line) {
+    BENCH(adapter);
+    BENCH(qr);
+    BENCH(gather);
+    BENCH(stack);
+    BENCH(prepare);
+    BENCH(svd);
+    BENCH(count);
+  }
   return 2;
+}
+
+template <Search Kind>
+int run(const std::string& name, int elements) {
+  return elements == 4   ? run<Kind, 4>(name)
+         : elements == 8 ? run<Kind, 8>(name)
+                         : run<Kind, 16>(name);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 6) return 2;
-  arithmetic = {argv[3][0] == '1', argv[4][0] == '1', std::stof(argv[5]), true};
-  const int elements = std::stoi(argv[2]);
-  return elements == 4 ? run<4>(argv[1]) : elements == 8 ? run<8>(argv[1]) : run<16>(argv[1]);
+  if (argc != 8) return 2;
+  arithmetic = {argv[4][0] == '1', argv[5][0] == '1', argv[6][0] == '1', std::stof(argv[7]), true};
+  const int elements = std::stoi(argv[3]);
+  return argv[2] == std::string("line") ? run<Search::line>(argv[1], elements)
+                                        : run<Search::table>(argv[1], elements);
 }

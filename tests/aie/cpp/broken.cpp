@@ -68,6 +68,10 @@ void budget(Toy& g, const std::string& name, int n) {
     pair<8>(g, n, 4, n + 1);
   } else if (name == "flaw") {
     g.through<1024>(5, 5, static_cast<Flaw>(n));
+  } else if (name == "registers" || name == "spills") {
+    const adf::kernel k = g.add<Hoard>(5, 5, n, int{name == "registers"});
+    g.feed(k.in[0]);
+    g.drain(k.out[0]);
   } else if (name == "undrained") {
     g.through(5, 5);
     return g.check({}, n, 0);
@@ -109,9 +113,26 @@ void parameter(Toy& g, bool asynchronous, int updates) {
   std::cout << "gains " << out[0] << " " << out[8] << "\n";
 }
 
+// Prints what two iterations of a kernel that runs three times in each give.
+void repeated(Toy& g) {
+  adf::kernel k = g.add<SumOfThree>(5, 5);
+  adf::repetition_count(k) = 3;
+  g.feed(k.in[0]);
+  g.drain(k.out[0]);
+  g.init();
+  emu::Runtime& runtime = *g.netlist->runtime;
+  std::vector<float> in(48), out(16);
+  for (int i = 0; i < 48; ++i) in[i] = i / 8;
+  runtime.send("port_0", in.data(), 4 * in.size());
+  runtime.receive("port_1", out.data(), 4 * out.size());
+  g.run(2);
+  runtime.wait();
+  std::cout << "sums " << out[0] << " " << out[8] << "\n";
+}
+
 // Prints one result that depends on each unknown of the arithmetic.
 void unknowns(bool on) {
-  const emu::Arithmetic arithmetic{on, on, on ? 0x1p-12f : 0};
+  const emu::Arithmetic arithmetic{on, on, false, on ? 0x1p-12f : 0};
   emu::core.arithmetic = &arithmetic;
   const auto all = [](float x) { return aie::broadcast<float, 8>(x); };
   const auto first = [](const aie::vector<float, 8>& v) { return v[0].value; };
@@ -131,6 +152,8 @@ int main(int argc, char** argv) {
     Toy g;
     if (name == "unknowns")
       unknowns(n);
+    else if (name == "repeated")
+      repeated(g);
     else if (name == "sync" || name == "async")
       parameter(g, name == "async", n);
     else if (name.starts_with("wiring_"))

@@ -33,6 +33,9 @@ ACCEPTS(kAddress, &a[0]);
 
 static_assert(kAdd<Real> && !kAdd<Real, Short> && !kAdd<Sum>);
 static_assert(kMul<Real> && kMul<Complex> && !kMul<Real, Short> && !kMul<Sum, Real>);
+// A lane of the second operand would have to be a constant.
+using Lane = decltype(Real()[0]);
+static_assert(kMul<Lane, Real> && !kMul<Real, Lane>);
 static_assert(kMac<Sum, Real> && !kMac<Real, Real>);
 static_assert(kNeg<Real> && !kNeg<Sum>);
 static_assert(kLess<Real> && !kLess<Complex>);

@@ -14,7 +14,23 @@ using In = adf::input_buffer<float, adf::extents<Size>>;
 template <unsigned Size>
 using Out = adf::output_buffer<float, adf::extents<Size>>;
 
-enum Flaw : int { none, unwritten, overrun, unaligned, stack, short_loop, divides_by_zero, chain };
+enum Flaw : int {
+  none,
+  unwritten,
+  overrun,
+  unaligned,
+  stack,
+  short_loop,
+  divides_by_zero,
+  chain,
+  through_memory,
+  in_place
+};
+
+inline void twice(const float* from, float* to) {
+  const auto v = aie::load_v<8>(from);
+  aie::store_v(to, aie::add(v, v));
+}
 
 template <unsigned Size>
 struct Copy {
@@ -37,8 +53,45 @@ struct Copy {
       aie::vector<float, 8> v = aie::load_v<8>(in.data());
       for (unsigned i = 0; i < 100; ++i) v = aie::add(v, v);
     }
+    for (unsigned i = 0; i < 10 && flaw == through_memory; ++i) twice(out.data(), out.data());
+    for (unsigned i = 0; i < 10 && flaw == in_place; ++i)
+      chess_prepare_for_pipelining chess_loop_range(10, 10)
+          twice(out.data() + 8 * i, out.data() + 8 * i);
   }
   static void registerKernelClass() { REGISTER_FUNCTION(Copy::run); }
+};
+
+// Loads `count` vectors and only then stores them, in a loop that is pipelined or not.
+struct Hoard {
+  int count, pipelined;
+  Hoard(int vectors, int marked) : count(vectors), pipelined(marked) {}
+
+  void run(In<8>& in, Out<8>& out) {
+    const auto body = [&] {
+      std::vector<aie::vector<float, 8>> held;
+      for (int i = 0; i < count; ++i) held.push_back(aie::load_v<8>(in.data()));
+      for (const auto& v : held) aie::store_v(out.data(), v);
+    };
+    if (!pipelined) return body();
+    for (int i = 0; i < 2; ++i) chess_prepare_for_pipelining chess_loop_range(2, 2) body();
+  }
+  static void registerKernelClass() { REGISTER_FUNCTION(Hoard::run); }
+};
+
+// Sums the inputs of three calls into one output, which it holds meanwhile.
+struct SumOfThree {
+  int calls = 0;
+
+  void run(In<8>& in, adf::output_async_buffer<float, adf::extents<8>>& out) {
+    auto sum = aie::load_v<8>(in.data());
+    if (calls % 3 == 0)
+      out.acquire();
+    else
+      sum = aie::add(sum, aie::load_v<8>(out.data()));
+    aie::store_v(out.data(), sum);
+    if (++calls % 3 == 0) out.release();
+  }
+  static void registerKernelClass() { REGISTER_FUNCTION(SumOfThree::run); }
 };
 
 // Three inputs, one output and a parameter.
@@ -91,12 +144,12 @@ struct Toy : adf::graph {
       if (!link.to->kernel) runtime.receive(link.to->name, data, received * link.bytes());
     }
     runtime.wait();
-    const emu::Budgets budgets = emu::check_budgets(*netlist, runtime.meters(), targets);
+    const emu::Budgets budgets = emu::check_budgets(*netlist, runtime.usages(), targets);
     for (const std::string& line : budgets.violations) std::cout << line << "\n";
     if (!budgets.violations.empty()) return;
-    const emu::Meter& meter = runtime.meters().begin()->second;
-    std::cout << "met: " << budgets.dma_links.size() << " by DMA, floor " << meter.floor_cycles()
-              << ", estimate " << meter.estimate_cycles() << "\n";
+    const emu::Cost& cost = runtime.usages().begin()->second.cost;
+    std::cout << "met: " << budgets.dma_links.size() << " by DMA, floor " << cost.floor_cycles()
+              << ", estimate " << cost.cycles << "\n";
   }
 
   int named = 0;

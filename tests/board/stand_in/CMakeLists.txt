@@ -11,7 +11,7 @@ target_link_libraries(xrt_library_stand_in PRIVATE aie_emulated_design aie_xrt_h
 set_target_properties(xrt_library_stand_in PROPERTIES
                       OUTPUT_NAME xrt_coreutil SOVERSION 2 UNITY_BUILD ON)
 
-# The back end as it is built for a release that has asynchronous GMIO and counters.
+# The back end as it is built for a release that has asynchronous GMIO.
 pybind11_add_module(xrt_stand_in MODULE NO_EXTRAS ${AIEMUSIC_BOARD_SOURCES})
 target_include_directories(xrt_stand_in PRIVATE xrt_2.18)
 target_link_libraries(xrt_stand_in PRIVATE aie_board_bindings aie_xrt_headers xrt_library_stand_in)

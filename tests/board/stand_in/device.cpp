@@ -14,7 +14,7 @@ std::multimap<std::string, std::string> read_lines(const std::string& path) {
   for (std::string line; std::getline(file, line);)
     if (const auto at = line.find('='); at != line.npos)
       lines.emplace(line.substr(0, at), line.substr(at + 1));
-  if (!lines.contains("elements")) throw std::runtime_error("Invalid xclbin");
+  if (!lines.contains("design")) throw std::runtime_error("Invalid xclbin");
   return lines;
 }
 
@@ -29,9 +29,9 @@ std::vector<std::string> fields(std::string text) {
 Device::Device(const std::string& xclbin)
     : path_(xclbin),
       lines_(read_lines(xclbin)),
-      design(
-          {unsigned(setting("elements")), unsigned(setting("samples")), unsigned(setting("bins"))},
-          setting("gmio") ? music::Interface::gmio : music::Interface::plio),
+      design(music::EmulatedDesign::named(
+          lines_.find("design")->second,
+          setting("gmio") ? music::Interface::gmio : music::Interface::plio)),
       log(xclbin + ".log") {
   log << std::unitbuf;
   for (const auto& [key, value] : lines_) {  // in the order of their keys
@@ -43,9 +43,10 @@ Device::Device(const std::string& xclbin)
     else if (key == "sc")
       movers_.at(part.at(0)).port = part.at(3);
   }
-  stale_.resize(setting("stale_groups") * music::input_bytes(design.shape()));
+  stale_.resize(setting("stale_groups") * design.layout().inputs[0].second);
   if (!stale_.empty())
-    for (const char* name : music::kInputPorts) runtime().send(name, stale_.data(), stale_.size());
+    for (const auto& [name, bytes] : design.layout().inputs)
+      runtime().send(name, stale_.data(), stale_.size());
 }
 
 int Device::setting(const std::string& key) const {
@@ -64,44 +65,62 @@ Mover& Device::mover(const std::string& kernel, const std::string& instance) {
   return found->second;
 }
 
-void Device::start(Mover& mover) {
-  if (mover.busy) throw std::runtime_error("bad command state, can't launch");
-  const std::size_t bytes = mover.words * sizeof(MoverWord);
-  if (!mover.buffer || bytes > mover.buffer->device.size())
+void Device::start(Mover& mover, const std::shared_ptr<Command>& command) {
+  if (command->busy) throw std::runtime_error("bad command state, can't launch");
+  const std::size_t bytes = command->words * sizeof(MoverWord);
+  if (!command->buffer || bytes > command->buffer->device.size())
     throw std::runtime_error("the mover of " + mover.port + " would overrun its buffer");
-  log << "move " << mover.port << " " << mover.buffer->number << " " << bytes << "\n";
-  mover.busy = true;
-  mover.wire.resize(mover.words);
-  if (mover.kernel == "drain") return runtime().receive(mover.port, mover.wire.data(), bytes);
-  hls::stream<MoverWord> stream;
-  feed(reinterpret_cast<const MoverWord*>(mover.buffer->device.data()), stream, mover.words);
-  for (MoverWord& word : mover.wire) word = stream.read();
-  if (!stream.empty()) throw std::runtime_error("feed sent too many words");
-  runtime().send(mover.port, mover.wire.data(), bytes);
+  log << "move " << mover.port << " " << command->buffer->number << " " << bytes << " behind "
+      << mover.queue.size() << "\n";
+  command->busy = true;
+  mover.queue.push_back(command);
+  if (mover.queue.size() == 1) begin(mover);
 }
 
-void Device::advance() {
-  if (stalled() || state == State::suspended) return;
-  runtime().advance();
-  for (auto& [name, mover] : movers_) {
-    if (!mover.busy || runtime().pending(mover.port)) continue;
-    mover.busy = false;
-    if (mover.kernel != "drain") continue;
+void Device::begin(Mover& mover) {
+  Command& command = *mover.queue.front();
+  const std::size_t bytes = command.words * sizeof(MoverWord);
+  command.wire.resize(command.words);
+  if (mover.kernel == "drain") return runtime().receive(mover.port, command.wire.data(), bytes);
+  hls::stream<MoverWord> stream;
+  feed(reinterpret_cast<const MoverWord*>(command.buffer->device.data()), stream, command.words);
+  for (MoverWord& word : command.wire) word = stream.read();
+  if (!stream.empty()) throw std::runtime_error("feed sent too many words");
+  runtime().send(mover.port, command.wire.data(), bytes);
+}
+
+bool Device::complete(Mover& mover) {
+  if (mover.queue.empty() || runtime().pending(mover.port)) return false;
+  Command& command = *mover.queue.front();
+  command.busy = false;
+  if (mover.kernel == "drain") {
     hls::stream<MoverWord> stream;
-    for (const MoverWord& word : mover.wire) stream.write(word);
-    drain(reinterpret_cast<MoverWord*>(mover.buffer->device.data()), stream, mover.words);
+    for (const MoverWord& word : command.wire) stream.write(word);
+    drain(reinterpret_cast<MoverWord*>(command.buffer->device.data()), stream, command.words);
     if (!stream.empty()) throw std::runtime_error("drain left words behind");
   }
+  mover.queue.pop_front();
+  if (!mover.queue.empty()) begin(mover);
+  return true;
+}
+
+bool Device::advance() {
+  if (stalled() || state == State::suspended) return false;
+  runtime().advance();
+  bool completed = false;
+  for (auto& [name, mover] : movers_) completed |= complete(mover);
+  return completed;
 }
 
 std::pair<std::string, bool> Device::port(const std::string& path) const {
   const auto member = [](const char* array, unsigned i) {
     return music::kGraphName + (array + std::to_string(i)) + "]";
   };
-  for (unsigned i = 0; i < music::kLanes; ++i)
-    if (path == member(".inputs[", i)) return {music::kInputPorts[i], true};
-  for (unsigned i = 0; i < music::kOutputs; ++i)
-    if (path == member(".outputs[", i)) return {music::kOutputPorts[i], false};
+  const music::Layout& layout = design.layout();
+  for (unsigned i = 0; i < layout.inputs.size(); ++i)
+    if (path == member(".inputs[", i)) return {layout.inputs[i].first, true};
+  for (unsigned i = 0; i < layout.outputs.size(); ++i)
+    if (path == member(".outputs[", i)) return {layout.outputs[i].first, false};
   throw std::runtime_error("port name '" + path + "' not found");
 }
 

@@ -1,11 +1,10 @@
 // The board behind the stand-in for XRT: the emulated graph, joined to the real movers' code.
 //
 // Its "xclbin" is a link file with a few more KEY=VALUE lines:
-//   elements, samples, bins, gmio   the design
+//   design, gmio    such as design=line_8x128
 //   stall_run=N     from the Nth run nothing moves, for as long as the file XCLBIN.stall exists
 //   fail_run=N      the Nth run's movers end in an error
 //   stale_groups=N  an earlier process left N iterations' input in the graph
-//   counters_busy=1
 // Calls that tests want to see are appended to XCLBIN.log.
 #pragma once
 
@@ -27,12 +26,17 @@ struct Buffer {
   std::vector<char> host, device;
 };
 
-struct Mover {
-  std::string kernel, port;
+// What a host has asked a mover to do.
+struct Command {
   std::shared_ptr<Buffer> buffer{};
   unsigned words = 0;
   bool busy = false;
   std::vector<MoverWord> wire{};
+};
+
+struct Mover {
+  std::string kernel, port;
+  std::deque<std::shared_ptr<Command>> queue{};  // the first is under way
 };
 
 class Device {
@@ -41,24 +45,24 @@ class Device {
 
   int setting(const std::string& key) const;
   emu::Runtime& runtime() { return design.runtime(); }
-  // Lets the graph and the movers go as far as they can.
-  void advance();
+  // Lets the graph go as far as it can; says whether a mover has then finished a command.
+  bool advance();
   bool stalled() const;
 
   Mover& mover(const std::string& kernel, const std::string& instance);
-  void start(Mover& mover);
+  void start(Mover& mover, const std::shared_ptr<Command>& command);
   // The logical name of the port that XRT knows as `path`, and whether it is an input.
   std::pair<std::string, bool> port(const std::string& path) const;
 
   enum class State { stopped, running, suspended, ended } state = State::stopped;
   int runs = 0, buffers = 0;
   unsigned iterations = 0;
-  struct {
-    bool started = false;
-    std::size_t bytes = 0, group_bytes = 0;
-  } counter;
+  std::map<std::string, std::size_t> queued_bytes;  // on each GMIO, since the start
 
  private:
+  void begin(Mover& mover);
+  bool complete(Mover& mover);
+
   std::string path_;
   std::multimap<std::string, std::string> lines_;
   std::map<std::string, Mover> movers_;

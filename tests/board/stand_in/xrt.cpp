@@ -22,7 +22,8 @@ void require(bool condition, const std::string& complaint) {
 template <class Condition>
 bool wait_until(Condition done, std::chrono::milliseconds timeout = {}) {
   const auto deadline = timeout.count() ? Clock::now() + timeout : Clock::time_point::max();
-  for (board->advance(); board->stalled() || !done(); board->advance()) {
+  while (board->stalled() || !done()) {
+    if (board->advance() || (!board->stalled() && done())) continue;
     if (Clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
@@ -38,7 +39,10 @@ class kernel_impl {
  public:
   stand_in::Mover& mover;
 };
-class run_impl : public kernel_impl {};
+class run_impl : public kernel_impl {
+ public:
+  std::shared_ptr<stand_in::Command> command = std::make_shared<stand_in::Command>();
+};
 
 device::device(unsigned index) { require(index == 0, "Could not open device"); }
 device::operator xclDeviceHandle() const { return board; }
@@ -79,19 +83,19 @@ run::run(const kernel& of) : handle(new run_impl{*of.get_handle()}) {}
 
 void run::set_arg_at_index(int argument, const bo& buffer) {
   require(argument == 0, "that argument is not a buffer");
-  handle->mover.buffer = buffer.get_handle();
+  handle->command->buffer = buffer.get_handle();
 }
 
 void run::set_arg_at_index(int argument, const void* value, size_t bytes) {
   require(argument == 2 && bytes == sizeof(unsigned), "that argument is not such a scalar");
-  std::memcpy(&handle->mover.words, value, bytes);
+  std::memcpy(&handle->command->words, value, bytes);
 }
 
-void run::start() { board->start(handle->mover); }
+void run::start() { board->start(handle->mover, handle->command); }
 
 ert_cmd_state run::wait(const std::chrono::milliseconds& timeout) const {
   if (board->runs == board->setting("fail_run")) return ERT_CMD_STATE_ERROR;
-  const bool done = wait_until([&] { return !handle->mover.busy; }, timeout);
+  const bool done = wait_until([&] { return !handle->command->busy; }, timeout);
   return done ? ERT_CMD_STATE_COMPLETED : ERT_CMD_STATE_TIMEOUT;
 }
 
@@ -127,8 +131,9 @@ void graph::end(uint64_t cycles) {
 }
 
 void graph::update_port(const std::string& name, const void* value, size_t bytes) {
-  require(name == music::kSettingsPort, "RTP port '" + name + "' not found");
-  board->design.update(value, bytes);
+  const std::string prefix = music::kGraphName + std::string(".parameters[");
+  require(name.starts_with(prefix) && name.ends_with(']'), "RTP port '" + name + "' not found");
+  board->design.update(std::stoul(name.substr(prefix.size())), value, bytes);
   board->log << (board->state == State::running ? "update while running\n" : "update\n");
 }
 
@@ -148,36 +153,16 @@ bo::async_handle bo::async(const std::string& path, xclBOSyncDirection direction
     board->runtime().send(name, buffer.host.data() + offset, bytes);
   else
     board->runtime().receive(name, buffer.host.data() + offset, bytes);
-  return {name};
+  return {name, board->queued_bytes[name] += bytes};
 }
 
 void bo::async_handle::wait() {
-  wait_until([&] { return board->runtime().pending(port) == 0; });
+  wait_until([&] { return board->runtime().pending(port) <= board->queued_bytes[port] - end; });
 }
 
 void bo::sync(const std::string& path, xclBOSyncDirection direction, size_t bytes, size_t offset) {
   async(path, direction, bytes, offset).wait();
 }
-
-int profiling::start(profiling_option, const std::string& path, const std::string&,
-                     uint32_t bytes) const {
-  require(!board->counter.started && !board->setting("counters_busy"), "no counter is free");
-  const auto name = std::ranges::find(music::kOutputPorts, board->port(path).first);
-  const std::size_t group_bytes = output_bytes(board->design.shape(), name - music::kOutputPorts);
-  board->counter = {true, bytes, group_bytes};
-  board->log << "count\n";
-  return 0;
-}
-
-// Buffers leave every 10,000 cycles, at a 32-bit word a cycle.
-uint64_t profiling::read() const {
-  const auto [started, bytes, group_bytes] = board->counter;
-  require(started && bytes <= board->iterations * group_bytes, "the counter has not stopped");
-  const std::size_t last = bytes - 4;
-  return last / group_bytes * 10'000 + last % group_bytes / 4;
-}
-
-void profiling::stop() const { board->counter.started = false; }
 
 }  // namespace aie
 }  // namespace xrt

@@ -25,7 +25,7 @@ inline aie::vector<T, N> lanewise(aie::vector<T, N> a, const aie::vector<T, N>& 
   for (unsigned q = 0; q < a.bits.kQuads; ++q) a.bits.quad[q] = f(a.bits.quad[q], b.bits.quad[q]);
   if (Rounds && core.arithmetic) [[unlikely]]
     a.bits = conditioned(a.bits);
-  a.bits.ready = issue(Unit::vector, a.bits.kSlots, later(a.bits.ready, b.bits.ready));
+  a.bits.made_from(a.bits.origin, b.bits.origin);
   return a;
 }
 
@@ -33,7 +33,7 @@ template <unsigned N, class F>
 inline aie::mask<N> compare(const aie::vector<float, N>& a, const aie::vector<float, N>& b, F f) {
   aie::mask<N> m;
   for (unsigned q = 0; q < N / 4; ++q) m.lanes[q] = f(a.bits.quad[q], b.bits.quad[q]);
-  m.ready = issue(Unit::vector, a.bits.kSlots, later(a.bits.ready, b.bits.ready));
+  m.origin = issue(Unit::vector, a.bits.kSlots, kFloatLatency, 0, a.bits.origin, b.bits.origin);
   return m;
 }
 
@@ -41,7 +41,8 @@ inline aie::mask<N> compare(const aie::vector<float, N>& a, const aie::vector<fl
 template <unsigned N>
 inline aie::vector<float, N> each_nonlinear(aie::vector<float, N> v, bool root) {
   for (unsigned i = 0; i < N; ++i) v.bits.floats()[i] = nonlinear(v.bits.floats()[i], root);
-  v.bits.ready = issue(Unit::scalar, N * Meter::kCyclesPerNonlinearLane, v.bits.ready, 4);
+  v.bits.origin = issue(Unit::scalar, N * kCyclesPerNonlinearLane, kScalarLatency, v.bits.kSlots,
+                        v.bits.origin);
   return v;
 }
 
@@ -57,7 +58,16 @@ inline vector<T, N> load_v(const T* from) {
   emu::check_alignment(from);
   vector<T, N> v;
   std::memcpy(v.bits.quad, from, N * sizeof(T));
-  v.bits.ready = emu::issue(emu::Unit::load, v.bits.kSlots, 0, emu::Meter::kLoadLatency);
+  if (emu::Meter* meter = emu::core.meter) [[unlikely]]
+    v.bits.origin = meter->issue({emu::Unit::load,
+                                  v.bits.kSlots,
+                                  emu::kLoadLatency,
+                                  v.bits.kSlots,
+                                  {},
+                                  false,
+                                  false,
+                                  from,
+                                  N * sizeof(T)});
   return v;
 }
 
@@ -65,16 +75,16 @@ template <class T, unsigned N>
 inline void store_v(T* to, const vector<T, N>& v) {
   emu::check_alignment(to);
   std::memcpy(to, v.bits.quad, N * sizeof(T));
-  if (emu::Meter* meter = emu::core.meter) [[unlikely]] {
-    meter->issue(emu::Unit::store, v.bits.kSlots, v.bits.ready, 1);
-    meter->touch(to, N * sizeof(T));
-  }
+  if (emu::Meter* meter = emu::core.meter) [[unlikely]]
+    meter->issue(
+        {emu::Unit::store, v.bits.kSlots, 1, 0, {v.bits.origin}, false, false, to, N * sizeof(T)});
 }
 
 template <class T, unsigned N, std::same_as<T> Value>
 inline vector<T, N> broadcast(Value value) {
-  const int ready = emu::issue(emu::Unit::vector, vector<T, N>::Bits::kSlots, 0);
-  return emu::spread<T, N>({value, ready});
+  vector<T, N> v = emu::spread<T, N>({value, 0});
+  v.bits.made_from();
+  return v;
 }
 
 template <class T, unsigned N>
@@ -92,9 +102,23 @@ inline vector<T, N> sub(const vector<T, N>& a, const vector<T, N>& b) {
   return emu::lanewise<true>(a, b, [](emu::Quad x, emu::Quad y) { return x - y; });
 }
 
+template <unsigned N>
+inline vector<int32, N> sub(const vector<int32, N>& a, const vector<int32, N>& b) {
+  using Words = unsigned __attribute__((vector_size(16)));  // which wrap round
+  return emu::lanewise<false>(a, b, [](emu::Quad x, emu::Quad y) {
+    return std::bit_cast<emu::Quad>(std::bit_cast<Words>(x) - std::bit_cast<Words>(y));
+  });
+}
+
 template <emu::Floating T, unsigned N>
 inline vector<T, N> neg(const vector<T, N>& a) {
   return emu::lanewise<false>(a, a, [](emu::Quad x, emu::Quad) { return -x; });
+}
+
+template <unsigned N>
+inline vector<cfloat, N> conj(const vector<cfloat, N>& a) {
+  return emu::lanewise<false>(
+      a, a, [](emu::Quad x, emu::Quad) { return __builtin_shufflevector(x, -x, 0, 5, 2, 7); });
 }
 
 template <unsigned N>
@@ -136,8 +160,7 @@ template <unsigned N>
 inline vector<float, N> select(vector<float, N> a, const vector<float, N>& b, const mask<N>& m) {
   for (unsigned q = 0; q < N / 4; ++q)
     a.bits.quad[q] = m.lanes[q] ? b.bits.quad[q] : a.bits.quad[q];
-  const int ready = emu::later(m.ready, emu::later(a.bits.ready, b.bits.ready));
-  a.bits.ready = emu::issue(emu::Unit::vector, a.bits.kSlots, ready);
+  a.bits.made_from(a.bits.origin, b.bits.origin, m.origin);
   return a;
 }
 
@@ -149,6 +172,17 @@ inline vector<float, N> invsqrt(const vector<float, N>& v) {
 template <unsigned N>
 inline vector<float, N> inv(const vector<float, N>& v) {
   return emu::each_nonlinear(v, false);
+}
+
+template <unsigned N>
+inline vector<float, N> reverse(const vector<float, N>& v) {
+  vector<float, N> turned;
+  for (unsigned q = 0; q < N / 4; ++q) {
+    const emu::Quad x = v.bits.quad[N / 4 - 1 - q];
+    turned.bits.quad[q] = __builtin_shufflevector(x, x, 3, 2, 1, 0);
+  }
+  turned.bits.made_from(v.bits.origin);
+  return turned;
 }
 
 // Chunks of `step` lanes from a and b in turn.
@@ -165,8 +199,8 @@ inline std::pair<vector<float, N>, vector<float, N>> interleave_zip(const vector
   std::pair<vector<float, N>, vector<float, N>> halves;
   std::memcpy(halves.first.bits.quad, zipped, sizeof zipped / 2);
   std::memcpy(halves.second.bits.quad, zipped + N, sizeof zipped / 2);
-  halves.first.bits.ready = halves.second.bits.ready =
-      emu::issue(emu::Unit::vector, 2 * a.bits.kSlots, emu::later(a.bits.ready, b.bits.ready));
+  halves.first.bits.made_from(a.bits.origin, b.bits.origin);
+  halves.second.bits.made_from(a.bits.origin, b.bits.origin);
   return halves;
 }
 
@@ -180,12 +214,13 @@ inline T reduce(const aie::vector<T, N>& v, F f) {
   static_assert(N * sizeof(T) <= 64, "reductions take at most 512 bits");
   T lanes[N];
   std::memcpy(lanes, v.bits.quad, sizeof lanes);
-  int ready = v.bits.ready;
+  unsigned folded = v.bits.origin;
   for (unsigned half = N / 2; half > 0; half /= 2) {
     for (unsigned i = 0; i < half; ++i) lanes[i] = f(lanes[i], lanes[i + half]);
-    ready = issue(Unit::vector, 1, issue(Unit::vector, 1, ready));
+    const unsigned upper = issue(Unit::vector, 1, kFloatLatency, 1, folded);
+    folded = issue(Unit::vector, 1, kFloatLatency, 1, folded, upper);
   }
-  if (core.meter) core.meter->stall_until(issue(Unit::scalar, 1, ready, 4));
+  to_scalar(folded);
   return lanes[0];
 }
 

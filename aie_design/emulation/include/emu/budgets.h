@@ -3,13 +3,17 @@
 
 #include <map>
 
-#include "emu/core.h"
-#include "emu/netlist.h"
+#include "emu/runtime.h"
 
 namespace emu {
 
 inline constexpr int kColumns = 50, kRows = 8;
 inline constexpr double kClockHz = 1.25e9;
+
+// What turns the estimate into a range. The kernels of tests/aie/cpp/published.cpp take 0.52 to
+// 1.11 times their estimate. The slow end lies well beyond them, because the same kernel written
+// another way can halve its estimate, and because the model does not see bank conflicts.
+inline constexpr double kFastEnd = 0.5, kSlowEnd = 1.5;
 
 // What one tile's memory module holds.
 struct Module {
@@ -21,6 +25,7 @@ struct Module {
 struct Targets {
   int tiles = kColumns * kRows;
   int interval_cycles = 0;  // between iterations; 0 promises nothing
+  double pace = 1;          // times the kernels' estimates: from kFastEnd to kSlowEnd
 };
 
 struct Budgets {
@@ -34,9 +39,8 @@ struct Budgets {
   std::vector<std::string> violations;  // each begins with its budget's name and a colon
 };
 
-// `meters` come from a metered run of the same netlist.
-Budgets check_budgets(const Netlist& netlist, const std::map<const Kernel*, Meter>& meters,
-                      const Targets& targets = {});
+// `usages` come from a metered run of the same netlist.
+Budgets check_budgets(const Netlist& netlist, const Usages& usages, const Targets& targets = {});
 
 // The first step of check_budgets: fills `modules` and `dma_links`, or adds violations.
 void allocate_memory(const Netlist& netlist, Budgets& budgets);

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
+
+#include "emu/meter.h"
 
 namespace emu {
 
@@ -10,53 +11,9 @@ namespace emu {
 struct Arithmetic {
   bool flush_denormals = false;
   bool fused = false;           // a multiply-accumulate rounds once
+  bool toward_zero = false;     // results are cut off, not rounded to the nearest
   float nonlinear_error = 0;    // largest relative error of inv and invsqrt
   bool trap_nonfinite = false;  // throw when an operation gives NaN or infinity
-};
-
-// The core's issue slots, which work side by side.
-enum class Unit { vector, load, store, scalar };
-
-// Counts one kernel invocation. docs/ai-engine.md states the model.
-class Meter {
- public:
-  static constexpr int kFloatLatency = 6;
-  static constexpr int kLoadLatency = 8;
-  static constexpr int kAccumulateInterval = 2;
-  static constexpr int kCyclesPerNonlinearLane = 6;
-  static constexpr int kLoopCycles = 8;
-  static constexpr int kCallCycles = 100;
-
-  // Issues `slots` instructions whose operands exist at cycle `ready`; returns when the result
-  // does.
-  int issue(Unit unit, int slots, int ready, int latency);
-  // Holds back all that follows, as a result that goes to the scalar unit does.
-  void stall_until(int cycle);
-  void begin_iteration(const void* loop, int fewest, int most);
-  void end_iteration() { in_iteration_ = false; }
-  // Notes a vector store, to learn how much stack the kernel's arrays take.
-  void touch(const void* address, unsigned bytes);
-  void start(const void* stack_top) { stack_top_ = stack_top; }
-  void finish() { close_loop(); }
-
-  int slots(Unit unit) const { return slots_[static_cast<int>(unit)]; }
-  int floor_cycles() const;
-  int estimate_cycles() const { return drained() + kCallCycles; }
-  int stack_bytes() const { return 16 * static_cast<int>(stack_words_.size()); }
-
- private:
-  void close_loop();
-  int drained() const;
-
-  int slots_[4] = {};
-  int clock_[4] = {};
-  int barrier_ = 0;
-  int latest_ = 0;
-  const void* loop_ = nullptr;
-  int trips_ = 0, fewest_ = 0, most_ = 0;
-  bool in_iteration_ = false;
-  const void* stack_top_ = nullptr;
-  std::set<std::uintptr_t> stack_words_;
 };
 
 struct Core {
@@ -65,10 +22,18 @@ struct Core {
 };
 inline constinit thread_local Core core;
 
-inline int issue(Unit unit, int slots, int ready, int latency = Meter::kFloatLatency) {
+// Returns the result's number, by which later operations name it.
+[[gnu::always_inline]] inline unsigned issue(Unit unit, int slots, int latency, int registers,
+                                             unsigned a = 0, unsigned b = 0, unsigned c = 0) {
   if (!core.meter) [[likely]]
     return 0;
-  return core.meter->issue(unit, slots, ready, latency);
+  return core.meter->issue({unit, slots, latency, registers, {a, b, c}});
+}
+
+// Moves a lane of a vector to the scalar unit, which holds back all that follows.
+inline void to_scalar(unsigned vector) {
+  if (core.meter) [[unlikely]]
+    core.meter->issue({Unit::scalar, 1, kScalarLatency, 0, {vector}, false, true});
 }
 
 // The float unit under core.arithmetic.
@@ -81,7 +46,7 @@ float nonlinear(float x, bool root);
 // Lives for one iteration of a loop that is marked for pipelining.
 class Iteration {
  public:
-  Iteration(const void* loop, int fewest, int most) {
+  Iteration(const char* loop, int fewest, int most) {
     if (core.meter) [[unlikely]]
       core.meter->begin_iteration(loop, fewest, most);
   }
@@ -101,5 +66,5 @@ inline constexpr std::uint32_t kPoison = 0x7fa5a5a5;
 #define EMU_TEXT(x) EMU_TEXT_(x)
 #define chess_prepare_for_pipelining
 #define chess_loop_range(fewest, most) \
-  if (const ::emu::Iteration emu_iteration(__FILE__ EMU_TEXT(__LINE__), fewest, most); true)
+  if (const ::emu::Iteration emu_iteration(__FILE__ ":" EMU_TEXT(__LINE__), fewest, most); true)
 #define chess_unroll_loop(factor)

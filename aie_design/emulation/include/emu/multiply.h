@@ -10,7 +10,18 @@ struct Conjugate {
   aie::vector<cfloat, N> of;
 };
 
-constexpr int later(int a, int b) { return a > b ? a : b; }
+template <class Tag, unsigned N>
+inline void note_product(aie::accum<Tag, N>& sum, int instructions, unsigned a, unsigned b) {
+  if (!core.meter) [[likely]]
+    return;
+  constexpr int kSlots = aie::accum<Tag, N>::Bits::kSlots;
+  sum.product = sum.bits.origin = core.meter->issue({Unit::vector,
+                                                     instructions * kSlots,
+                                                     kFloatLatency,
+                                                     kSlots,
+                                                     {sum.bits.origin, a, b},
+                                                     sum.product != 0});
+}
 
 template <unsigned Bytes>
 [[gnu::noinline, gnu::cold]] Register<Bytes> careful_sum(Register<Bytes> sum, Register<Bytes> a,
@@ -35,9 +46,7 @@ inline aie::accum<accfloat, N> product(aie::accum<accfloat, N> sum, aie::vector<
   if constexpr (Subtract)
     for (Quad& q : a.bits.quad) q = -q;
   add_product(sum.bits, a.bits, b.bits);
-  sum.bits.ready =
-      issue(Unit::vector, a.bits.kSlots, later(sum.chained, later(a.bits.ready, b.bits.ready)));
-  sum.chained = sum.bits.ready - Meter::kFloatLatency + Meter::kAccumulateInterval;
+  note_product(sum, 1, a.bits.origin, b.bits.origin);
   return sum;
 }
 
@@ -54,9 +63,7 @@ inline aie::accum<caccfloat, N> product(aie::accum<caccfloat, N> sum, aie::vecto
   }
   add_product(sum.bits, a.bits, real);
   add_product(sum.bits, turned, imag);
-  sum.bits.ready =
-      issue(Unit::vector, 2 * real.kSlots, later(sum.chained, later(a.bits.ready, b.bits.ready)));
-  sum.chained = sum.bits.ready - Meter::kFloatLatency + Meter::kAccumulateInterval;
+  note_product(sum, 2, a.bits.origin, b.bits.origin);
   return sum;
 }
 
@@ -66,26 +73,23 @@ inline aie::vector<T, N> spread(const Element<T>& element) {
   for (T& lane : lanes) lane = element.value;
   aie::vector<T, N> v;
   std::memcpy(v.bits.quad, lanes, sizeof lanes);
-  v.bits.ready = element.ready;
+  v.bits.origin = element.origin;
   return v;
 }
 
-// The operand forms that the multiplier applies at no cost: a conjugate first, one lane second.
+// The forms of the first operand that the multiplier applies at no cost: a conjugate, or one lane
+// for all. The second operand is a whole vector, since a lane of it would have to be a constant.
 template <class T, unsigned N>
-inline const aie::vector<T, N>& first(const aie::vector<T, N>& v) {
+inline const aie::vector<T, N>& first(const aie::vector<T, N>& v, const aie::vector<T, N>&) {
   return v;
 }
 template <unsigned N>
-inline aie::vector<cfloat, N> first(Conjugate<N> c) {
+inline aie::vector<cfloat, N> first(Conjugate<N> c, const aie::vector<cfloat, N>&) {
   for (Quad& q : c.of.bits.quad) q = __builtin_shufflevector(q, -q, 0, 5, 2, 7);
   return c.of;
 }
 template <class T, unsigned N>
-inline const aie::vector<T, N>& second(const aie::vector<T, N>&, const aie::vector<T, N>& v) {
-  return v;
-}
-template <class T, unsigned N>
-inline aie::vector<T, N> second(const aie::vector<T, N>&, const Element<T>& element) {
+inline aie::vector<T, N> first(const Element<T>& element, const aie::vector<T, N>&) {
   return spread<T, N>(element);
 }
 
@@ -99,7 +103,7 @@ inline aie::accum<caccfloat, N> empty_sum(const aie::vector<cfloat, N>& like) {
 }
 
 template <class A, class B>
-concept Factors = requires(const A& a, const B& b) { empty_sum(second(first(a), b)); };
+concept Factors = requires(const A& a, const B& b) { empty_sum(first(a, b)); };
 
 }  // namespace emu
 
@@ -113,19 +117,19 @@ inline emu::Conjugate<N> op_conj(const vector<cfloat, N>& v) {
 template <class Tag, unsigned N, class A, class B>
   requires emu::Factors<A, B>
 inline accum<Tag, N> mac(const accum<Tag, N>& sum, const A& a, const B& b) {
-  return emu::product<false>(sum, emu::first(a), emu::second(emu::first(a), b));
+  return emu::product<false>(sum, emu::first(a, b), b);
 }
 
 template <class Tag, unsigned N, class A, class B>
   requires emu::Factors<A, B>
 inline accum<Tag, N> msc(const accum<Tag, N>& sum, const A& a, const B& b) {
-  return emu::product<true>(sum, emu::first(a), emu::second(emu::first(a), b));
+  return emu::product<true>(sum, emu::first(a, b), b);
 }
 
 template <class A, class B>
   requires emu::Factors<A, B>
 inline auto mul(const A& a, const B& b) {
-  return mac(emu::empty_sum(emu::first(a)), a, b);
+  return mac(emu::empty_sum(b), a, b);
 }
 
 }  // namespace aie

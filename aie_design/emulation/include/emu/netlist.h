@@ -13,10 +13,19 @@ namespace emu {
 
 struct Tile {
   int column, row;
-  auto operator<=>(const Tile&) const = default;
+  bool operator==(Tile other) const { return column == other.column && row == other.row; }
+  bool operator<(Tile other) const {
+    return column != other.column ? column < other.column : row < other.row;
+  }
 };
 
 struct Kernel;
+
+// What a kernel's call has of one of its ports.
+struct Access {
+  void* memory = nullptr;
+  bool held = false, released = false;  // for an asynchronous buffer
+};
 
 struct Port {
   enum class Kind { buffer, parameter, boundary, plio, gmio };
@@ -37,12 +46,13 @@ struct Port {
 
 struct Kernel {
   std::string name;
-  std::function<void(void* const*)> call;
+  std::function<void(Access*)> call;
   std::vector<Port*> arguments;
-  std::size_t table_bytes = 0;
+  std::vector<std::size_t> table_bytes;
   std::string source;
   std::vector<std::string> headers;
   double ratio = 0;
+  int repetitions = 1;  // calls in one iteration of the graph
   int stack_bytes = 1024, heap_bytes = 1024;
   std::optional<Tile> tile;
 };

@@ -13,12 +13,19 @@ struct Deadlock : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// What one iteration of the graph takes of a kernel.
+struct Usage {
+  Cost cost;
+  std::map<const Port*, int> buffers;  // passed on at each port
+};
+using Usages = std::map<const Kernel*, Usage>;
+
 // Calls only queue work; advance() and wait() do it. One thread at a time may use a Runtime.
 class Runtime {
  public:
   explicit Runtime(const Netlist& netlist);
 
-  // Lets every kernel run `iterations` more times.
+  // Lets the graph run `iterations` more times.
   void run(int iterations);
   // Queue a transfer on a PLIO or GMIO. The memory must stay valid until pending() is 0.
   void send(const std::string& port, const void* data, std::size_t bytes);
@@ -37,11 +44,11 @@ class Runtime {
   std::size_t pending(const std::string& port) const;  // bytes queued and not yet moved
   long iterations_requested() const { return requested_; }
 
-  // For each kernel, the meter of its slowest invocation since meter(true).
-  const std::map<const Kernel*, Meter>& meters() const { return meters_; }
+  // Each kernel's slowest iteration since meter(true).
+  const Usages& usages() const { return usages_; }
   void meter(bool on) {
     metering_ = on;
-    if (on) meters_.clear();
+    if (on) usages_.clear();
   }
 
   std::optional<Arithmetic> arithmetic;
@@ -69,18 +76,24 @@ class Runtime {
   struct Task {
     const Kernel* kernel;
     std::vector<Channel*> channels;
-    long done = 0;
+    std::vector<Access> access{};
+    long calls = 0;
+    Usage usage{};  // so far in this iteration
   };
 
   Channel& external(const std::string& port, std::optional<bool> input) const;
   static bool move(Channel& channel);
   static const Port* blocker(const Task& task);
+  bool finished(const Task& task) const {
+    return task.calls == requested_ * task.kernel->repetitions;
+  }
+  Cost call(Task& task) const;
   void invoke(Task& task);
 
   std::deque<Channel> channels_;
   std::map<std::string, Channel*> external_;
   std::vector<Task> tasks_;
-  std::map<const Kernel*, Meter> meters_;
+  Usages usages_;
   bool metering_ = false;
   long requested_ = 0;
 };

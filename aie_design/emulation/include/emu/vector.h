@@ -7,11 +7,8 @@
 #include <cstring>
 
 #include "emu/core.h"
+#include "emu/types.h"
 
-using int32 = std::int32_t;
-struct cfloat {
-  float real, imag;
-};
 struct accfloat;
 struct caccfloat;
 
@@ -20,32 +17,35 @@ namespace emu {
 using Quad = float __attribute__((vector_size(16)));
 using IntQuad = int32 __attribute__((vector_size(16)));
 
-// A modelled cycle. It is as wide as a quad because registers are copied quad by quad, and a wide
-// read of a narrow write stalls the host.
-class Cycle {
+// The number of the operation that made a value. It is as wide as a quad because registers are
+// copied quad by quad, and a wide read of a narrow write stalls the host.
+class Origin {
  public:
-  Cycle(int cycle = 0) : wide_{cycle} {}
-  operator int() const { return wide_[0]; }
+  Origin(unsigned number = 0) : wide_{static_cast<int32>(number)} {}
+  operator unsigned() const { return wide_[0]; }
 
  private:
   IntQuad wide_;
 };
 
-// A register's bits, and the modelled cycle from which they exist.
+// A register's bits, and where they came from.
 template <unsigned Bytes>
 struct Register {
   static constexpr unsigned kQuads = Bytes / 16;
   static constexpr int kSlots = (Bytes + 31) / 32;
   Quad quad[kQuads];
-  Cycle ready;
+  Origin origin;
 
   static Register filled(std::uint32_t bits) {
     Register r;
     for (Quad& q : r.quad) q = std::bit_cast<Quad>(IntQuad{} + std::bit_cast<int32>(bits));
-    r.ready = 0;
     return r;
   }
   float* floats() { return reinterpret_cast<float*>(quad); }
+  // Notes that these bits are the result of one vector instruction for every 256 of them.
+  void made_from(unsigned a = 0, unsigned b = 0, unsigned c = 0) {
+    origin = issue(Unit::vector, kSlots, kFloatLatency, kSlots, a, b, c);
+  }
 };
 
 template <class T, unsigned N>
@@ -63,18 +63,16 @@ struct Accumulated<caccfloat> {
   using type = cfloat;
 };
 
-// What v[i] gives: an operand for a multiplication, not a reference.
+// What v[i] gives: the first operand of a multiplication, not a reference.
 template <class T>
 struct Element {
   T value;
-  int ready;
+  unsigned origin;
 };
 
 }  // namespace emu
 
 namespace aie {
-
-inline constexpr unsigned vector_decl_align = 32;
 
 template <class T, unsigned N>
   requires emu::Legal<T, N>
@@ -87,10 +85,24 @@ class vector {
 
   emu::Element<T> operator[](unsigned lane) const {
     if (lane >= N) emu::fault("a lane index is out of range");
-    emu::Element<T> element{{}, bits.ready};
+    emu::Element<T> element{{}, bits.origin};
     std::memcpy(&element.value, reinterpret_cast<const char*>(bits.quad) + lane * sizeof(T),
                 sizeof(T));
     return element;
+  }
+
+  T get(unsigned lane) const {
+    emu::to_scalar(bits.origin);
+    return (*this)[lane].value;
+  }
+
+  // The value is taken to come from memory, by a scalar load.
+  void set(std::same_as<T> auto value, unsigned lane) {
+    if (lane >= N) emu::fault("a lane index is out of range");
+    std::memcpy(reinterpret_cast<char*>(bits.quad) + lane * sizeof(T), &value, sizeof(T));
+    const unsigned loaded = emu::issue(emu::Unit::load, 1, emu::kLoadLatency, 0);
+    bits.origin =
+        emu::issue(emu::Unit::vector, 1, emu::kScalarLatency, Bits::kSlots, bits.origin, loaded);
   }
 
   template <unsigned M>
@@ -98,7 +110,7 @@ class vector {
     if ((block + 1) * M > N) emu::fault("a block index is out of range");
     vector<T, M> part;
     std::memcpy(part.bits.quad, bits.quad + block * part.bits.kQuads, M * sizeof(T));
-    part.bits.ready = bits.ready;
+    part.bits.origin = bits.origin;
     return part;
   }
 
@@ -117,7 +129,7 @@ class accum {
   using Bits = typename vector<T, N>::Bits;
 
   accum() : bits(Bits::filled(emu::kPoison)) {}
-  explicit accum(const vector<T, N>& from) : bits(from.bits), chained(from.bits.ready) {}
+  explicit accum(const vector<T, N>& from) : bits(from.bits) {}
 
   template <std::same_as<T> U>
   vector<T, N> to_vector() const {
@@ -125,8 +137,8 @@ class accum {
   }
   operator vector<T, N>() const { return to_vector<T>(); }
 
-  Bits bits;           // for the emulation alone
-  emu::Cycle chained;  // the cycle from which it takes another product
+  Bits bits;            // for the emulation alone
+  emu::Origin product;  // not 0 if it comes straight from a product
 };
 
 template <unsigned N>
@@ -134,9 +146,15 @@ class mask {
  public:
   mask operator&(const mask& other) const { return combined<false>(other); }
   mask operator|(const mask& other) const { return combined<true>(other); }
+  mask operator~() const {
+    mask m;
+    for (unsigned q = 0; q < N / 4; ++q) m.lanes[q] = ~lanes[q];
+    m.origin = emu::issue(emu::Unit::scalar, 1, 1, 0, origin);
+    return m;
+  }
 
   emu::IntQuad lanes[N / 4];  // for the emulation alone
-  emu::Cycle ready;
+  emu::Origin origin;
 
  private:
   template <bool Either>
@@ -144,7 +162,7 @@ class mask {
     mask m;
     for (unsigned q = 0; q < N / 4; ++q)
       m.lanes[q] = Either ? lanes[q] | other.lanes[q] : lanes[q] & other.lanes[q];
-    m.ready = emu::issue(emu::Unit::scalar, 1, ready > other.ready ? ready : other.ready, 1);
+    m.origin = emu::issue(emu::Unit::scalar, 1, 1, 0, origin, other.origin);
     return m;
   }
 };

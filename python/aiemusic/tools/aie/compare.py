@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backends.ports import matrices, record_fields
+from ...backends.ports import record_fields
 from . import plio_text
 from .golden import BENCHES, Golden
 from .reference import LEVEL_FLOATS, Real
@@ -20,7 +20,6 @@ from .reference import LEVEL_FLOATS, Real
 Errors = Iterator[tuple[str, NDArray[Any], Any]]
 
 SPECTRUM_TOLERANCE = 2e-4  # of 0 to 1
-POSITION_TOLERANCE_TURNS = 2e-5  # 0.002 degrees at broadside, half a wave apart
 
 
 def mismatches(golden: Golden, bench: str, output_folder: Path) -> list[str]:
@@ -35,42 +34,47 @@ def mismatches(golden: Golden, bench: str, output_folder: Path) -> list[str]:
         if not np.isfinite(stream).all():
             found.append(f"{port.name}: some values are not finite")
             continue
-        for what, errors, allowed in _errors(golden, port.wire, golden.by_scene(port, stream)):
+        for what, errors, allowed in _errors(golden, port.wire, golden.by_block(port, stream)):
             wrong = np.abs(errors) > allowed
             found += [
                 f"{port.name}, {scene}: {what} is off by {np.abs(error[bad]).max():.3g}"
-                for scene, error, bad in zip(golden.scenes, errors, wrong, strict=True)
+                for scene, error, bad in zip(golden.labels, errors, wrong, strict=True)
                 if bad.any()
             ]
     return found
 
 
 def _errors(golden: Golden, wire: str, got: Real) -> Errors:
-    due, size = golden.wires[wire], golden.model.size
+    due, size = golden.wires[wire], golden.plan.shape.num_elements
     if wire.startswith("record"):
-        yield from _record_errors(record_fields(got, size), record_fields(due, size))
+        yield from _record_errors(golden, record_fields(got, size), record_fields(due, size))
     elif wire == "spectrum":
         yield wire, got - due, SPECTRUM_TOLERANCE
-    elif wire == "vectors":
+    elif wire in ("signal", "vectors"):
         count = record_fields(golden.wires["record count"], size)["count"]
-        signal = np.arange(size) < count[:, None, None]
-        projectors = [_gram(matrices(rows, size) * signal) for rows in (got, due)]
+        signal = (np.arange(size) < count[:, None, None]) | (wire == "signal")
+        projectors = [_gram(_matrices(rows, size) * signal) for rows in (got, due)]
         yield "the signal projector", projectors[0] - projectors[1], SPECTRUM_TOLERANCE
-    elif wire in ("factor", "matrix", "columns"):
+    elif wire in ("factor", "matrix", "stacked", "prepared", "columns"):
         floats = 2 * size**2
         if wire == "factor":
             yield "level", (got - due)[:, floats:], 1e-8 * due[:, -LEVEL_FLOATS:]
-        factor = matrices(got[:, :floats], size)
-        yield from _factor_errors(factor, matrices(due[:, :floats], size), wire == "columns")
+        factor = _matrices(got[:, :floats], size)
+        yield from _factor_errors(factor, _matrices(due[:, :floats], size), wire)
     else:
         yield wire, got - due, 1e-8 * np.abs(due)  # exact, but for the printing
+
+
+def _matrices(rows: Real, size: int) -> NDArray[np.complex128]:
+    """(blocks, floats) of a matrix wire as (blocks, element, column)."""
+    return np.ascontiguousarray(rows, float).view(complex).reshape(-1, size, size).swapaxes(1, 2)
 
 
 def _gram(matrix: NDArray[Any]) -> NDArray[Any]:
     return matrix @ matrix.conj().swapaxes(1, 2)
 
 
-def _factor_errors(got: NDArray[Any], due: NDArray[Any], orthogonal: bool) -> Errors:
+def _factor_errors(got: NDArray[Any], due: NDArray[Any], wire: str) -> Errors:
     vectors, singular, _ = np.linalg.svd(due)
     total = np.sum(singular**2, axis=1)[:, None, None] + 1e-30
     difference = (_gram(got) - _gram(due)) / total
@@ -78,7 +82,7 @@ def _factor_errors(got: NDArray[Any], due: NDArray[Any], orthogonal: bool) -> Er
     # Whitened, an error shows even in what lies 80 dB below a jammer.
     white = vectors / np.sqrt(singular[:, None] ** 2 / total + 1e-8)
     yield "the weak part of the covariance", white.conj().swapaxes(1, 2) @ difference @ white, 1e-2
-    if orthogonal:
+    if wire == "columns":
         overlap = _gram(got.swapaxes(1, 2))
         power = np.maximum(np.diagonal(overlap, axis1=1, axis2=2).real, 1e-8)
         yield (
@@ -86,17 +90,18 @@ def _factor_errors(got: NDArray[Any], due: NDArray[Any], orthogonal: bool) -> Er
             np.triu(overlap, 1) / np.maximum(power[:, None], power[..., None]),
             1e-3,
         )
-    else:
+    elif wire != "prepared":
         yield "the upper triangle", np.triu(got, 1), 0
 
 
-def _record_errors(got: dict[str, Real], due: dict[str, Real]) -> Errors:
-    total = due["power"].sum(axis=1, keepdims=True)
-    for fields in (got, due):
-        # Only the minima that are kept matter, in any order.
-        order = np.argsort(np.where(fields["kept"] > 0, fields["position"], np.inf), axis=1)
-        for name in ("position", "depth", "kept"):
-            fields[name] = np.take_along_axis(fields[name] * fields["kept"], order, axis=1)
+def _record_errors(golden: Golden, got: dict[str, Real], due: dict[str, Real]) -> Errors:
+    total = due["level"].sum(axis=1, keepdims=True)
+    # Only the minima that the host goes on from matter, in any order.
+    found, wanted = got.pop("position"), due.pop("position")
+    beyond = np.arange(wanted.shape[1]) - due["count"][:, None]
+    found = np.where(beyond < golden.plan.model.spare_minima, found, np.inf)
+    miss = np.abs(wanted[:, :, None] - found[:, None]).min(axis=2)
+    yield "position", np.where(beyond < 0, miss, 0), golden.wires["position tolerance"]
     for name, value in due.items():
         value = value.reshape(len(total), -1)
         # The QR's rounding is relative to the largest singular value.
@@ -105,12 +110,9 @@ def _record_errors(got: dict[str, Real], due: dict[str, Real]) -> Errors:
         )
         allowed = {
             "power": 1e-5 * value,
+            "level": 1e-5 * value,
             "eigenvalue": of_power,
-            "noise_power": of_power,
             "residual": 1e-6,
-            "null_lags": SPECTRUM_TOLERANCE,
-            "jitter_lags": 1e-3 * np.abs(value).max(axis=1, keepdims=True) + 1e-9,
-            "depth": SPECTRUM_TOLERANCE,
-            "position": POSITION_TOLERANCE_TURNS,
+            "lags": SPECTRUM_TOLERANCE,
         }.get(name, 1e-7 * np.abs(value))
         yield name, got[name].reshape(value.shape) - value, allowed

@@ -7,103 +7,118 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import _aie  # type: ignore[attr-defined]
-from ...backends.ports import LANES, settings_vector, unpack
-from ...dsp.geometry import Array
+from ...backends.graph_plan import GraphPlan
+from ...backends.job import Job
+from ...backends.ports import LANES, GraphShape, by_snapshot, pack
 from ...dsp.model import Model
-from ...dsp.settings import Settings
 from .reference import Real, wires
 from .scenes import golden_scenes
 
-# These wires carry one snapshot an iteration; all others carry rows of LANES snapshots.
-SINGLE_WIRES = ("snapshot", "scaled", "level", "factor")
+# These wires carry one block an iteration. All others carry LANES: these two one after another,
+# and the rest a row of each at a time.
+SINGLE_WIRES = ("block", "scaled", "level", "factor")
+HOST_WIRES = ("vectors", "spectrum")
 
 
-class Port(NamedTuple):
+class GoldenPort(NamedTuple):
     name: str
     wire: str  # a key of `reference.wires`
-    lane: int | None = None  # it carries only this lane's snapshots
+    lane: int | None = None  # it carries only this lane's blocks
 
 
-class Bench(NamedTuple):
-    inputs: list[Port]
-    outputs: list[Port]
+class StageBench(NamedTuple):
+    inputs: list[GoldenPort]
+    outputs: list[GoldenPort]
+    parameters: slice  # of the whole graph's
 
 
-def _stage(inputs: list[str], outputs: list[str]) -> Bench:
-    return Bench(
-        [Port(f"in_{i}", wire) for i, wire in enumerate(inputs)],
-        [Port(f"out_{i}", wire) for i, wire in enumerate(outputs)],
+def _stage(inputs: list[str], outputs: list[str], parameters: slice | None = None) -> StageBench:
+    return StageBench(
+        [GoldenPort(f"in_{i}", wire) for i, wire in enumerate(inputs)],
+        [GoldenPort(f"out_{i}", wire) for i, wire in enumerate(outputs)],
+        parameters or slice(0),
     )
 
 
+_INPUTS, _OUTPUTS = ([name for name, _ in ports] for ports in GraphShape("line", 4, 8).layout[:2])
 BENCHES = {
-    "adapter": _stage(["snapshot"], ["scaled", "level"]),
+    "adapter": _stage(["block"], ["scaled", "level"]),
     "qr": _stage(["scaled", "level"], ["factor"]),
-    "gather": Bench(
-        [Port(f"in_{lane}", "factor", lane) for lane in range(LANES)],
-        [Port("out_0", "matrix"), Port("out_1", "record gather")],
+    "gather": _stage([], ["matrix", "record gather"])._replace(
+        inputs=[GoldenPort(f"in_{lane}", "factor", lane) for lane in range(LANES)]
     ),
-    "svd": _stage(["matrix", "record gather"], ["columns", "record svd"]),
-    "count": _stage(["columns", "record svd"], ["vectors", "record count"]),
-    "lags": _stage(["vectors", "record count"], ["vectors", "record lags"]),
-    "search": _stage(["record lags"], ["record search"]),
-    "spectrum": _stage(["record search"], ["record search", "spectrum"]),
-    "graph": Bench(
-        [Port(name, "snapshot", lane) for lane, name in enumerate(_aie.INPUT_PORTS)],
-        list(map(Port, _aie.OUTPUT_PORTS, ["record search", "vectors", "spectrum"])),
+    "stack": _stage(["matrix", "record gather"], ["stacked", "record stack"], slice(0, 1)),
+    "prepare": _stage(["stacked", "record stack"], ["prepared", "record prepare"], slice(1, 2)),
+    "svd": _stage(["prepared", "record prepare"], ["columns", "record svd"]),
+    "count": _stage(["columns", "record svd"], ["signal", "record count", "vectors"], slice(2, 3)),
+    "search": _stage(["signal", "record count"], ["record search", "spectrum"], slice(3, None)),
+    "graph": StageBench(
+        [GoldenPort(name, "block", lane) for lane, name in enumerate(_INPUTS)],
+        list(map(GoldenPort, _OUTPUTS, ["record search", "vectors", "spectrum"])),
+        slice(None),
     ),
 }
 
 
 class Golden:
-    """The golden scenes for one shape of the design, and what every wire should carry for them."""
+    """The golden scenes of a job on one shape of the graph, and what every wire should carry.
 
-    def __init__(
-        self,
-        num_elements: int = 8,
-        num_samples: int = 128,
-        num_bins: int = 256,
-        num_sources: int | str = "auto",
-        spacing_wavelengths: float = 0.5,
-    ) -> None:
-        array = Array.ula(num_elements, spacing_wavelengths)
-        self.model = Model(array, Settings(num_sources, num_bins))
-        self.num_samples = num_samples
-        self.scenes = golden_scenes(array, num_samples)
+    Of a job that takes several sweeps, it has the first.
+    """
+
+    def __init__(self, shape: GraphShape, job: Job) -> None:
+        self.plan = GraphPlan(Model(job.array, job.settings, job.calibration), [shape])
+        self.num_samples, self.blocks = job.num_samples, shape.blocks(job.num_samples)
+        self.scenes = golden_scenes(job.array, job.num_samples)
+        groups = np.reshape(list(self.scenes), (-1, 1, LANES))
+        self.labels: list[str] = groups.repeat(self.blocks, 1).ravel().tolist()  # of each block
 
     @cached_property
     def wires(self) -> dict[str, Real]:
-        """Each of shape (scenes, floats)."""
-        each = [wires(self.model, snapshot) for snapshot in self.scenes.values()]
+        """Each of shape (blocks of all scenes, floats), in the order in which they are sent."""
+        plan = self.plan
+        sent = pack(
+            np.array(list(self.scenes.values())), plan.model.channels, plan.rows, plan.shape
+        )
+        each = [
+            wires(plan, np.hstack(list(group[: block + 1, lane])), self.num_samples)
+            for group in sent.reshape(-1, self.blocks, *sent.shape[1:])
+            for block in range(self.blocks)
+            for lane in range(LANES)
+        ]
         return {name: np.array([one[name] for one in each]) for name in each[0]}
 
-    def stream(self, port: Port) -> Real:
+    def iterations(self, bench: str) -> int:
+        return len(self.labels) // (1 if BENCHES[bench].outputs[0].wire in SINGLE_WIRES else LANES)
+
+    def stream(self, port: GoldenPort) -> Real:
         """All that passes a port, in order."""
         values = self.wires[port.wire]
-        by_lane = values.reshape(LANES, -1, values.shape[1])
         if port.lane is not None:
-            return by_lane[port.lane].ravel()
-        return values.ravel() if port.wire in SINGLE_WIRES else by_lane.transpose(1, 2, 0).ravel()
+            return values[port.lane :: LANES].ravel()
+        if port.wire in SINGLE_WIRES + HOST_WIRES:
+            return values.ravel()
+        return values.reshape(-1, LANES, values.shape[1]).swapaxes(1, 2).ravel()
 
-    def by_scene(self, port: Port, stream: NDArray[Any]) -> Real:
+    def by_block(self, port: GoldenPort, stream: NDArray[Any]) -> Real:
         """An output port's stream in the shape that `wires` has."""
         floats = self.wires[port.wire].shape[1]
-        if port.wire in SINGLE_WIRES:
+        if port.wire in SINGLE_WIRES + HOST_WIRES:
             return stream.reshape(-1, floats)
-        return unpack(stream.reshape(-1, floats, LANES))
+        return by_snapshot(stream.reshape(-1, floats * LANES))
 
     def write(self, bench: str, folder: Path) -> None:
         """Writes what a simulator started in `folder` reads to data/, and its due to expected/."""
-        inputs, outputs = BENCHES[bench]
+        inputs, outputs, used = BENCHES[bench]
         for subfolder, ports in (("data", inputs), ("expected", outputs)):
             (folder / subfolder).mkdir(parents=True, exist_ok=True)
             for port in ports:
                 # A 64-bit PLIO takes two floats a line.
-                pairs = self.stream(port).astype(np.float32).reshape(-1, 2)
-                np.savetxt(folder / subfolder / f"{port.name}.txt", pairs, "%.9e")
-        iterations = len(self.scenes) // (1 if outputs[0].wire in SINGLE_WIRES else LANES)
-        settings = settings_vector(self.model, self.num_samples)
-        np.savetxt(
-            folder / "data" / "run.txt", settings, "%.9e", header=str(iterations), comments=""
-        )
+                values = self.stream(port).astype(np.float32).tolist()
+                text = "%.9e %.9e\n" * (len(values) // 2) % tuple(values)
+                (folder / subfolder / f"{port.name}.txt").write_text(text)
+        settings = self.plan.settings(self.num_samples, self.blocks)
+        with open(folder / "data" / "run.txt", "w") as file:
+            print(self.iterations(bench), file=file)
+            for floats in self.plan.parameters(settings, self.plan.sweeps[0])[used]:
+                print(len(floats), *floats.tolist(), file=file)

@@ -11,7 +11,7 @@ from ... import _aie  # type: ignore[attr-defined]
 from .profile import AMD_TILES, CAVEAT, Profile, Tile
 
 
-class Style(NamedTuple):
+class TileStyle(NamedTuple):
     letter: str
     label: str
     colour: str
@@ -19,25 +19,26 @@ class Style(NamedTuple):
 
 # By kernel source file; a tile with two kernels takes the first one's.
 STYLES = {
-    "adapter": Style("A", "adapter and QR head", "#9ecae1"),
-    "qr": Style("Q", "QR tail", "#6baed6"),
-    "gather": Style("G", "gather and channels", "#c7e9c0"),
-    "svd": Style("J", "Jacobi SVD", "#fdae6b"),
-    "count": Style("C", "order and count", "#dadaeb"),
-    "lags": Style("L", "lags", "#bcbddc"),
-    "search": Style("N", "null search", "#fc9272"),
-    "spectrum": Style("S", "spectrum", "#fee391"),
+    "adapter": TileStyle("A", "adapter and QR head", "#9ecae1"),
+    "qr": TileStyle("Q", "QR tail", "#6baed6"),
+    "gather": TileStyle("G", "gather and stack", "#c7e9c0"),
+    "prepare": TileStyle("P", "channels and smoothing", "#a1d99b"),
+    "svd": TileStyle("J", "Jacobi SVD", "#fdae6b"),
+    "count": TileStyle("C", "order and count", "#dadaeb"),
+    "projector": TileStyle("L", "lags or projector", "#bcbddc"),
+    "line": TileStyle("S", "spectrum and refining", "#fee391"),
+    "minima": TileStyle("N", "null search", "#fc9272"),
 }
-STYLES["judge"] = STYLES["search"]
-MEMORY = Style("m", "memory only", "#d9d9d9")
+STYLES |= {"stack": STYLES["gather"], "scan": STYLES["line"]}
+MEMORY = TileStyle("m", "memory only", "#d9d9d9")
 
 
-def _styles(profile: Profile) -> dict[Tile, Style]:
+def _styles(profile: Profile) -> dict[Tile, TileStyle]:
     cores = {kernel.tile: STYLES[Path(kernel.source).stem] for kernel in reversed(profile.kernels)}
     return dict.fromkeys(profile.memory_bytes, MEMORY) | cores
 
 
-def _legend(profile: Profile) -> list[Style]:
+def _legend(profile: Profile) -> list[TileStyle]:
     used = set(_styles(profile).values())
     return [style for style in dict.fromkeys([*STYLES.values(), MEMORY]) if style in used]
 
@@ -67,7 +68,9 @@ def _detail(axes: Axes, profile: Profile) -> None:
         _tile(axes, tile, style.colour)
         kernels = [kernel for kernel in profile.kernels if kernel.tile == tile]
         if kernels:
-            load = sum(kernel.estimate_cycles for kernel in kernels) / profile.interval_cycles
+            load = (
+                sum(kernel.estimate_cycles for kernel in kernels) / profile.interval_cycles.central
+            )
             label = "\n".join([" + ".join(kernel.kind for kernel in kernels), f"{load:.0%}"])
             lettering = {"fontsize": 5.5, "rotation": 90} if narrow else {"fontsize": 8}
             axes.text(*tile, label, lettering, ha="center", va="center")
@@ -101,11 +104,9 @@ def save_picture(profile: Profile, path: Path) -> None:
     whole.set(xlim=(-0.5, columns - 0.5), ylim=(-0.5, rows - 0.5), aspect="equal")
     whole.set(xlabel="column", ylabel="row")
     _detail(detail, profile)
-    elements, samples, bins = profile.shape
-    amd = f" (AMD's design: {AMD_TILES})" if profile.shape == (8, 128, 256) else ""
+    amd = f" (AMD's design: {AMD_TILES})" if profile.design == "line_8x128" else ""
     figure.suptitle(
-        f"MUSIC on {elements} x {samples} with {bins} bins: "
-        f"{profile.tiles} of {columns * rows} tiles{amd}\n{CAVEAT}",
+        f"The design {profile.design}: {profile.tiles} of {columns * rows} tiles{amd}\n{CAVEAT}",
         fontsize=11,
     )
     whole.legend(

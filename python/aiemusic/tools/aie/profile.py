@@ -1,10 +1,20 @@
 """The design's modelled cost, from the operations that its kernels make under emulation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ... import _aie  # type: ignore[attr-defined]
-from ...backends.ports import LANES
+from ...backends.emulator import metered, run_s
+from ...backends.graph_plan import GraphPlan
+from ...backends.job import Job
+from ...backends.ports import LANES, Floats, GraphShape
+from ...dsp.geometry import Array
+from ...dsp.model import Model
+from ...dsp.settings import Settings
 
 Tile = tuple[int, int]  # column, row
 
@@ -12,14 +22,49 @@ CAVEAT = "Emulated on a host, timing modelled; never compiled by Vitis or run on
 
 # From AMD's MUSIC tutorial (Vitis 2024.1), for 8 x 128 and 256 bins.
 AMD_TILES = 157
-AMD_BOARD_NS = (960, 993)  # a snapshot, measured on a VCK190
+AMD_BOARD_NS = (960, 993)  # a snapshot, measured on a VCK190, in a full pipeline
 AMD_SIMULATED_LATENCY_US = 130  # to the first output, start-up included
 # From AMD's GMIO tutorial: measured with four ports each way, both directions summed.
 GMIO_BYTES_PER_S = 10.5e9
 
 
+def example_array(search: str, num_elements: int, spacing_wavelengths: float = 0.5) -> Array:
+    """A line, or for the table a circle, with neighbours this far apart."""
+    if search == "line":
+        return Array.ula(num_elements, spacing_wavelengths)
+    radius = spacing_wavelengths / 2 / np.sin(np.pi / num_elements)
+    return Array.uca(num_elements, radius_wavelengths=radius)
+
+
+# The jobs that `aiemusic profile` and the manual compare.
+CASES = {
+    **{
+        f"{name} of {size}": Job(example_array(search, size))
+        for name, search in (("Line", "line"), ("Any array", "table"))
+        for size in (4, 8, 16)
+    },
+    "Line of 8, 1,024 samples": Job(Array.ula(8), 1024),
+    "Line of 8, smoothed to 6": Job(Array.ula(8), 128, Settings(subarray_size=6)),
+}
+
+
+class Span(NamedTuple):
+    """A figure at the model's fast end, at its central estimate and at its slow end."""
+
+    fast: float
+    central: float
+    slow: float
+
+    def text(self, unit: float = 1, digits: int = 0) -> str:
+        """Such as "1,083 (750 to 1,600)"."""
+        low, high = sorted((self.fast, self.slow))
+        return "{1:,.{0}f} ({2:,.{0}f} to {3:,.{0}f})".format(
+            digits, self.central / unit, low / unit, high / unit
+        )
+
+
 class Kernel(NamedTuple):
-    """Counts are for one iteration, which is a group of LANES snapshots."""
+    """Counts are for one iteration of the graph."""
 
     name: str
     source: str
@@ -35,7 +80,7 @@ class Kernel(NamedTuple):
         return self.name.partition("[")[0]
 
 
-class Link(NamedTuple):
+class Wire(NamedTuple):
     source: Tile | None  # None is the outside
     sink: Tile | None
     num_bytes: int
@@ -44,28 +89,51 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    shape: tuple[int, int, int]  # elements, samples, bins
+    design: str
+    snapshots: float  # that an iteration stands for
+    port_bytes: int  # in an iteration, in and out together
     kernels: list[Kernel]
-    links: list[Link]
+    links: list[Wire]
     memory_bytes: dict[Tile, int]  # for every tile whose core or memory is used
-    interval_cycles: int
-    latency_cycles: int
-    retune_cycles: int  # added once by a change of spacing
+    interval_cycles: Span
+    latency_cycles: Span
     bottleneck: str
     violations: list[str]
 
     @classmethod
-    def of(cls, num_elements: int = 8, num_samples: int = 128, num_bins: int = 256) -> "Profile":
-        shape = num_elements, num_samples, num_bins
-        if shape not in _aie.SHAPES:
-            built = ", ".join(" x ".join(map(str, other)) for other in _aie.SHAPES)
-            raise ValueError(f"elements x samples x bins must be one of {built}")
-        design = _aie.Design(*shape)
-        found = design.profile()
+    def of(cls, job: Job, **budget: int) -> "Profile":
+        """Of the smallest design that serves `job`. `budget` may give tiles and interval_cycles."""
+        shapes = [shape for shape in map(GraphShape.named, _aie.DESIGNS) if shape]
+        plan = GraphPlan(Model(job.array, job.settings, job.calibration), shapes, job.spectrum)
+        blocks = plan.shape.blocks(job.shape[1])
+        parameters = plan.parameters(plan.settings(job.num_samples, blocks), plan.sweeps[0])
+        # No kernel's work depends on the samples, so long as they are not all zero.
+        data = np.ones((1, LANES, *plan.shape[1:]), np.complex64)
+        return cls.measure(
+            plan.shape.name, parameters, data, LANES / blocks / len(plan.sweeps), **budget
+        )
+
+    @classmethod
+    def measure(
+        cls,
+        design: str,
+        parameters: Sequence[Floats],
+        data: NDArray[Any],
+        snapshots: float,
+        **budget: int,
+    ) -> "Profile":
+        """Of any design, on what `GraphBackend.run` takes. Budgets hold the central estimate."""
+        graph = metered(design, parameters, data)
+        found = graph.budgets(**budget)
+        paces = graph.budgets(pace=_aie.FAST_END), found, graph.budgets(pace=_aie.SLOW_END)
+        found |= {
+            name: Span(*(at[name] for at in paces))
+            for name in ("interval_cycles", "latency_cycles")
+        }
         found["kernels"] = [Kernel(**kernel) for kernel in found["kernels"]]
-        found["links"] = [Link(**link) for link in found["links"]]
-        retune_cycles = design.profile(retune=True)["latency_cycles"] - found["latency_cycles"]
-        return cls(shape, retune_cycles=retune_cycles, **found)
+        found["links"] = [Wire(**link) for link in found["links"]]
+        inputs, outputs, _ = graph.layout
+        return cls(design, snapshots, sum(size for _, size in inputs + outputs), **found)
 
     @property
     def tiles(self) -> int:
@@ -76,27 +144,28 @@ class Profile:
         return len({kernel.tile for kernel in self.kernels})
 
     @property
-    def cycles_per_snapshot(self) -> float:
-        return self.interval_cycles / LANES
+    def cycles_per_snapshot(self) -> Span:
+        return Span(*(cycles / self.snapshots for cycles in self.interval_cycles))
 
     @property
-    def latency_s(self) -> float:
-        return self.latency_cycles / _aie.CLOCK_HZ
+    def latency_s(self) -> Span:
+        return Span(*(cycles / _aie.CLOCK_HZ for cycles in self.latency_cycles))
+
+    def snapshots_per_s(self, batch: int | None = None) -> Span:
+        """Behind PLIO: in a full pipeline, or in batches that each fill and drain it."""
+        if batch is None:
+            return Span(*(_aie.CLOCK_HZ / cycles for cycles in self.cycles_per_snapshot))
+        iterations = int(np.ceil(batch / self.snapshots))
+        paces = zip(self.interval_cycles, self.latency_cycles, strict=True)
+        return Span(*(batch / run_s(iterations, *pace) for pace in paces))
 
     @property
-    def bytes_per_snapshot(self) -> float:
-        """In and out together."""
-        return sum(link.num_bytes for link in self.links if None in link[:2]) / LANES
-
-    @property
-    def plio_snapshots_per_s(self) -> float:
-        return _aie.CLOCK_HZ / self.cycles_per_snapshot
-
-    @property
-    def gmio_snapshots_per_s(self) -> float:
-        return min(self.plio_snapshots_per_s, GMIO_BYTES_PER_S / self.bytes_per_snapshot)
+    def gmio_snapshots_per_s(self) -> Span:
+        most = GMIO_BYTES_PER_S / self.port_bytes * self.snapshots
+        return Span(*(min(rate, most) for rate in self.snapshots_per_s()))
 
     @property
     def vector_use(self) -> float:
         """The share of cycles in which a core's vector unit works."""
-        return sum(kernel.vector_ops for kernel in self.kernels) / self.cores / self.interval_cycles
+        operations = sum(kernel.vector_ops for kernel in self.kernels)
+        return operations / self.cores / self.interval_cycles.central

@@ -18,13 +18,13 @@ def golden_scenes(array: Array, num_samples: int) -> dict[str, NDArray[np.comple
     def scene(
         azimuth_deg: ArrayLike, snr_db: ArrayLike, noise: float = 1
     ) -> NDArray[np.complex128]:
-        sines = np.sin(np.radians(azimuth_deg))
-        steering = np.exp(2j * np.pi * np.outer(array.positions_wavelengths[:, 1], sines))
+        steering = array.steering(np.asarray(azimuth_deg, float)).T
         amplitude = 10 ** (np.asarray(snr_db) / 20)
-        return steering * amplitude @ gaussian(len(sines)) + noise * gaussian(size)
+        return steering * amplitude @ gaussian(steering.shape[1]) + noise * gaussian(size)
 
+    spread = 1 if array.broadside_deg is not None else 2.6  # all the way round
     scenes = {
-        f"{count} sources": scene(np.linspace(-55, 58, count), 15)
+        f"{count} sources": scene(spread * np.linspace(-55, 58, count), 15)
         for count in sorted({*range(min(size, 8)), size - 1})
     }
     pair = [-20, 30]
@@ -43,6 +43,7 @@ def golden_scenes(array: Array, num_samples: int) -> dict[str, NDArray[np.comple
         "jammer 80 dB up": scene(pair, [90, 10]),
         "amplitude 1e-7": scene(pair, 10) * 1e-7,
         "amplitude 3e4": scene(pair, 10) * 3e4,
+        "growing 1000 times": scene(pair, 10) * np.geomspace(1, 1000, num_samples),
         "only zeros": scene([], 0, noise=0),
     }
     scenes |= {f"noise {i}": scene([], 0) for i in range(-len(scenes) % LANES)}

@@ -1,0 +1,15 @@
+// The scalar types that graphs and kernels share. Like all that adf.h includes, this is C++17.
+#pragma once
+
+#include <cstdint>
+
+using int32 = std::int32_t;
+struct cfloat {
+  float real, imag;
+};
+
+namespace aie {
+
+inline constexpr unsigned vector_decl_align = 32;
+
+}  // namespace aie

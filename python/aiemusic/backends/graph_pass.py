@@ -1,0 +1,183 @@
+"""One pass of the estimator, with the graph in place of the CPU core's first half.
+
+The tiles factor, decompose, count, and find the spectrum and its nulls. The host lays the samples
+out, and hands what comes back to `Core.finish`, which is the CPU core's own second half.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _aie  # type: ignore[attr-defined]
+from ..dsp.core import Core
+from ..dsp.count import ASYMMETRY
+from ..dsp.result import Result, Status
+from .graph_plan import GraphPlan
+from .ports import LANES, POINTS, Floats, Outputs, by_snapshot, record_fields
+from .sweeps import Sweep
+
+UNCONVERGED = 1e-4  # a squared overlap that the Jacobi sweeps must not leave
+
+# (snapshots or factors, the Settings parameter, a sweep) -> a row of outputs for each group
+Send = Callable[[NDArray[np.complex64], Floats, Sweep], Outputs]
+
+
+class GraphPass:
+    """Called as `dsp.music.Pass`. Whether there is a spectrum is the plan's to say."""
+
+    def __init__(self, plan: GraphPlan, send: Send) -> None:
+        self._plan, self._send, self._core = plan, send, Core(plan.model)
+        self._settings: tuple[Any, Floats] | None = None
+
+    def __call__(
+        self, num_samples: int, floor: float, spectrum: bool, data: NDArray[Any]
+    ) -> Result:
+        plan, model = self._plan, self._plan.model
+        is_covariance = data.dtype == np.complex128
+        if is_covariance:
+            x, unit, implausible = _factor(data, model.channels, floor)
+        else:
+            x, unit = data, np.full(len(data), 1 / num_samples)
+        blocks = plan.shape.blocks(x.shape[2])
+        floor = max(floor, plan.floor(blocks))
+        key = num_samples, blocks, floor
+        if self._settings is None or self._settings[0] != key:
+            self._settings = key, plan.settings(*key)
+        outputs = [self._send(x, self._settings[1], sweep) for sweep in plan.sweeps]
+
+        def received_power(rows: Any, channels: Any) -> NDArray[np.float64]:
+            if is_covariance:
+                return np.asarray(data.diagonal(axis1=1, axis2=2)[rows][:, channels].real)
+            with np.errstate(all="ignore"):
+                return np.asarray(np.mean(np.abs(data[rows][:, channels], dtype=float) ** 2, 2))
+
+        result = self.finish(outputs, len(x), num_samples, floor, unit, spectrum, received_power)
+        if is_covariance:
+            result.status[implausible] ^= np.uint32(Status.NON_FINITE | Status.NOT_COVARIANCE)
+        return result
+
+    def finish(
+        self,
+        outputs: Sequence[Outputs],
+        batch: int,
+        num_samples: int,
+        floor: float,
+        unit: NDArray[np.float64],
+        spectrum: bool,
+        received_power: Callable[[Any, Any], NDArray[np.float64]],
+    ) -> Result:
+        """The result from each sweep's outputs.
+
+        `unit` turns a sum over the graph's input into a mean power. `received_power(snapshots,
+        channels)` measures those that the graph cannot: masked ones, and any that are not finite.
+        """
+        plan, model = self._plan, self._plan.model
+        size, num_elements = plan.shape.num_elements, model.array.num_elements
+        records = [record_fields(by_snapshot(out.record)[:batch], size) for out in outputs]
+        record = records[0]
+        scale = record["scale"].astype(float)
+        to_power = (unit / np.where(scale > 0, scale * scale, 1))[:, None]
+        spoiled = np.flatnonzero(scale < 0)
+        to_power[spoiled] = np.nan
+
+        vectors = outputs[0].vectors.view(np.complex64).reshape(-1, size, size)[:batch]
+        power, duplicate = record["power"] * to_power, record["duplicate"] != 0
+        if model.size < size or not np.array_equal(plan.rows, np.arange(size)):
+            vectors = vectors[:, : model.size, plan.rows[: model.size]]
+        if num_elements != size or not np.array_equal(model.channels, np.arange(size)):
+            live_power, live_duplicate = power[:, plan.rows], duplicate[:, plan.rows]
+            power, duplicate = (
+                np.empty((batch, num_elements)),
+                np.zeros((batch, num_elements), bool),
+            )
+            power[:, model.channels], duplicate[:, model.channels] = live_power, live_duplicate
+            if masked := list(model.settings.masked_channels):
+                power[:, masked] = received_power(slice(None), masked)
+        if len(spoiled):
+            power[spoiled] = received_power(spoiled, slice(None))
+
+        depths = [out.spectrum.reshape(-1, POINTS)[:batch] for out in outputs]
+        result = self._core.finish(
+            record["eigenvalue"][:, : model.size] * (to_power * plan.eigenvalue_scale),
+            vectors,
+            record["count"],
+            self._nulls(records, depths),
+            power,
+            duplicate,
+            num_samples,
+            self._spectrum(depths) if spectrum else None,
+            floor,
+        )
+        unconverged = (record["residual"] > UNCONVERGED) & (result.num_sources > 0)
+        result.status[unconverged] |= np.uint32(Status.POOR_FIT)
+        return result
+
+    def _nulls(self, records: Sequence[dict[str, Floats]], depths: Sequence[Floats]) -> Floats:
+        """(batch, n) in the core's search coordinate: the best first, and NaN after the last."""
+        model = self._plan.model
+        wanted = model.max_sources + model.spare_minima
+        found = [
+            (sweep, sweep.coordinate, record["position"][:, :wanted], depth)
+            for sweep, record, depth in zip(self._plan.sweeps, records, depths, strict=True)
+            if sweep.coordinate
+        ]
+        nulls = [
+            np.where(at > _aie.NO_MINIMUM, to(at), np.float32("nan")) for _, to, at, _ in found
+        ]
+        if len(found) == 1:
+            return nulls[0]
+        keys = []
+        for sweep, _, position, depth in found:
+            point = np.clip(np.round(position), 0, POINTS - 1).astype(int)
+            key = np.take_along_axis(depth, point, 1) + sweep.penalty[point]
+            keys.append(np.where(position > _aie.NO_MINIMUM, key, np.inf))
+        best = np.argsort(np.hstack(keys), axis=1, kind="stable")[:, :wanted]
+        return np.take_along_axis(np.hstack(nulls), best, 1)
+
+    def _spectrum(self, depths: Sequence[Floats]) -> Floats:
+        sweeps, bins = self._plan.sweeps, self._plan.model.settings.num_bins
+        if len(sweeps[0].bins) == bins == POINTS:
+            return depths[0]
+        spectrum = np.empty((len(depths[0]), bins), np.float32)
+        for sweep, depth in zip(sweeps, depths, strict=True):
+            spectrum[:, sweep.bins] = depth[:, sweep.columns]
+        return spectrum
+
+
+def check_serial(outputs: Outputs, num_elements: int, serial: int) -> None:
+    row = _aie.record_rows(num_elements)["serial"]
+    if (outputs.record[:, row * LANES] != serial).any():
+        raise RuntimeError("the graph answered under other settings than those just sent")
+
+
+def _factor(
+    r: NDArray[np.complex128], channels: NDArray[np.int64], floor: float
+) -> tuple[NDArray[np.complex64], NDArray[np.float64], NDArray[np.bool_]]:
+    """F with F F^H = r / unit on `channels`, that unit, and which matrices are no covariances.
+
+    This is Cholesky's method in double precision, on the largest pivot first, so that it stops
+    cleanly at the rank. A float32 covariance would lose what lies 70 dB below a jammer.
+    """
+    batch, live = np.arange(len(r)), len(channels)
+    with np.errstate(all="ignore"):
+        diagonal, adjoint = r.diagonal(axis1=1, axis2=2).real, r.conj().swapaxes(1, 2)
+        whole = diagonal.sum(axis=1)[:, None, None]
+        odd = (np.abs(r - adjoint) > ASYMMETRY * whole) | (np.abs(r) > 2 * whole)
+        implausible = odd.any(axis=(1, 2)) | (diagonal < 0).any(axis=1)
+
+        trace = diagonal[:, channels].sum(axis=1)
+        unit = np.where(trace > 0, trace, 1)
+        left = (r + adjoint)[:, channels[:, None], channels] / (2 * unit[:, None, None])
+        spoiled = implausible | ~np.isfinite(left).all(axis=(1, 2))
+        factor = np.zeros((len(r), r.shape[1], live), np.complex64)
+        for k in range(live):
+            pivots = left.diagonal(axis1=1, axis2=2).real
+            at = pivots.argmax(axis=1)
+            pivot = pivots[batch, at][:, None]
+            column = np.where(pivot > floor / live, left[batch, :, at] / np.sqrt(pivot), 0)
+            factor[:, channels, k] = column
+            left -= column[:, :, None] * column[:, None].conj()
+    factor[spoiled] = np.nan
+    return factor, unit, implausible
