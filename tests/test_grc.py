@@ -47,7 +47,7 @@ def canvas(platform, placed):
     variables = [
         ("variable", {"id": "samp_rate", "value": "32000"}),
         ("variable_aiemusic_array", {"id": "array"}),
-        *([("variable_aiemusic_radar", {"id": "radar"})] * ("variable_aiemusic_radar" in DIALOGS)),
+        ("variable_aiemusic_radar", {"id": "radar"}),
     ]
     blocks = []
     for number, (kind, values) in enumerate(variables + placed):
@@ -130,7 +130,8 @@ def test_ports_follow_the_array(platform):
 
     before = widths()
     graph.get_block("array").params["num_elements"].set_value("5")
-    graph.rewrite()
+    for _ in range(2):  # a variable made from another follows it at the next pass
+        graph.rewrite()
     pairs = [(old, new) for old, new in zip(before, widths(), strict=True) if old and not old % 8]
     assert len(pairs) > 8 and all(8 * new == 5 * old for old, new in pairs)
 
@@ -170,6 +171,7 @@ def test_every_choice_constructs_and_its_callbacks_work(platform, tmp_path):
             "app = graph.Qt.QApplication([])\n"
             "top = graph.graph()\n"
             "self, aiemusic, array, samp_rate = top, graph.aiemusic, top.array, top.samp_rate\n"
+            "radar = top.radar\n"
             + "\n".join(c for block in blocks for c in block.get_callbacks() if c.endswith(")"))
         )
         done = run_script(tmp_path / "build.py")

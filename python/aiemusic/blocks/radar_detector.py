@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,7 @@ from ..stream.radar import RadarFrame, RadarFramer
 from .base import Block, Buffers
 from .inlet import Inlet
 from .messages import split_times, to_pmt
+from .tags import TIME
 
 BATCH_SAMPLES = 1 << 15
 MAP_INTERVAL_S = 0.04  # no display draws more often, and a map is a large message
@@ -60,6 +62,11 @@ class radar_detector(Block):
             raise ValueError("a running radar keeps its elements, its sample rate and its period")
         radar.check_frame(*self._size)
         self.radar = radar
+
+    def warn(self, text: str, kind: Hashable = None) -> None:
+        """A radar's time jumps at each pause, so only the framer can tell a loss."""
+        if kind != (TIME, "gap"):
+            super().warn(text, kind)
 
     def on_end(self) -> None:
         self._show()

@@ -27,6 +27,7 @@ POINTS_AT = 0.7  # a third of a beamwidth: the beam's own emitter
 SAME_EMITTER = 0.95  # an eighth: one that is wide or moves can give two bearings this close
 FAR_BELOW = 0.03  # of the own eigenvalue: channel errors of 2 degrees begin to tell here
 ABOVE_NOISE = 4.0  # of the least eigenvalue: more than uneven noise makes
+LEVELLED = 100.0  # of the noise: no eigenvalue counts for more in finding the bearings
 SHARED = 0.15  # more of an emitter's amplitude than channel errors leak to another bearing
 LOUDEST_ECHO = 30.0  # over the power of the path that the beam points at
 GRAM_LOADING = 1e-6  # keeps two bearings that are aliases from making a singular matrix
@@ -49,11 +50,16 @@ class BeamWeights:
             r: covariances, (batch, num_elements, num_elements), each over `num_samples`.
             azimuth_deg: (beams,). NaN gives weights of zero.
         """
-        result = self._music.estimate_covariance(r, num_samples, spectrum=False)
-        live = result.channel_status == 0
+        live = self._music.estimate_covariance(r, num_samples, spectrum=False).channel_status == 0
         live |= ~live.any(axis=1, keepdims=True)
         r, values, vectors = self._decomposed(r, live, num_samples)
         noise = values[:, :1, None]
+        # Else the misfit of a jammer would drag the bearings of those beside it.
+        modes = vectors * (live * self._gains)[..., None]
+        levelled = (
+            modes * np.minimum(values[:, None], LEVELLED * noise) @ modes.conj().swapaxes(1, 2)
+        )
+        result = self._music.estimate_covariance(levelled, num_samples, spectrum=False)
         found_deg = result.azimuth_deg[:, : max(1, result.num_sources.max())]
         found = self._steering(found_deg) * live[:, None]
         look = self._steering(azimuth_deg) * live[:, None]
@@ -61,7 +67,7 @@ class BeamWeights:
         likeness = _likeness(look, found)
         own = np.arange(len(r))[:, None], likeness.argmax(axis=2)
         has_own = (likeness.max(axis=2) > POINTS_AT)[..., None]
-        level, nulled = _powers(r - noise * np.eye(r.shape[1]), found, own)
+        level, nulled = _powers(r, noise, found, own)
         # Nor is what the estimator left unexplained cancelled, as far as it lies in the beam.
         unexplained = np.arange(r.shape[1]) < (live.sum(axis=1) - result.num_sources)[:, None]
         excess = ((values - values[:, :1]) * unexplained)[..., None]
@@ -115,21 +121,29 @@ def _likeness(a: Complex, b: Complex) -> NDArray[np.float64]:
 
 
 def _powers(
-    signals: Complex, found: Complex, own: tuple[NDArray[Any], NDArray[Any]]
+    r: Complex, noise: NDArray[np.float64], found: Complex, own: tuple[NDArray[Any], NDArray[Any]]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """For each beam, the eigenvalue of its own emitter, and the powers to null by bearing.
 
-    `signals` is the covariance less the noise. The shapes are (batch, beams, 1 or emitters).
+    The shapes are (batch, beams, 1) and (batch, beams, emitters).
     """
-    gram = found.conj() @ found.swapaxes(1, 2)
-    inverse = np.linalg.inv(gram + GRAM_LOADING * np.eye(found.shape[1]))
+    identity = np.eye(found.shape[1])
+    inverse = np.linalg.inv(found.conj() @ found.swapaxes(1, 2) + GRAM_LOADING * identity)
     unmixing = inverse @ found.conj()
-    sources = unmixing @ signals @ unmixing.conj().swapaxes(1, 2)
-    power = np.maximum(np.einsum("...ii->...i", sources).real, EIGENVALUE_FLOOR)
-    own_power, power, cross = power[own][..., None], power[:, None], np.abs(sources[own])
-    measured = (power > own_power) & ((cross < SHARED * power) | (power > LOUDEST_ECHO * own_power))
-    leaked = np.sum(measured * cross**2 / power, axis=2, keepdims=True)
-    level = (
-        np.maximum(own_power - leaked, 0) / np.einsum("...ii->...i", inverse).real[own][..., None]
-    )
-    return level, power * (~measured & (_likeness(found, found)[own] < SAME_EMITTER))
+    sources = unmixing @ r @ unmixing.conj().swapaxes(1, 2)
+    total = np.einsum("...ii->...i", sources).real
+    is_loud = total[:, None] > LOUDEST_ECHO * total[own][..., None]
+
+    # Channel errors leak some of the loud ones to every bearing. Take out what they explain.
+    sources, pairs = sources[:, None], is_loud[..., None] & is_loud[:, :, None]
+    loud = sources * is_loud[..., None]
+    among = np.where(pairs, sources, identity) + EIGENVALUE_FLOOR * identity
+    sources = sources - loud.conj().swapaxes(2, 3) @ np.linalg.solve(among, loud)
+
+    noise_gain = np.einsum("...ii->...i", inverse).real
+    power = np.maximum(np.einsum("...ii->...i", sources).real - noise * noise_gain[:, None], 0)
+    of_own = own[0], np.arange(power.shape[1]), own[1]
+    own_power = power[of_own][..., None]
+    measured = is_loud | ((power > own_power) & (np.abs(sources[of_own]) < SHARED * power))
+    nulled = ~measured & (_likeness(found, found)[own] < SAME_EMITTER)
+    return own_power / noise_gain[own][..., None], power * nulled

@@ -17,6 +17,8 @@ ONE_WAVE = 0.07  # of the power may be left over: two targets never look so like
 CLEARLY = 4.0  # times less must be left over than at the slowest speed
 POINTS_PER_ELEMENT = 32  # of the grid on which a plane wave is tried
 GRAM_LOADING = 1e-6  # keeps two bearings that are aliases from making a singular matrix
+# Of a cell: every target is an echo, the detector has judged its strength, and it is no waveform.
+MEANINGLESS = Status.ECHO | Status.WEAK | Status.AT_DC | Status.NO_Q | Status.CLIPPED
 
 
 class Paths(NamedTuple):
@@ -56,17 +58,15 @@ class Angles:
         cell = np.ascontiguousarray(x[:, :, :1], np.complex64)
         result = self._music.estimate(cell, spectrum=False)
         azimuth_deg, sigma_deg = result.azimuth_deg.astype(float), result.sigma_deg.astype(float)
-        # Echoes of one pulse are all coherent, and none is the less a target for it.
-        own = np.uint32(Status.AMBIGUOUS)
-        shared = result.status & ~np.uint32(Status.AMBIGUOUS | Status.AT_DC | Status.NO_Q)
-        status = result.source_status & own | shared[:, None]
+        status = result.source_status | result.status[:, None] & ~np.uint32(Status.AMBIGUOUS)
         # The detector has seen the noise, which one sample cannot show: something is there.
         if (missed := result.num_sources == 0).any():
             one = self._one.estimate(cell[missed], spectrum=False)
             azimuth_deg[missed, 0], sigma_deg[missed, 0] = one.azimuth_deg.T[0], one.sigma_deg.T[0]
-            status[missed, 0] = one.status & ~np.uint32(Status.AT_DC | Status.NO_Q)
+            status[missed, 0] = one.status
         width = max(1, result.num_sources.max())
         azimuth_deg, sigma_deg, status = (a[:, :width] for a in (azimuth_deg, sigma_deg, status))
+        status = status & ~np.uint32(MEANINGLESS)
 
         steering = self._steering(np.nan_to_num(azimuth_deg)) * np.isfinite(azimuth_deg)[..., None]
         gram = steering.conj() @ steering.swapaxes(1, 2)

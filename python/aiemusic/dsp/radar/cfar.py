@@ -76,8 +76,9 @@ class Cfar:
         spill = SIDELOBE_MARGIN * amplitude[sources]
         spill = spill * self._doppler.sidelobes[row[:, None] - row[sources]]
         spill *= self._ranges.sidelobes[column[:, None] - column[sources]]
-        sidelobes = np.tril(spill, -1).max(axis=1, initial=0)
-        own = amplitude - sidelobes > np.sqrt(factor * median)
+        own = amplitude - np.tril(spill, -1).max(axis=1, initial=0) > np.sqrt(factor * median)
+        np.fill_diagonal(spill, 0)
+        sidelobes = spill @ own[sources]
         # Noise is measured along Doppler where it can be, since clutter is no noise.
         noise = (floor[column] if len(self._rows) else median) * num_channels
         noise = noise.astype(float) / special.gammaincinv(num_channels, 0.5)

@@ -224,8 +224,10 @@ class Radar:
             doppler.offset(before, centre, after),
         )
         # A cell's further paths must each pass as a detection, and not as another cell's sidelobe.
-        limit = np.sqrt(-math.log(self.false_alarm_rate) * found.noise[:, None] / paths.gain)
-        kept = np.abs(centre) > found.sidelobes[:, None] + limit
+        limit = (
+            np.sqrt(-math.log(self.false_alarm_rate) * found.noise) + size**0.5 * found.sidelobes
+        )
+        kept = np.abs(centre) * np.sqrt(paths.gain) > limit[:, None]
         kept[np.arange(len(kept)), np.abs(centre).argmax(axis=1)] |= ~kept.any(axis=1)
         kept &= np.isfinite(paths.azimuth_deg)
 

@@ -1,0 +1,234 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from gnuradio import aiemusic as am
+from scenes import DATA, gaussian, needs_data, steering
+
+C = 299_792_458.0
+ARRAY = am.Array.ula(8, freq_hz=77e9)
+FMCW = am.FmcwRadar(ARRAY, 10e6, 20e12, 40e-6, num_tx=2)
+ROUNDS, SAMPLES = 64, 128
+BIN_M, BIN_M_S = 0.586, 0.38
+LINE = am.Array.ula(8, freq_hz=3e9)
+WAVEFORMS = {
+    "chirp": lambda t: np.exp(1j * np.pi * 0.6 / 64 * (t - 32) ** 2) * ((t >= 0) & (t < 64)),
+    "barker": lambda t: (
+        np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1])[(t // 4).astype(int) % 13]
+        * ((t >= 0) & (t < 52))
+    ),
+    "plain": lambda t: 1.0 * ((t >= 0) & (t < 5)),
+}
+
+
+def fmcw_frame(targets, seed=0, radar=FMCW, shape=(ROUNDS, SAMPLES), noise=1.0):
+    """targets: (range at the frame's middle, velocity, azimuth, dB in a sample)."""
+    rng, size = np.random.default_rng(seed), radar.array.num_elements
+    turn = np.arange(size) // (size // radar.num_tx)
+    chirp = (np.arange(shape[0])[:, None] - shape[0] / 2) * radar.num_tx + turn
+    t = np.arange(shape[1]) / radar.samp_rate
+    cube = noise * gaussian(rng, shape[0], size, shape[1])
+    for range_m, velocity, azimuth, level_db in targets:
+        r = range_m + velocity * (chirp[..., None] * radar.chirp_period_s + t)
+        turns = 2 * radar.slope_hz_s * r * t / C + 2 * r / radar.array.wavelength_m + rng.random()
+        cube += (
+            np.exp(2j * np.pi * turns) * steering(radar.array, [azimuth]) * 10 ** (level_db / 20)
+        )
+    return cube
+
+
+def pulse_frame(waveform, targets, seed=0):
+    """64 pulses 100 us apart, and 400 samples at 5 MS/s. The pulse is sampled where it falls."""
+    rng, n = np.random.default_rng(seed), np.arange(400)
+    cube = gaussian(rng, 64, 8, 400)
+    for range_m, velocity, azimuth, level_db in targets:
+        r = range_m + velocity * ((np.arange(64)[:, None, None] - 32) * 1e-4 + n / 5e6)
+        echo = waveform(n - 2 * range_m / C * 5e6) * np.exp(-4j * np.pi * r / LINE.wavelength_m)
+        cube += echo * steering(LINE, [azimuth]) * 10 ** (level_db / 20)
+    return cube
+
+
+def assert_found(found, targets, within=(0.1 * BIN_M, 0.1 * BIN_M_S, 1.0)):
+    got = np.c_[found.range_m, found.velocity_m_s, found.azimuth_deg]
+    assert len(found) == len(targets), got
+    for target in targets:
+        assert (np.abs(got - target[:3]) < within).all(axis=1).any(), (target, got)
+
+
+@pytest.mark.parametrize("num_tx", [1, 2, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_range_speed_and_angle_are_right_between_bins(num_tx, seed):
+    radar, rng = replace(FMCW, num_tx=num_tx), np.random.default_rng(seed)
+    speed = 22 / num_tx
+    targets = [
+        (10 * i + rng.uniform(3, 9), rng.uniform(-speed, speed), rng.uniform(-55, 55), level_db)
+        for i, level_db in enumerate([-10, 40, -5, 15, 0, -10])
+    ]
+    found = radar.detect(fmcw_frame(targets, seed, radar))
+    assert_found(found, targets, (0.1 * BIN_M, 0.2 * BIN_M_S / num_tx, 1.5))
+    gain_db = 10 * np.log10(ROUNDS * SAMPLES / 1.5**2)
+    assert np.median(found.snr_db - np.array(targets)[:, 3]) == pytest.approx(gain_db, abs=1)
+
+
+def test_error_bars_hold():
+    errors = []
+    for seed in range(12):
+        targets = [(5 + 6 * i, i - 5, 9 * i - 45, -12) for i in range(11)]
+        found = FMCW.detect(fmcw_frame(targets, seed))
+        own = [np.abs(found.range_m - target[0]).argmin() for target in targets]
+        errors += list((found.azimuth_deg[own] - np.array(targets)[:, 2]) / found.sigma_deg[own])
+    assert np.mean(np.abs(errors) < 2) > 0.85 and np.std(errors) > 0.6
+
+
+def test_two_targets_in_one_cell_two_thirds_of_a_beamwidth_apart_are_both_found():
+    half_deg, right = np.degrees(0.886 / 4) / 3, 0
+    for seed in range(20):
+        targets = [(20.1, 3.0, 5 - half_deg, 0), (20.2, 3.1, 5 + half_deg, 0)]
+        found = FMCW.detect(fmcw_frame(targets, seed))
+        order = np.argsort(found.azimuth_deg)
+        got = np.c_[found.range_m, found.velocity_m_s, found.azimuth_deg][order]
+        right += len(got) == 2 and (np.abs(got - np.array(targets)[:, :3]) < (0.1, 0.07, 1.5)).all()
+    assert right >= 19
+
+
+@pytest.mark.parametrize(("num_tx", "velocity"), [(2, 17.0), (2, -20.0), (4, 9.0), (4, -21.0)])
+def test_a_target_too_fast_for_the_rounds_is_told_by_its_transmitters(num_tx, velocity):
+    radar, targets = replace(FMCW, num_tx=num_tx), [(30, velocity, -25, 0)]
+    assert_found(radar.detect(fmcw_frame(targets, radar=radar)), targets)
+
+
+def test_a_faint_target_is_found_among_strong_ones_whose_sidelobes_are_not():
+    targets = [(30, 4, 10, 60), (30, -5, -30, 0), (42, 4, 40, -5), (27.5, 4, -10, 50)]
+    assert_found(FMCW.detect(fmcw_frame(targets)), targets)
+    assert_found(FMCW.detect(fmcw_frame(targets, noise=0)), targets)
+
+
+def jammed(cube, rng, num_tx=2):
+    """A 30 dB noise jammer at -40 degrees, which the receivers hear in every turn."""
+    rounds, size, samples = cube.shape
+    heard = steering(ARRAY, [-40])[: size // num_tx] * gaussian(rng, rounds, num_tx, 1, samples)
+    return cube + 10**1.5 * heard.reshape(cube.shape)
+
+
+NOISES = {
+    "white": lambda cube, rng: cube,
+    "uneven": lambda cube, rng: cube * np.tile([1, 2, 0.5, 1.4], 2)[:, None],
+    "dead": lambda cube, rng: cube * np.tile([1, 0, 1, 1], 2)[:, None],
+    "jammed": jammed,
+    "sloping": lambda cube, rng: np.fft.ifft(np.fft.fft(cube) * np.hanning(SAMPLES + 40)[20:-20]),
+}
+
+
+@pytest.mark.parametrize("kind", [*NOISES, "no clutter", "one round", "pulse"])
+def test_false_alarms_come_at_the_stated_rate(kind):
+    radar, shape, rng = replace(FMCW, false_alarm_rate=1e-3), (64, 8, 128), np.random.default_rng(1)
+    if kind == "no clutter":
+        radar = replace(radar, remove_clutter=True)
+    if kind == "one round":
+        radar, shape = replace(radar, chirp_period_s=1e-3), (1, 8, 8192)
+    if kind == "pulse":
+        code = np.exp(1j * np.pi * np.arange(32) ** 2 / 32)
+        radar = am.PulseRadar(LINE, 5e6, code, 1e-4, false_alarm_rate=1e-3)
+    spoil = NOISES.get(kind, NOISES["white"])
+    count = sum(len(radar.detect(spoil(gaussian(rng, *shape), rng))) for _ in range(30))
+    # Of 246 cells that pass, a quarter are next to another. The median across a slope adds more.
+    assert count / (30 * 8192 * 1e-3) == pytest.approx(1.1 if kind == "sloping" else 0.8, abs=0.2)
+
+
+@pytest.mark.parametrize("num_tx", [1, 2])
+def test_targets_under_a_jammer_keep_their_angles(num_tx):
+    radar, targets = replace(FMCW, num_tx=num_tx), [(20, 3, 10, -5), (40, -6, 35, 0)]
+    cube = jammed(fmcw_frame(targets, radar=radar), np.random.default_rng(5), num_tx)
+    assert_found(radar.detect(cube), targets)
+
+
+def test_removing_clutter_shows_a_slow_target_and_nothing_still():
+    clutter = [(r, 0, 40 - r, 40) for r in np.arange(8, 60, 4.3)]
+    slow = [(20.9, 1.6 * BIN_M_S, -20, 0), (50, -5, 15, 0)]
+    cube = fmcw_frame(clutter + slow)
+    assert_found(FMCW.detect(cube), clutter + slow[1:])
+    found = replace(FMCW, remove_clutter=True).detect(cube)
+    assert_found(found, slow, (0.1 * BIN_M, 0.3 * BIN_M_S, 1.0))
+
+
+@pytest.mark.parametrize("name", WAVEFORMS)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pulse_radar_finds_its_targets_and_not_their_range_sidelobes(name, seed):
+    rng, waveform = np.random.default_rng(seed), WAVEFORMS[name]
+    targets = [
+        (2200 * i + rng.uniform(500, 1500), rng.uniform(-240, 240), rng.uniform(-50, 50), level_db)
+        for i, level_db in enumerate([0, 40, 5, 20])
+    ]
+    found = am.PulseRadar(LINE, 5e6, waveform(np.arange(70.0)), 1e-4).detect(
+        pulse_frame(waveform, targets, seed)
+    )
+    # Where a hard edge falls within a sample does not show; a chirp's delay does. A bin is 30 m.
+    assert_found(found, targets, (4 if name == "chirp" else 31, 0.8, 1.0))
+
+
+@pytest.mark.parametrize(
+    "radar", [FMCW, am.PulseRadar(LINE, 5e6, WAVEFORMS["chirp"](np.r_[:64]), 1e-4)]
+)
+def test_the_simulator_and_the_detector_agree_through_a_calibration(radar):
+    scale = radar.scales(ROUNDS, SAMPLES)
+    reflectors = [(30.3 * scale.range_m, 5.3 * scale.velocity_m_s, 20, 0, 10)]
+    errors = {"gain_error_db": np.arange(8) % 3, "phase_error_deg": np.arange(8) ** 2 * 25}
+    scene = am.RadarScene(radar, reflectors, ROUNDS, SAMPLES, seed=1, frame_period_s=0.05, **errors)
+    gains = 10 ** (errors["gain_error_db"] / 20) * np.exp(
+        1j * np.radians(errors["phase_error_deg"])
+    )
+    late = (0, 2, 0, 1, 0, 0, 0, 3)
+    cube = np.stack([np.roll(scene.frame(2)[:, m], d, axis=1) for m, d in enumerate(late)], axis=1)
+    calibration = am.Calibration(radar.array, gains, delays_samples=late)
+    truth = np.array(list(scene.truth(2).values())).T
+    assert truth[0, 2] == pytest.approx(21, abs=0.05)
+    within = 0.1 * scale.range_m, 0.1 * abs(scale.velocity_m_s), 0.5
+    assert_found(replace(radar, calibration=calibration).detect(cube), truth, within)
+
+
+@needs_data
+def test_a_real_frame_gives_the_cells_and_angles_of_a_beamformer():
+    radar = am.FmcwRadar(am.Array.ula(8, freq_hz=77.42e9), 2.5e6, 60e12, 92e-6, num_tx=2)
+    found = radar.detect(np.load(DATA / "ti_fmcw" / "frame.npy"))
+    column, row = found.range_m / 0.0488, found.velocity_m_s / 0.0806
+    for cell, azimuth_deg in {(60, 7): 6.7, (60, -10): -12, (61, -6): -15.9, (107, 0): 2.4}.items():
+        near = (np.abs(column - cell[0]) < 1) & (np.abs(row - cell[1]) < 1)
+        strongest = found.azimuth_deg[near][found.snr_db[near].argmax()]
+        assert strongest == pytest.approx(azimuth_deg, abs=1.5)
+    assert np.abs(found.velocity_m_s).max() < 3
+
+
+def test_a_bad_or_empty_frame_is_flagged_and_a_dc_offset_is_no_target():
+    targets = [(20, 3, 10, 0)]
+    cube = fmcw_frame(targets)
+    spoilt = cube.copy()
+    spoilt[0, 3, 0] = np.nan
+    for frame, why in (spoilt, am.Status.NON_FINITE), (0 * cube, am.Status.NO_SIGNAL):
+        found = FMCW.detect(frame)
+        assert len(found) == 0 and found.frame_status == why
+        assert np.isfinite(found.range_doppler.image()[0]).all()
+    for scale in 1e-9, 1, 1e9:
+        assert_found(FMCW.detect(scale * (cube + 100)), targets)
+    assert_found(FMCW.detect(cube * np.tile([1, 0, 1, 1], 2)[:, None]), targets)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: replace(FMCW, array=am.Array.ula(8)), "with a carrier"),
+        (lambda: replace(FMCW, num_tx=3), "3 transmitters cannot share 8"),
+        (lambda: replace(FMCW, slope_hz_s=0), "slope_hz_s must be a positive"),
+        (lambda: replace(FMCW, false_alarm_rate=0.5), "from 1e-15 to 0.1"),
+        (lambda: FMCW.detect(np.ones((8, 64, 128), complex)), r"\(rounds, 8, samples\)"),
+        (lambda: FMCW.detect(np.ones((64, 8, 128))), "must be complex"),
+        (lambda: FMCW.detect(np.ones((0, 8, 128), complex)), "rounds must be a whole number"),
+        (lambda: FMCW.detect(np.ones((4, 8, 8), complex)), "too small"),
+        (lambda: FMCW.detect(np.ones((4, 8, 999), complex)), "longer than the period"),
+        (lambda: am.PulseRadar(LINE, 5e6, [0, 0], 1e-4), "not all zero"),
+        (lambda: am.PulseRadar(LINE, 5e6, [1] * 99, 1e-4).check_frame(64, 64), "cannot hold"),
+        (lambda: am.RadarScene(FMCW, [(100, 0, 0)], 64, 128), "under the radar's 74.95"),
+    ],
+)
+def test_bad_settings_and_shapes_say_what_was_expected(call, words):
+    with pytest.raises(ValueError, match=words):
+        call()
