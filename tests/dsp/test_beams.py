@@ -91,6 +91,15 @@ def test_a_moving_jammer_and_one_that_switches_on_are_nulled_throughout():
     assert 10 * np.log10(10 / errors.mean(axis=1).max()) > 19 - 4
 
 
+@pytest.mark.parametrize("fault", ["noise", "duplicate"])
+def test_an_unplugged_antenna_or_a_doubled_channel_is_left_out(fault):
+    x, signals, a = scene(LINE, [(10, 20), (-35, 45)])
+    x[3] = x[2] if fault == "duplicate" else gaussian(np.random.default_rng(9), COUNT)
+    beam = am.Beamformer(LINE).beams(x, 10)[0]
+    assert sinr_db(beam, signals[0]) > best_db(np.delete(a, 3, axis=0), 0) - 3
+    assert 10 * np.log10(np.var(beam)) == pytest.approx(20, abs=1)
+
+
 def test_a_beam_at_nothing_gives_noise_and_one_at_nan_gives_silence():
     beams = am.Beamformer(LINE).beams(scene(LINE, [(20, 45)])[0], [-30, np.nan])
     assert np.var(beams[0]) == pytest.approx(1 / 8, rel=0.1) and not beams[1].any()
@@ -107,9 +116,9 @@ def test_weights_glide_when_a_beam_is_turned():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_cuts_change_nothing_and_the_callers_buffer_may_be_used_again(seed):
+def test_the_cuts_change_nothing_and_the_callers_buffer_may_be_used_again(seed, target):
     x = scene(CIRCLE, [(10, 10), (-100, 45)], seed, count=9000)[0]
-    stage = am.Beamformer(CIRCLE, update_samples=300, memory_samples=1200)
+    stage = am.Beamformer(CIRCLE, update_samples=301, memory_samples=1300)
     stage.point([10, -100])
     chunks = []
     for part in np.split(x, np.sort(np.random.default_rng(seed).integers(0, 9000, 25)), axis=1):
@@ -132,7 +141,7 @@ def test_the_calibration_is_applied_with_its_delays():
     assert 10 * np.log10(10 / np.mean(np.abs(error) ** 2)) > best_db(a, 0) - 1
 
 
-def test_bad_samples_spoil_only_themselves_and_a_dead_channel_costs_only_its_share():
+def test_bad_samples_spoil_only_themselves_and_a_dead_channel_costs_only_its_share(target):
     x, signals, a = scene(LINE, [(10, 10), (-35, 45)])
     x[3], x[1, 5000], x[6, 20_000:20_010] = 0, np.inf, np.nan
     beam = am.Beamformer(LINE).beams(x, 10)[0]

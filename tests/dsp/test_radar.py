@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gnuradio import aiemusic as am
 from scenes import DATA, gaussian, needs_data, steering
+from scipy import signal
 
 C = 299_792_458.0
 ARRAY = am.Array.ula(8, freq_hz=77e9)
@@ -68,6 +69,17 @@ def test_range_speed_and_angle_are_right_between_bins(num_tx, seed):
     assert_found(found, targets, (0.1 * BIN_M, 0.2 * BIN_M_S / num_tx, 1.5))
     gain_db = 10 * np.log10(ROUNDS * SAMPLES / 1.5**2)
     assert np.median(found.snr_db - np.array(targets)[:, 3]) == pytest.approx(gain_db, abs=1)
+
+
+@pytest.mark.parametrize(
+    "shape", [(32, 16), (16, 32), (32, 256), (128, 64), (256, 32), (48, 100), (8, 64)]
+)
+def test_the_map_is_numpys_at_any_size(shape, target):
+    cube = fmcw_frame([(20, 3, 10, 0)], shape=shape)
+    windows = [signal.windows.hann(size, sym=False) / (size / 2) for size in shape]
+    spectra = np.fft.fft2(cube * np.outer(*windows)[:, None], axes=(0, 2))
+    power = FMCW.detect(cube).range_doppler.power
+    np.testing.assert_allclose(power, np.mean(np.abs(spectra) ** 2, axis=1), rtol=1e-4)
 
 
 def test_error_bars_hold():

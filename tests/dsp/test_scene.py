@@ -46,7 +46,7 @@ def test_each_waveform_arrives_as_a_plane_wave_of_the_set_power(waveform):
         am.Emitter(50, 10, 0, "pulse", period_s=2e-3, hops_hz=[-4e5, 1e5, 3e5]),
     ],
 )
-def test_each_frequency_has_its_own_steering_and_each_channel_its_delay(emitter):
+def test_each_frequency_has_its_own_steering_and_each_channel_its_delay(emitter, target):
     array, late = am.Array.uca(5, freq_hz=2e6, radius_wavelengths=0.6), [0, 0.4, -0.25, 3.5, 0]
     x = clean(emitter, 1 << 15, array, delay_error_samples=late)
     spectra, offset_hz = np.fft.fft(x * np.hanning(1 << 15)), np.fft.fftfreq(1 << 15, 1 / RATE)
@@ -56,6 +56,16 @@ def test_each_frequency_has_its_own_steering_and_each_channel_its_delay(emitter)
     assert np.ptp(offset_hz[busy]) > 2.9e5
     expected = np.exp(2j * np.pi * (turns - turns[0]))
     np.testing.assert_allclose(spectra[:, busy] / spectra[0, busy], expected, atol=0.01)
+
+
+def test_a_measured_pattern_is_what_an_emitter_arrives_with():
+    azimuth_deg = np.arange(-180, 180, 5.0)
+    loops = np.array([np.cos(np.radians(azimuth_deg)), np.sin(np.radians(azimuth_deg)), [1j] * 72])
+    x = clean(
+        am.Emitter(33, 10, 1e5, bandwidth_hz=1e5), 500, am.Array.measured(azimuth_deg, loops, 46e6)
+    )
+    expected = [[np.cos(np.radians(33))], [np.sin(np.radians(33))], [1j]] * x[2] / 1j
+    np.testing.assert_allclose(x, expected, atol=2e-3)
 
 
 def test_a_loud_wide_emitter_spreads_into_the_eigenvalue_that_theory_gives():
@@ -196,7 +206,7 @@ def test_channel_errors_scale_signal_and_noise():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_samples_depend_on_the_seed_but_not_on_the_cuts(seed):
+def test_samples_depend_on_the_seed_but_not_on_the_cuts(seed, target):
     rng = np.random.default_rng(seed)
     emitters = [
         am.Emitter(

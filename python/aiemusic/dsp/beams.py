@@ -21,6 +21,7 @@ from .calibration import Calibration
 from .count import EIGENVALUE_FLOOR
 from .geometry import Array
 from .music import Music
+from .result import Result
 
 # Likeness is |a^H b|^2 of unit steering vectors: 1 for one direction, 0.5 half a beamwidth away.
 POINTS_AT = 0.7  # a third of a beamwidth: the beam's own emitter
@@ -50,28 +51,27 @@ class BeamWeights:
             r: covariances, (batch, num_elements, num_elements), each over `num_samples`.
             azimuth_deg: (beams,). NaN gives weights of zero.
         """
-        live = self._music.estimate_covariance(r, num_samples, spectrum=False).channel_status == 0
-        live |= ~live.any(axis=1, keepdims=True)
-        r, values, vectors = self._decomposed(r, live, num_samples)
+        live = np.ones(r.shape[:2], bool)
+        scaled, values, vectors, result = self._analysed(r, live, num_samples)
+        if result.channel_status.any():
+            live = self._music.estimate_covariance(r, num_samples, False).channel_status == 0
+            live |= ~live.any(axis=1, keepdims=True)
+            scaled, values, vectors, result = self._analysed(r, live, num_samples)
         noise = values[:, :1, None]
-        # Else the misfit of a jammer would drag the bearings of those beside it.
-        modes = vectors * (live * self._gains)[..., None]
-        levelled = (
-            modes * np.minimum(values[:, None], LEVELLED * noise) @ modes.conj().swapaxes(1, 2)
-        )
-        result = self._music.estimate_covariance(levelled, num_samples, spectrum=False)
         found_deg = result.azimuth_deg[:, : max(1, result.num_sources.max())]
-        found = self._steering(found_deg) * live[:, None]
-        look = self._steering(azimuth_deg) * live[:, None]
+        both = self._steering(np.concatenate([azimuth_deg, found_deg.ravel()]))
+        look = both[: len(azimuth_deg)] * live[:, None]
+        found = both[len(azimuth_deg) :].reshape(*found_deg.shape, -1) * live[:, None]
 
         likeness = _likeness(look, found)
         own = np.arange(len(r))[:, None], likeness.argmax(axis=2)
         has_own = (likeness.max(axis=2) > POINTS_AT)[..., None]
-        level, nulled = _powers(r, noise, found, own)
-        # Nor is what the estimator left unexplained cancelled, as far as it lies in the beam.
-        unexplained = np.arange(r.shape[1]) < (live.sum(axis=1) - result.num_sources)[:, None]
-        excess = ((values - values[:, :1]) * unexplained)[..., None]
-        level = np.where(has_own, level, _likeness(look, vectors.swapaxes(1, 2)) @ excess)
+        level, nulled = _powers(scaled, noise, found, own)
+        if not has_own.all():
+            # Nor is what the estimator left unexplained cancelled, as far as it lies in the beam.
+            unexplained = np.arange(r.shape[1]) < (live.sum(axis=1) - result.num_sources)[:, None]
+            excess = ((values - values[:, :1]) * unexplained)[..., None]
+            level = np.where(has_own, level, _likeness(look, vectors.swapaxes(1, 2)) @ excess)
         # Turned to the phase of the look direction, so that finding the emitter makes no jump.
         turn = np.exp(-1j * np.angle(np.sum(look.conj() * found[own], axis=2, keepdims=True)))
         steering = np.where(has_own, found[own] * turn, look)
@@ -90,10 +90,10 @@ class BeamWeights:
         weights = (weights / np.where(gain > 0, gain, 1)) @ vectors.swapaxes(1, 2)
         return weights.conj() / self._gains
 
-    def _decomposed(
+    def _analysed(
         self, r: Complex, live: NDArray[np.bool_], num_samples: int
-    ) -> tuple[Complex, NDArray[np.float64], Complex]:
-        """Calibrated, of trace 1, and with its eigenvalues, ascending, and eigenvectors."""
+    ) -> tuple[Complex, NDArray[np.float64], Complex, Result]:
+        """Calibrated and of trace 1; its eigenvalues, ascending, and vectors; its emitters."""
         scale = live / self._gains
         r = r * scale[:, :, None] * scale[:, None].conj()
         diagonal = np.einsum("...ii->...i", r)
@@ -102,7 +102,12 @@ class BeamWeights:
         # Neither a dead channel nor too few samples may pass for a direction free of noise.
         diagonal += ~live | (num_samples < 2 * r.shape[1])
         values, vectors = np.linalg.eigh(r)
-        return r, np.maximum(values, EIGENVALUE_FLOOR), vectors
+        values = np.maximum(values, EIGENVALUE_FLOOR)
+        # Levelled, or the misfit of a jammer would drag the bearings of those beside it.
+        modes = vectors * (live * self._gains)[..., None]
+        levels = np.minimum(values, LEVELLED * values[:, :1])[:, None]
+        levelled = (modes * levels) @ modes.conj().swapaxes(1, 2)
+        return r, values, vectors, self._music.estimate_covariance(levelled, num_samples, False)
 
     def _steering(self, azimuth_deg: NDArray[Any]) -> Complex:
         known = np.isfinite(azimuth_deg)
@@ -115,7 +120,7 @@ class BeamWeights:
 
 def _likeness(a: Complex, b: Complex) -> NDArray[np.float64]:
     """Of each row of `a` with each of `b`; 0 for a row of zeros."""
-    norm_a, norm_b = (np.sum(v.real**2 + v.imag**2, axis=2) for v in (a, b))
+    norm_a, norm_b = ((v * v.conj()).real.sum(axis=2) for v in (a, b))
     norms = norm_a[:, :, None] * norm_b[:, None]
     return np.abs(a.conj() @ b.swapaxes(1, 2)) ** 2 / np.where(norms > 0, norms, 1)
 

@@ -73,12 +73,14 @@ class Axis:
         return np.real(difference / np.where(centre == 0, 1, centre))
 
 
-def hann(size: int) -> NDArray[np.float64]:
+@lru_cache(maxsize=8)
+def hann(size: int) -> NDArray[np.float32]:
     """Periodic, and of sum 1, so that a tone keeps its amplitude."""
     window = np.sin(np.pi * np.arange(size) / size) ** 2 if size >= MIN_WINDOWED else np.ones(size)
-    return window / window.sum()
+    return (window / window.sum()).astype(np.float32)
 
 
 @lru_cache(maxsize=8)
 def hann_axis(size: int) -> Axis:
-    return Axis(hann(size)[None], hann(size) ** 2)
+    window = hann(size).astype(float)
+    return Axis(window[None], window**2)

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from ... import _radar  # type: ignore[attr-defined]
 from ..checks import positive, whole_number
 from ..geometry import MAX_ELEMENTS, SPEED_OF_LIGHT_M_S
-from .axis import Axis, hann_axis
-from .radar import Radar, Scales, windows
+from .axis import Axis, hann, hann_axis
+from .radar import Radar, Scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +46,15 @@ class FmcwRadar(Radar):
     def round_s(self) -> float:
         return self.num_tx * self.chirp_period_s
 
-    def _compress(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
+    def _transform(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
         rounds, _, count = frame.shape
-        windowed = (frame.view(np.float32) * windows(rounds, count)).view(np.complex64)
-        ranges = fft.fft(windowed, overwrite_x=True)
+        if _radar.takes(rounds) and _radar.takes(count):
+            spectra = _radar.transform(frame, hann(rounds), hann(count))
+        else:
+            window = hann(rounds)[:, None, None] * hann(count)
+            spectra = fft.fft2(frame * window, axes=(0, 2), overwrite_x=True)
         advance = self._advance(np.arange(count) / count)
-        return ranges if advance is None else ranges * advance
+        return spectra if advance is None else spectra * advance
 
     def _range_axis(self, num_samples: int) -> Axis:
         return hann_axis(num_samples)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .cfar import ROUNDING
 
-MOST_CELLS = 2048
+WANTED_CELLS = 2048  # they give each eigenvalue to about a tenth
 CELLS_PER_RECEIVER = 32  # with fewer, whitening would add more unevenness than it takes away
 QUIET = 8.0  # of the median cell: noise passes it too seldom to matter, even from one jammer
 JAMMED = 10.0  # noise this much stronger from one direction would pull the angles toward it
@@ -27,7 +27,8 @@ def measure_noise(spectra: NDArray[np.complex64], power: NDArray[np.float32], nu
     """From the quiet cells of `spectra`, (rounds, elements, samples), whose map is `power`."""
     num_elements = spectra.shape[1]
     size = num_elements // num_tx
-    step = max(2, round(np.sqrt(power.size / max(MOST_CELLS, 4 * CELLS_PER_RECEIVER * size))))
+    wanted = max(WANTED_CELLS, 4 * CELLS_PER_RECEIVER * size) / num_tx
+    step = max(2, round((power.size / wanted) ** 0.5))
     rows = slice(min(step // 2 + 1, len(power) - 1), None, step)
     sample = power[rows, ::step]
     quiet = sample <= QUIET * np.partition(sample, sample.size // 2, axis=None)[sample.size // 2]

@@ -12,8 +12,8 @@ from scipy import fft
 
 from ..checks import positive
 from ..geometry import SPEED_OF_LIGHT_M_S
-from .axis import Axis
-from .radar import Radar, Scales, windows
+from .axis import Axis, hann
+from .radar import Radar, Scales
 
 # A taper loses 1.3 dB, so it is used only where it lowers the sidelobes by this much, as it does
 # a chirp's and not a phase code's.
@@ -53,11 +53,10 @@ class PulseRadar(Radar):
     def round_s(self) -> float:
         return self.period_s
 
-    def _compress(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
+    def _transform(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
         rounds, _, count = frame.shape
-        windowed = (frame.view(np.float32) * windows(rounds, None)).view(np.complex64)
-        spectra, advance = fft.fft(windowed, overwrite_x=True), self._advance(fft.fftfreq(count))
-        matched = _matched(self, count)[0]
+        spectra = fft.fft2(frame * hann(rounds)[:, None, None], axes=(0, 2), overwrite_x=True)
+        matched, advance = _matched(self, count)[0], self._advance(fft.fftfreq(count))
         spectra *= matched if advance is None else matched * advance
         return fft.ifft(spectra, overwrite_x=True)
 

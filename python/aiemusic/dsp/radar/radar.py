@@ -6,18 +6,17 @@ import math
 import os
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import fft
 
 from ..calibration import Calibration, as_calibration
 from ..checks import positive, whole_number
 from ..geometry import Array
 from ..result import Status
 from .angles import Angles
-from .axis import MIN_WINDOWED, Axis, hann, hann_axis
+from .axis import MIN_WINDOWED, Axis, hann_axis
 from .cfar import Cfar, Detections
 from .noise import JAMMED, Noise, mean_power, measure_noise, whitened
 from .targets import RangeDoppler, Targets
@@ -131,8 +130,8 @@ class Radar:
         found = Detections._make(values[wanted] for values in found)
         return self._targets(spectra, found, noise, picture)
 
-    def _compress(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
-        """A new array, with ranges for samples and the Doppler window applied."""
+    def _transform(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
+        """A new array, with ranges for samples, and Doppler under a Hann window for rounds."""
         raise NotImplementedError
 
     def _range_axis(self, num_samples: int) -> Axis:
@@ -168,7 +167,7 @@ class Radar:
             return np.ascontiguousarray(frame, np.complex64)
 
     def _spectra(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
-        spectra = fft.fft(self._compress(frame), axis=0, overwrite_x=True)
+        spectra = self._transform(frame)
         if self.remove_clutter:
             # Under a Hann window, what stands still fills row 0, and half as much of those beside.
             spectra[[1, -1]] += spectra[0] / 2
@@ -251,10 +250,3 @@ class Radar:
 
 
 _cfar = lru_cache(maxsize=8)(Cfar)
-
-
-@lru_cache(maxsize=2)
-def windows(rounds: int, num_samples: int | None) -> NDArray[Any]:
-    """For a frame viewed as floats: the Doppler window, and a range window if there is a size."""
-    across = np.ones(1) if num_samples is None else np.repeat(hann(num_samples), 2)
-    return (hann(rounds)[:, None, None] * across).astype(np.float32)
