@@ -11,7 +11,7 @@ from ...stream.beams import Beamformer
 from .estimator import LINE, interleaved_s
 
 ANGLES_DEG, SAMP_RATE = (-35.0, 30.0), 56e6
-CHUNK_SAMPLES, SNAPSHOT_SAMPLES = 1 << 17, 128
+CHUNK_SAMPLES, SNAPSHOT_SAMPLES = 1 << 18, 128  # a chunk lasts 5 ms
 LEAST_SINR_DB = 18.0  # 10 dB at each of 8 elements makes 19
 
 
