@@ -55,13 +55,13 @@ class Finder final : public PulseFinder {
     event_ = {};
   }
 
-  void Feed(const Sample* x, ptrdiff_t stride, int64_t count, FoundPulses& found) override {
-    while ((next_ + 1) * kHop <= position_ + count) Step(x, stride, found);
+  void Feed(const Sample* const* x, int64_t count, FoundPulses& found) override {
+    while ((next_ + 1) * kHop <= position_ + count) Step(x, found);
     const int64_t fresh = std::min<int64_t>(count, kBins);
     for (int m = 0; m < size_; ++m) {
       Sample* row = &recent_[m * kBins];
       std::copy(row + fresh, row + kBins, row);
-      std::copy_n(x + m * stride + count - fresh, fresh, row + kBins - fresh);
+      std::copy_n(x[m] + count - fresh, fresh, row + kBins - fresh);
     }
     position_ += count;
   }
@@ -69,7 +69,7 @@ class Finder final : public PulseFinder {
   void Flush(FoundPulses& found) override {
     if (end_ != kNever || position_ == begin_) return;
     end_ = position_;
-    while ((next_ - 2) * kHop < end_) Step(nullptr, 0, found);
+    while ((next_ - 2) * kHop < end_) Step(nullptr, found);
     if (learnt_.empty()) LearnFirst(found);
     if (event_.open) Close(next_ - 1, kNever, found);
     if (!learnt_.empty() && !learnt_.back().shown) Show(learnt_.back(), found);
@@ -123,11 +123,11 @@ class Finder final : public PulseFinder {
            int64_t(((mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9u >> 40) % stride_);
   }
 
-  void Step(const Sample* x, ptrdiff_t stride, FoundPulses& found) {
+  void Step(const Sample* const* x, FoundPulses& found) {
     const int64_t frame = next_++;
     if (!learnt_.empty() && frame % (window_ / 2) == 0) LearnAgain(frame, found);
     Room(stored_, (next_ - stored_from_) * size_);
-    notes_.push_back(Analyse(x, stride, (frame - 1) * kHop, Stored(frame)));
+    notes_.push_back(Analyse(x, (frame - 1) * kHop, Stored(frame)));
     if (frame >= 0 && IsSampled(frame)) {
       const int slot = frame / stride_ % learnt_from_;
       std::copy_n(Stored(frame), size_, &sampled_[slot * size_]);
@@ -144,17 +144,17 @@ class Finder final : public PulseFinder {
     return Any(least == 0.0f);
   }
 
-  HWY_INLINE Note Analyse(const Sample* x, ptrdiff_t stride, int64_t start, Bins* out) {
+  HWY_INLINE Note Analyse(const Sample* const* x, int64_t start, Bins* out) {
     Note note;
     if (x && start >= position_) {
       float sum = 0;  // every sample counts in bin 0, so a bad one shows there
       for (int m = 0; m < size_; ++m) {
-        const Sample* row = x + m * stride + (start - position_);
+        const Sample* row = x[m] + (start - position_);
         for (int t = 0; t < kHop; t += 8) __builtin_prefetch(row + 3 * kBins + t);
         transform_.Forward(row, out[m]);
         sum += std::abs(out[m].re[0]) + std::abs(out[m].im[0]);
       }
-      note.has_zero = HasZero(x + (start - position_));
+      note.has_zero = HasZero(x[0] + (start - position_));
       if (sum > 0 && sum < kLargest) return note;
     }
     // Across two chunks, at an end of the stream, silent or bad. A bad sample is zeroed on every
@@ -162,8 +162,8 @@ class Finder final : public PulseFinder {
     for (int m = 0; m < size_; ++m) {
       for (int t = 0; t < kBins; ++t) {
         const int64_t at = start + t - position_;
-        const Sample value = at >= 0 ? (x ? x[m * stride + at] : 0)
-                                     : (at >= -kBins ? recent_[m * kBins + kBins + at] : 0);
+        const Sample value =
+            at >= 0 ? (x ? x[m][at] : 0) : (at >= -kBins ? recent_[m * kBins + kBins + at] : 0);
         const bool good = std::abs(value.real()) + std::abs(value.imag()) < kLargest;
         note.non_finite |= uint64_t{!good} << t;
         gathered_[m * kBins + t] = value;

@@ -63,9 +63,8 @@ class PulseFinder {
   // The next sample has this index. With `same_tuning` the background is kept, for a stretch too
   // short to learn from.
   virtual void Restart(int64_t index, bool same_tuning) = 0;
-  // `x` has a row for each element, `stride` samples apart.
-  virtual void Feed(const std::complex<float>* x, ptrdiff_t stride, int64_t count,
-                    FoundPulses& found) = 0;
+  // `x` has a row for each element.
+  virtual void Feed(const std::complex<float>* const* x, int64_t count, FoundPulses& found) = 0;
   // Ends the stretch. Restart before feeding more.
   virtual void Flush(FoundPulses& found) = 0;
   virtual void SetThreshold(double threshold) = 0;

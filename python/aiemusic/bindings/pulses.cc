@@ -1,6 +1,7 @@
 #include <pybind11/complex.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <mutex>
 
@@ -41,13 +42,16 @@ class Finder {
     return use(*finder_);
   }
 
-  void Feed(const py::array_t<Sample>& x) {
-    constexpr py::ssize_t kItem = sizeof(Sample);
-    if (x.ndim() != 2 || x.shape(0) != size_ || x.strides(0) % kItem ||
-        (x.shape(1) > 1 && x.strides(1) != kItem)) {
-      throw py::value_error("x must have a contiguous row for each element");
+  void Feed(const std::vector<py::array_t<Sample, py::array::c_style>>& x) {
+    std::vector<const Sample*> rows;
+    for (const auto& row : x) {
+      if (row.size() == x[0].size()) rows.push_back(row.data());
     }
-    Alone([&](PulseFinder& f) { f.Feed(x.data(), x.strides(0) / kItem, x.shape(1), found_); });
+    if (std::ssize(x) != size_ || std::ssize(rows) != size_) {
+      throw py::value_error("x must have a row for each element, all equally long");
+    }
+    const py::ssize_t count = x[0].size();
+    Alone([&](PulseFinder& f) { f.Feed(rows.data(), count, found_); });
   }
 
   void Flush() {
@@ -80,7 +84,7 @@ PYBIND11_MODULE(_pulses, m) {
   py::class_<Finder>(m, "Finder")
       .def(py::init<size_t, double, int64_t>(), py::arg("num_elements"), py::arg("threshold"),
            py::arg("max_width"))
-      .def("feed", &Finder::Feed, py::arg("x").noconvert())
+      .def("feed", &Finder::Feed, py::arg("x"))
       .def("flush", &Finder::Flush)
       .def("take", &Finder::Take, "The fields of FoundPulses since the last call, or None.")
       .def(

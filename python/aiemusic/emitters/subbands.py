@@ -39,7 +39,8 @@ def joined(
     its strongest first.
     """
     order = np.argsort(freq_hz, kind="stable")
-    free, groups = np.ones(len(order), bool), []
+    free = np.ones(len(order), bool)
+    groups: list[NDArray[np.intp]] = []
     while free.any() and len(groups) < most:
         top = int(np.where(free, power, -1).argmax())
         apart_deg = np.abs(wrap_deg(azimuth_deg - azimuth_deg[top]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import count
+from itertools import count, pairwise
 
 import numpy as np
 
@@ -22,6 +22,7 @@ HOLD_NS, HOLD_WORDS = 1_000_000_000, 4096  # how long a word waits for others li
 MAX_EMITTERS = 256  # pulsed, and as many steady; the one that was silent longest makes room
 MAX_BEARINGS = 4096  # of a report's in one block; the rest add nothing
 LEAST_AT_END = 3  # pulses make an emitter when no more can come
+SLIP_CYCLES = 128  # over the time listened to: how far a steady emitter's frequency may be off
 NOT_EMITTERS = Status.ECHO | Status.AT_DC | Status.WEAK
 
 
@@ -77,7 +78,7 @@ class EmitterList:
                 start += len(part)
                 if self._block_size == BLOCK_WORDS:
                     given.append(self._close(int(part.time_ns[-1])))
-        if words.until_ns != NO_TIME and words.until_ns // BLOCK_NS > (self._tick or 0):
+        if words.until_ns != NO_TIME:
             given += self._advance(words.until_ns)
         return PulseWords.concatenate(given)
 
@@ -107,7 +108,6 @@ class EmitterList:
             if room := MAX_BEARINGS - len(self._bearings):
                 part = bearings[start : min(stop, start + room)]
                 self._bearings = PulseWords.concatenate([self._bearings, part])
-            self._bearings.until_ns = int(bearings.time_ns[stop - 1])
         if len(report):
             given += self._advance(int(report.time_ns[-1]))
         return PulseWords.concatenate(given)
@@ -115,8 +115,10 @@ class EmitterList:
     def _advance(self, time_ns: int) -> list[PulseWords]:
         """Ends the blocks up to this time. After a leap, or a step back, nothing is held."""
         tick, last = time_ns // BLOCK_NS, self._tick
+        if last is not None and 0 <= last - tick <= HOLD_NS // BLOCK_NS:
+            return []  # of two blocks that feed it, one is a little behind
         self._tick = tick
-        if last is None or tick == last:
+        if last is None:
             return []
         steps = range(last + 1, min(tick, last + HOLD_NS // BLOCK_NS + 1) + 1)
         given = [self._close(step * BLOCK_NS) for step in steps]
@@ -149,12 +151,12 @@ class EmitterList:
             self._heard = heard[~over & np.isfinite(heard.azimuth_deg)]
             for time_ns in np.unique(heard.time_ns[over]):
                 together = heard[over & (heard.time_ns == time_ns)]
-                # A frequency is known to a few cycles over the time that was listened to, at best.
-                self._steady.sort(sightings_in(together, True), 64 / together.width_s.min())
+                self._steady.sort(
+                    sightings_in(together, True), SLIP_CYCLES / together.width_s.min()
+                )
         if len(bearings):
             self._bearings = PulseWords.of()
-            sightings = sightings_in(bearings, False)
-            self._steady.sort(sightings)
+            self._steady.sort(sightings_in(bearings, False))
 
     def _label(self, pulses: Pulses, identity: int) -> None:
         rows = pulses["serial"].astype(int) - self._serial
@@ -165,4 +167,4 @@ def _same_ticks(words: PulseWords) -> list[tuple[int, int]]:
     if not len(words):
         return []
     edges = [0, *(np.flatnonzero(np.diff(words.time_ns // BLOCK_NS)) + 1).tolist(), len(words)]
-    return list(zip(edges[:-1], edges[1:], strict=True))
+    return list(pairwise(edges))

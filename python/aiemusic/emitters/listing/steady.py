@@ -81,7 +81,7 @@ def _hops(
     centres_hz = np.bincount(snapshot, power[rows] * freq_hz[rows]) / np.bincount(
         snapshot, power[rows]
     )
-    wander = band_of(centres_hz, np.bincount(snapshot, power[rows]))[1]
+    wander = band_of(centres_hz, np.bincount(snapshot, power[rows]).astype(float))[1]
     if wander < 0.5 * band_of(freq_hz[rows], power[rows])[1] + 0.1 * width_hz[rows[0]] ** 2:
         return [rows]
     nearest = np.rint((centres_hz - freq_hz[rows[0]]) / width_hz[rows[0]])[snapshot]

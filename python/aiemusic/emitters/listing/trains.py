@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ...dsp.geometry import wrap_deg
 from ..pulses import PulseWords
-from .intervals import interval_of, middle, steady_train
+from .intervals import LEVEL_GAP, interval_of, middle, steady_train
 
 # Times and widths are in nanoseconds, the former from the list's first word. `serial` counts words.
 PULSE = np.dtype(
@@ -76,6 +76,7 @@ def _one_emitter(pulses: Pulses) -> Mask | None:
     side, clear = _bearing_halves(pulses)
     if clear and len(frequencies) <= 3 and _interleaves(side):
         return side
+    whole = interval_of(times, width)
     tried = [*frequencies, *_runs(np.log(pulses["width"]), 0.04)]
     tried += _runs(np.nan_to_num(pulses["sweep_hz"]), frequency_tolerance_hz(pulses))
     for own in (*tried, side, ~side):
@@ -89,10 +90,10 @@ def _one_emitter(pulses: Pulses) -> Mask | None:
         # Two trains whose intervals are in a simple ratio may keep clear of each other for ever.
         rest = interval_of(times[~own], width)
         ratio = interval.mean / rest.mean
-        if interval.kind == rest.kind == "steady" and min(abs(ratio - 1), abs(ratio - 2)) > 0.02:
-            if interval_of(times, width).kind != "steady":
-                return own
-    if interval_of(times, width).is_regular:
+        unlike = interval.kind == rest.kind == "steady" and abs(ratio - 1) > 2 * LEVEL_GAP
+        if unlike and whole.kind != "steady":
+            return own
+    if whole.is_regular:
         return None
     train = steady_train(times, width)
     return train if train is not None and _interleaves(train) else None

@@ -98,7 +98,7 @@ class PulseAnalyser:
         self._finder.take()
         self._next: int | None = None  # the source's index of the sample that would follow on
         self._step, self._phase = 1, 0  # the finder's sample k is the source's k * step + phase
-        self._clocks: list[tuple[int, Clock]] = []  # each with the sample that it holds from
+        self._clocks: list[tuple[int, Clock, float]] = []  # (from this sample on, clock, heading)
         self._tuning: tuple[Any, ...] = ()
 
     def feed(self, x: Chunk | ArrayLike) -> PulseWords:
@@ -111,17 +111,13 @@ class PulseAnalyser:
             if self._next is not None:
                 parts.append(self.flush())
             self._start(chunk)
-        if chunk.clock != self._clocks[-1][1]:
-            self._clocks.append((chunk.sample_index, chunk.clock))
+        if not self._clocks or (chunk.clock, chunk.heading_deg) != self._clocks[-1][1:]:
+            self._clocks.append((chunk.sample_index, chunk.clock, chunk.heading_deg))
         self._next = chunk.stop_index
         for start in range(0, len(chunk) or 1, PIECE_SAMPLES):
-            piece = (
-                chunk if len(chunk) <= PIECE_SAMPLES else chunk.part(start, start + PIECE_SAMPLES)
-            )
-            samples = piece.samples
-            if samples.strides[1] != samples.itemsize or not samples.flags.aligned:
-                samples = samples.copy()
-            self._finder.feed(samples)
+            piece = [row[start : start + PIECE_SAMPLES] for row in chunk.streams]
+            with np.errstate(over="ignore"):  # what overflows is flagged as not finite
+                self._finder.feed([np.ascontiguousarray(row, np.complex64) for row in piece])
             parts.append(self._take())
         return PulseWords.concatenate(parts)
 
@@ -145,7 +141,7 @@ class PulseAnalyser:
         index, self._phase = divmod(chunk.sample_index, chunk.step)
         tuning = self._carrier_hz, self._rate
         self._finder.restart(index, tuning == self._tuning and not chunk.breaks & Break.RETUNE)
-        self._tuning, self._clocks = tuning, [(chunk.sample_index, chunk.clock)]
+        self._tuning, self._clocks = tuning, []
 
     def _bearings_for(self, array: Array, calibration: Calibration | None) -> OffsetBearings:
         if calibration is not self._undelayed[0]:  # kept, since estimators are found by it
@@ -208,9 +204,10 @@ class PulseAnalyser:
         words.freq_hz += self._carrier_hz
         return words
 
-    def _stamps(self, starts: NDArray[np.int64]) -> dict[str, NDArray[np.int64]]:
+    def _stamps(self, starts: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
         index = starts * self._step + self._phase
-        time_ns = self._clocks[0][1].times_ns_of(index)
-        for first, clock in self._clocks[1:]:
-            time_ns[index >= first] = clock.times_ns_of(index[index >= first])
-        return {"sample_index": index, "time_ns": time_ns}
+        time_ns, heading_deg = np.empty_like(index), np.empty(len(index))
+        for number, (first, clock, heading) in enumerate(self._clocks):
+            rows = index >= first if number else slice(None)
+            time_ns[rows], heading_deg[rows] = clock.times_ns_of(index[rows]), heading
+        return {"sample_index": index, "time_ns": time_ns, "heading_deg": heading_deg}

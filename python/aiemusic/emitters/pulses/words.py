@@ -32,6 +32,7 @@ class PulseWords:
         snr_db: its whole energy over the noise, with the elements combined.
         azimuth_deg: its bearing.
         sigma_deg: the bearing's standard error.
+        heading_deg: of boresight, where the stream gives it.
         status: the bearing's `Status`. NON_FINITE is a pulse that touches a bad sample.
         cut: it touches a break in the stream or a bad sample, and may really be longer.
         emitter: its identity in an `EmitterList`, or -1.
@@ -50,6 +51,7 @@ class PulseWords:
     snr_db: NDArray[np.float64]
     azimuth_deg: NDArray[np.float64]
     sigma_deg: NDArray[np.float64]
+    heading_deg: NDArray[np.float64]
     status: NDArray[np.uint32]
     cut: NDArray[np.bool_]
     emitter: NDArray[np.int64]
@@ -107,6 +109,7 @@ WORD_COLUMNS: dict[str, tuple[type[np.generic], float]] = {
     "snr_db": _REAL,
     "azimuth_deg": _REAL,
     "sigma_deg": _REAL,
+    "heading_deg": _REAL,
     "status": (np.uint32, 0),
     "cut": (np.bool_, False),
     "emitter": (np.int64, NO_EMITTER),

@@ -1,0 +1,161 @@
+"""`aiemusic pulses`: a recording in; a word for each pulse, and the list of emitters, out."""
+
+import argparse
+import logging
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import fields
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from tqdm import tqdm
+
+from ..dsp.checks import check_folder_of
+from ..dsp.result import Status
+from ..emitters.heading import true_bearing_deg
+from ..emitters.listing import EmitterList, ListedEmitter
+from ..emitters.pulses.analyser import MAX_WIDTH_SAMPLES, THRESHOLD_DB, PulseAnalyser
+from ..emitters.pulses.words import NO_EMITTER, PulseWords
+from ..io.atomic import replacing
+from ..stream.chunk import Chunk
+from ..stream.clock import seconds_text
+from ..stream.rows import csv_lines, status_words
+from .options import Input, add_stream_arguments
+from .values import real_numbers
+
+log = logging.getLogger(__name__)
+
+COLUMNS = {
+    "sample_index": "%d",
+    "time_s": "",
+    "width_s": "%.6g",
+    "freq_hz": "%.1f",
+    "bandwidth_hz": "%.1f",
+    "chirp_rate_hz_s": "%.6g",
+    "power_db": "%.2f",
+    "snr_db": "%.1f",
+    "azimuth_deg": "%.4f",
+    "bearing_deg": "%.4f",
+    "sigma_deg": "%.3g",
+    "emitter": "%.0f",
+    "cut": "%d",
+    "status": "%s",
+}
+UNIT_FORMATS = {"hz": "%.1f", "db": "%.2f", "deg": "%.4f", "s": "%.7g"}  # of the list's columns
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_stream_arguments(parser)
+    add = parser.add_argument_group("pulses").add_argument
+    add("--emitters", type=Path, metavar="CSV", help="also write the list of emitters here")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+    add(
+        "--threshold-db",
+        type=float,
+        default=THRESHOLD_DB,
+        metavar="DB",
+        help="how far a pulse must stand out, with the antennas combined (default: %(default)g)",
+    )
+    add(
+        "--max-width-samples",
+        type=int,
+        default=MAX_WIDTH_SAMPLES,
+        metavar="N",
+        help="what lasts longer is a steady emitter (default: %(default)d)",
+    )
+    add("--sector-deg", type=real_numbers, metavar="FROM,TO", help="look for bearings only here")
+
+
+def run(args: argparse.Namespace) -> int:
+    source, emitters, flags = Input(args), EmitterList(), Counter[int]()
+    _analyser(args, source)
+    if args.emitters:
+        _check_list_path(args.emitters, args.overwrite)
+
+    def write(words: PulseWords) -> None:
+        if len(words):
+            flags.update(words.status.tolist())
+            with bar.external_write_mode() if sys.stdout.isatty() else nullcontext():
+                sys.stdout.write(_lines(words))
+
+    def read() -> Iterator[Chunk]:
+        for chunk in source.chunks():
+            yield chunk
+            bar.update(chunk.stop_index - bar.n)
+
+    print(",".join(COLUMNS))
+    total = source.recording.num_samples
+    with tqdm(total=total, unit="S", unit_scale=True, leave=False, disable=None) as bar:
+        for words in find_words(args, read()):
+            write(emitters.feed(words))
+        write(emitters.flush())
+    sys.stdout.flush()
+    rows = emitters.emitters
+    if args.emitters:
+        with replacing(args.emitters) as file:
+            _write_list(file, rows)
+    _summarise(flags, rows)
+    return 0
+
+
+def find_words(args: argparse.Namespace, chunks: Iterable[Chunk]) -> Iterator[PulseWords]:
+    analyser = _analyser(args, Input(args))
+    for chunk in chunks:
+        yield analyser.feed(chunk)
+    yield analyser.flush()
+
+
+def _analyser(args: argparse.Namespace, source: Input) -> PulseAnalyser:
+    return PulseAnalyser(
+        source.array,
+        source.require_rate(),
+        source.calibration,
+        args.threshold_db,
+        args.max_width_samples,
+        args.sector_deg,
+    )
+
+
+def _check_list_path(path: Path, overwrite: bool) -> None:
+    check_folder_of(path)
+    if path.is_dir():
+        raise ValueError(f"--emitters takes a file name such as emitters.csv; {path} is a folder")
+    if path.exists() and path.stat().st_size and not overwrite:
+        raise FileExistsError(f"{path} exists; choose another name, or give --overwrite")
+
+
+def _lines(words: PulseWords) -> str:
+    columns = words.columns() | {
+        "bearing_deg": true_bearing_deg(words.azimuth_deg, words.heading_deg),
+        "emitter": np.where(words.emitter == NO_EMITTER, np.nan, words.emitter),
+        "status": status_words(words.status),
+    }
+    return csv_lines(columns, COLUMNS)
+
+
+def _write_list(file: TextIO, rows: list[ListedEmitter]) -> None:
+    def text(name: str, value: object) -> str:
+        unit = name.rpartition("_")[2]
+        if isinstance(value, tuple):
+            return " ".join(text(name, item) for item in value)
+        if isinstance(value, float):
+            return "" if np.isnan(value) else UNIT_FORMATS[unit] % value
+        return seconds_text(value) if isinstance(value, int) and unit == "ns" else str(value)
+
+    names = [field.name for field in fields(ListedEmitter)]
+    print(",".join(name.replace("_ns", "_time_s") for name in names), file=file)
+    for row in rows:
+        print(",".join(text(name, getattr(row, name)) for name in names), file=file)
+
+
+def _summarise(flags: Counter[int], rows: list[ListedEmitter]) -> None:
+    pulsed, count = sum(row.kind == "pulsed" for row in rows), flags.total()
+    log.info("%d pulses; %d pulsed emitters, %d steady", count, pulsed, len(rows) - pulsed)
+    for flag in Status:
+        if flagged := sum(n for status, n in flags.items() if status & flag):
+            touches = "They touch a sample that is NaN or infinite"
+            meaning = touches if flag is Status.NON_FINITE else flag.meaning
+            log.warning("%d of the pulses are %s: %s", flagged, flag.describe(), meaning)
