@@ -9,6 +9,7 @@ from .blocks.bearing_feed import bearing_feed as bearing_feed
 from .blocks.bearing_log import bearing_log as bearing_log
 from .blocks.bearing_tracker import bearing_tracker as bearing_tracker
 from .blocks.calibrator import calibrator as calibrator
+from .blocks.emitter_list import emitter_list as emitter_list
 from .blocks.gps_source import gps_source as gps_source
 from .blocks.kraken_source import kraken_source as kraken_source
 from .blocks.locator import locator as locator
@@ -16,6 +17,7 @@ from .blocks.messages import report_from_pmt as report_from_pmt
 from .blocks.messages import report_to_pmt as report_to_pmt
 from .blocks.music_channeliser import music_channeliser as music_channeliser
 from .blocks.music_reference import music_reference as music_reference
+from .blocks.pulse_analyser import pulse_analyser as pulse_analyser
 from .blocks.radar_detector import radar_detector as radar_detector
 from .blocks.radar_source import radar_source as radar_source
 from .blocks.runner import run as run
@@ -61,6 +63,7 @@ from .gui.displays import frequency_display as frequency_display
 from .gui.displays import health_display as health_display
 from .gui.displays import map_display as map_display
 from .gui.displays import waterfall_display as waterfall_display
+from .gui.emitter_table import emitter_table as emitter_table
 from .gui.radar import radar_display as radar_display
 from .io.formats import open_recording as open_recording
 from .io.log import BearingLog as BearingLog

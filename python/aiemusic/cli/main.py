@@ -25,6 +25,7 @@ VERBS: dict[str, str] = {
     "keygen": "make keys for a server and its clients",
     "locate": "find where emitters are, from logs or tables of bearings",
     "profile": "model the cost of the AI Engine design",
+    "pulses": "describe each pulse of a recording, and list the emitters",
     "radar": "find the targets in a file of radar frames",
     "serve": "run the offload server",
 }
