@@ -18,6 +18,7 @@ from .blocks.messages import report_to_pmt as report_to_pmt
 from .blocks.music_channeliser import music_channeliser as music_channeliser
 from .blocks.music_reference import music_reference as music_reference
 from .blocks.pulse_analyser import pulse_analyser as pulse_analyser
+from .blocks.pulse_messages import words_from_pmt as words_from_pmt
 from .blocks.radar_detector import radar_detector as radar_detector
 from .blocks.radar_source import radar_source as radar_source
 from .blocks.runner import run as run
