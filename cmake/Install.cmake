@@ -9,7 +9,8 @@ install(DIRECTORY python/aiemusic/ DESTINATION ${AIEMUSIC_PYTHON_DIR}
         FILES_MATCHING PATTERN "*.py" PATTERN "*.pyi" PATTERN py.typed
         PATTERN bindings EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(FILES ${AIEMUSIC_SITE}/gnuradio/aiemusic/_built.py DESTINATION ${AIEMUSIC_PYTHON_DIR})
-install(DIRECTORY grc/ DESTINATION ${share}/gnuradio/grc/blocks FILES_MATCHING PATTERN "*.yml")
+install(DIRECTORY grc/ DESTINATION ${share}/gnuradio/grc/blocks FILES_MATCHING PATTERN "*.block.yml"
+        PATTERN sources EXCLUDE)
 install(DIRECTORY examples/ DESTINATION ${share}/gnuradio/examples/aiemusic
         PATTERN __pycache__ EXCLUDE)
 

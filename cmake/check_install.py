@@ -10,8 +10,8 @@ prefix = Path(sys.argv[1]).absolute()
 site, blocks = prefix / sys.argv[2], prefix / "share/gnuradio/grc/blocks"
 searched = str(site) in sys.path
 sys.path.insert(0, os.environ.get("DESTDIR", "") + str(site))
-core = import_module("gnuradio.aiemusic.dsp.core")
-print(f"-- gnuradio.aiemusic is in {site}; {sys.executable} imports it, on {core.simd_target()}")
+target = import_module("gnuradio.aiemusic").simd_target()
+print(f"-- gnuradio.aiemusic is in {site}; {sys.executable} imports it, on {target}")
 if not searched:
     print(f"-- To import it yourself: export PYTHONPATH={site}")
 if str(prefix) not in ("/usr", "/usr/local"):

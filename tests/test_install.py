@@ -1,6 +1,7 @@
 """Each way of installing gives a working command and blocks, away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,9 +28,12 @@ def check_installed(prefix, python, work, home, **env):
     assert am.simd_target() in call(prefix / "bin/aiemusic", "demo", cwd=work)
     script = "from gnuradio import aiemusic as am; [getattr(am, n) for n in am.__all__]; print(am)"
     assert str(prefix) in call(python, "-c", script, cwd=work, **env)
+    assert {"py.typed", "__init__.pyi", "_built.py"} <= {f.name for f in prefix.rglob("aiemusic/*")}
     share = prefix / "share/gnuradio"
     env |= {"GRC_BLOCKS_PATH": str(share / "grc/blocks"), "HOME": str(home)}
-    assert sorted(os.listdir(share / "grc/blocks")) == sorted(os.listdir(ROOT / "grc"))
+    assert sorted(os.listdir(share / "grc/blocks")) == sorted(
+        f.name for f in ROOT.glob("grc/*.yml")
+    )
     examples = sorted((share / "examples/aiemusic").glob("*.grc"))
     assert len(examples) == len(list(ROOT.glob("examples/*.grc"))) > 0
     call(python, shutil.which("grcc"), "-o", work, *examples, cwd=work, **env)
@@ -77,3 +81,44 @@ def test_pip_install_from_git_and_from_the_wheel(tmp_path, home):
         work.mkdir()
         call(python, "-m", "pip", "install", "--cache-dir", cache, source(), cwd=work, **build)
         check_installed(tmp_path / name, python, work, home)
+
+
+def with_numpy_2(folder):
+    """Enough of one for what only asks its version."""
+    (folder / "numpy.py").write_text('__version__ = "2.1.0"\n')
+    return os.environ | {"PYTHONPATH": str(folder)}
+
+
+def test_an_old_pybind11_is_refused_when_building_for_numpy_2(tmp_path):
+    (old := tmp_path / "root/usr/share/cmake/pybind11").mkdir(parents=True)
+    (old / "pybind11Config.cmake").touch()
+    (old / "pybind11ConfigVersion.cmake").write_text(
+        "set(PACKAGE_VERSION 2.10.3)\n"
+        "if(PACKAGE_FIND_VERSION VERSION_LESS_EQUAL 2.10.3)\n"
+        "  set(PACKAGE_VERSION_COMPATIBLE TRUE)\n"
+        "endif()\n"
+    )
+    only_it = [
+        f"-DCMAKE_FIND_ROOT_PATH={tmp_path}/root",
+        "-DCMAKE_FIND_ROOT_PATH_MODE_PACKAGE=ONLY",
+    ]
+    done = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path, f"-DPython3_EXECUTABLE={sys.executable}", *only_it],
+        env=with_numpy_2(tmp_path),
+        text=True,
+        capture_output=True,
+    )
+    assert done.returncode and "pybind11 2.12 or later is needed for NumPy 2.1.0" in done.stderr
+
+
+@pytest.mark.parametrize(("version", "refused"), [("2, 10", True), ("2, 12", False)])
+def test_an_old_pybind11_is_refused_when_importing_beside_numpy_2(tmp_path, version, refused):
+    built = Path(am.__file__).parent
+    (package := tmp_path / "aiemusic").mkdir()
+    for name in ("__init__.py", "__init__.pyi"):
+        shutil.copy(built / name, package)
+    text = re.sub(r"(?<=PYBIND11 = \().*(?=\))", version, (built / "_built.py").read_text())
+    (package / "_built.py").write_text(text)
+    command = [sys.executable, "-c", "import aiemusic"]
+    done = subprocess.run(command, env=with_numpy_2(tmp_path), text=True, capture_output=True)
+    assert (bool(done.returncode), "build it again" in done.stderr) == (refused, refused)
