@@ -48,7 +48,7 @@ class Sheet:
         self.places: dict[str, int] = {}
         self.units: dict[str, str] = {}
         self.title = ""
-        lines = text.splitlines(keepends=True)
+        lines = ["\n" if line.startswith("```") else line for line in text.splitlines(True)]
         if not self._find_header(lines, wanted):
             self._take_bare_numbers(lines)
 
@@ -64,7 +64,7 @@ class Sheet:
         mark = self._decimal_mark()
         for row, cell in zip(self.rows, self.texts(name), strict=True):
             match = NUMBER.fullmatch(_plain(cell))
-            if not match:
+            if not match or match[2] == "-":
                 found = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
                 raise self.error(f"in column {name}, {found}", row)
             unit = match[2] or self.units.get(name, "")
