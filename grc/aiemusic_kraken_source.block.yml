@@ -5,7 +5,7 @@ flags: [python, throttle]
 
 parameters:
 - id: host
-  label: Heimdall host
+  label: Host
   dtype: string
   default: 127.0.0.1
 - id: array
@@ -26,19 +26,19 @@ parameters:
 - id: gain_db
   label: Gain (dB)
   dtype: real
-  default: '20.7'
+  default: '15.7'
   hide: ${ 'none' if gain_mode == 'set' else 'all' }
 - id: data_port
   label: Data port
   category: Connection
   dtype: int
-  default: '5000'
+  default: '0'
   hide: part
 - id: control_port
   label: Control port
   category: Connection
   dtype: int
-  default: '5001'
+  default: '0'
   hide: part
 - id: timeout_s
   label: Timeout (s)
@@ -53,28 +53,29 @@ outputs:
   multiplicity: ${ getattr(array, 'num_elements', 8) }
 
 asserts:
-- ${ "Give Heimdall's host name or address" and len(host) > 0 }
+- ${ "Give the server's host name or address" and len(host) > 0 }
 - ${ "Array must name an Antenna Array variable" and hasattr(array, 'num_elements') }
 - ${ "The tuner covers 24 to 1766 MHz; 0 leaves it as it is" and (freq_hz == 0 or 24e6 <= freq_hz <= 1766e6) }
 - ${ "The gain is from 0 to 50 dB" and (gain_mode == 'keep' or 0 <= gain_db <= 50) }
-- ${ "A port is from 1 to 65535" and 0 < data_port < 65536 and 0 < control_port < 65536 }
+- ${ "A port is from 1 to 65535, or 0 for the usual one" and 0 <= data_port < 65536 and 0 <= control_port < 65536 }
 - ${ "The timeout must be positive" and timeout_s > 0 }
 
 templates:
   imports: from gnuradio import aiemusic
-  make: aiemusic.kraken_source(${host}, ${array}, freq_hz=${freq_hz}, gain_db=${gain_db if gain_mode == 'set' else None}, data_port=${data_port}, control_port=${control_port}, timeout_s=${timeout_s})
+  make: aiemusic.kraken_source(${host}, ${array}, freq_hz=${freq_hz}, gain_db=${gain_db if gain_mode == 'set' else None}, data_port=${data_port} or None, control_port=${control_port} or None, timeout_s=${timeout_s})
   callbacks:
   - set_freq_hz(${freq_hz})
   - set_gain_db(${gain_db if gain_mode == 'set' else None})
 
 documentation: |-
-  Streams from a KrakenSDR through its Heimdall firmware, which needs out_data_iface_type = eth in daq_chain_config.ini. Tested against a mock server; no radio was attached.
+  Streams from a KrakenSDR through krakensdr_suite, or through the older Heimdall, which needs out_data_iface_type = eth in daq_chain_config.ini. Tested against mock servers; no radio was attached.
 
-  Outputs: one complex stream for each antenna, at Heimdall's sample rate. Frames taken while it calibrates are left out. Every stream is tagged with rx_time, rx_freq and rx_rate after each gap or retune. If the flowgraph falls behind, whole frames are dropped and counted.
+  Outputs: one complex stream for each antenna, at the server's sample rate. Frames taken while it calibrates are left out. Every stream is tagged with rx_time, rx_freq and rx_rate after each gap or retune. If the flowgraph falls behind, whole frames are dropped and counted.
 
-  Array: gives the number of outputs, which must be Heimdall's num_ch.
+  Array: gives the number of outputs, which must be the server's. The maker numbers a circle clockwise: set that in the Antenna Array.
   Frequency: can change while running. 0 leaves it as it is.
   Gain: can change while running, and goes to the tuner's nearest step.
+  Ports: 0 tries Heimdall's 5000 and 5001, then the suite's 8091 and 8092.
   Timeout: after this long with no data it warns and connects again. It must exceed one frame's length.
 
 file_format: 1

@@ -36,31 +36,61 @@ parameters:
   dtype: enum
   options: ['False', 'True']
   option_labels: [Stop, Overwrite]
+- id: latitude_deg
+  label: Latitude (deg)
+  category: Station
+  dtype: raw
+  default: None
+  hide: part
+- id: longitude_deg
+  label: Longitude (deg)
+  category: Station
+  dtype: raw
+  default: None
+  hide: part
+- id: heading_deg
+  label: Heading (deg from north)
+  category: Station
+  dtype: raw
+  default: None
+  hide: part
+- id: converter_hz
+  label: Converter offset (Hz)
+  category: Station
+  dtype: raw
+  default: None
+  hide: part
 
 inputs:
 - domain: stream
   dtype: complex
   multiplicity: ${ getattr(array, 'num_elements', 8) }
+- domain: message
+  id: position
+  optional: true
 
 asserts:
 - ${ "Give the recording a name" and len(path) > 0 }
 - ${ "Array must name an Antenna Array variable" and hasattr(array, 'num_elements') }
 - ${ "The sample rate must be positive" and samp_rate > 0 }
 - ${ "The frequency must be positive, or 0 for the array's" and freq_hz >= 0 }
+- ${ "Give both latitude and longitude, or neither" and (latitude_deg is None) == (longitude_deg is None) }
 
 templates:
   imports: from gnuradio import aiemusic
-  make: aiemusic.sigmf_sink(${path}, ${array}, ${samp_rate}, freq_hz=${freq_hz}, datatype='${datatype}', description=${description}, overwrite=${overwrite})
+  make: aiemusic.sigmf_sink(${path}, ${array}, ${samp_rate}, freq_hz=${freq_hz}, datatype='${datatype}', description=${description}, overwrite=${overwrite}, latitude_deg=${latitude_deg}, longitude_deg=${longitude_deg}, heading_deg=${heading_deg}, converter_hz=${converter_hz})
 
 documentation: |-
   Records an array's streams as SigMF, with its geometry. A recording cut short by a kill still opens.
 
-  Inputs: one complex stream for each element. The first one's rx_time and rx_freq tags record the time, gaps and retunes.
+  Inputs: one complex stream for each element. Their rx_time, rx_freq and rx_rate tags record the time, gaps and retunes. Each unlock or restart is a gap. The port position takes a GPS Source's messages.
 
   Recording: NAME gives NAME.sigmf-meta and one interleaved NAME.sigmf-data. NAME.sigmf-collection gives a recording for each channel. NAME.sigmf gives an archive, packed when the flowgraph stops.
   Array: gives the number of inputs and the antenna positions.
   Frequency: the carrier until an rx_freq tag gives one. 0 takes the array's.
   Stored as: integers take -1..1 as full scale, and clip beyond it with a warning.
   If it exists: Stop refuses to start, and leaves the files as they are.
+  Latitude, Longitude, Heading: of a fixed array. None is unknown.
+  Converter offset: added to rx_freq, behind a frequency converter.
 
 file_format: 1

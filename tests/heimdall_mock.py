@@ -42,8 +42,8 @@ def heimdall_frame(x, counter, **fields):
     return bytes(header) + np.asarray(x, np.complex64).tobytes()
 
 
-class MockHeimdall:
-    """Serves the frames given to `send`, one for each request. Use it in a `with`."""
+class MockServer:
+    """A data port and a control port. Use it in a `with`."""
 
     def __init__(self, listening=True):
         self.freq_hz, self.commands, self.requests, self.counter = 433_000_000, [], [], 0
@@ -66,14 +66,6 @@ class MockHeimdall:
             self._threads.append(threading.Thread(target=self._serve, args=(server, session)))
             self._threads[-1].start()
 
-    def send(self, x, lost=0, **fields):
-        """x: (channels, samples). `lost` frames go missing before it."""
-        self.counter += lost + 1
-        self._frames.put(heimdall_frame(x, self.counter, **{"freq": self.freq_hz} | fields))
-
-    def hang_up_within_a_frame(self):
-        self._frames.put(bytes(300))
-
     def __enter__(self):
         return self
 
@@ -90,14 +82,30 @@ class MockHeimdall:
                 link.settimeout(60)
                 session(link)
 
+    def _next_frame(self):
+        """None once the mock is closed."""
+        while not self._done.is_set():
+            with suppress(queue.Empty):
+                return self._frames.get(timeout=0.02)
+        return None
+
+
+class MockHeimdall(MockServer):
+    """Serves the frames given to `send`, one for each request."""
+
+    def send(self, x, lost=0, **fields):
+        """x: (channels, samples). `lost` frames go missing before it."""
+        self.counter += lost + 1
+        self._frames.put(heimdall_frame(x, self.counter, **{"freq": self.freq_hz} | fields))
+
+    def hang_up_within_a_frame(self):
+        self._frames.put(bytes(300))
+
     def _stream(self, link):
         expected = b"streaming"
         while (request := link.recv(1024)) == expected:
             self.requests.append(request)
-            expected, frame = b"IQDownload", None
-            while frame is None and not self._done.is_set():
-                with suppress(queue.Empty):
-                    frame = self._frames.get(timeout=0.02)
+            expected, frame = b"IQDownload", self._next_frame()
             if frame is None:
                 return
             link.sendall(frame)

@@ -1,5 +1,6 @@
-"""The KrakenSDR source against a mock of Heimdall."""
+"""The KrakenSDR source against mocks of both generations of its maker's software."""
 
+import csv
 import threading
 import time
 from contextlib import contextmanager
@@ -9,7 +10,10 @@ import pytest
 from flowgraphs import DEADLINE_S, compile_grc, run, run_script, tags_of, write_grc
 from gnuradio import aiemusic as am
 from gnuradio import blocks, gr
+from gnuradio.aiemusic.io import kraken
 from heimdall_mock import EPOCH_MS, RATE_HZ, MockHeimdall
+from kraken_suite_mock import MockSuite
+from playing import play, share_right
 from scenes import gaussian
 
 FRAMES = gaussian(np.random.default_rng(0), 8, 5, 1000).astype(np.complex64)
@@ -212,3 +216,102 @@ def test_from_a_grc_file_to_a_recording(tmp_path):
     assert np.array_equal(recording.read(), FRAMES[0])
     assert recording.array() == am.Array.uca(5, freq_hz=433e6, radius_wavelengths=0.4)
     assert recording.segments[0].time_ns == EPOCH_MS * 10**6
+
+
+def test_the_suite_passes_only_aligned_frames_and_takes_commands(caplog):
+    frames = 0.2 * FRAMES
+    with MockSuite() as mock:
+        mock.refusals = 1
+        top, source, sinks = graph(mock, gain_db=20)
+        with running(top):
+            deliver(mock, sinks, frames[0])
+            for unfit in (
+                {"state": 5},
+                {"state": 0x304},
+                {"noise_on": 1},
+                {"retuning": 1},
+                {"freq_hz": 433e6 + 2e6 * np.arange(5)},
+            ):
+                mock.send(frames[7], **unfit)
+            deliver(mock, sinks, frames[1], state=0x104)
+            source.set_freq_hz(868_300_001)
+            wait_for(lambda: mock.commands == [19.7, 868_300_001])
+            deliver(mock, sinks, frames[2])
+    assert np.allclose([sink.data() for sink in sinks], np.hstack(frames[:3]), atol=0.006)
+    assert values(sinks[4], "rx_freq") == [(0, 433e6), (1000, 433e6), (2000, 868_300_001)]
+    assert values(sinks[4], "rx_rate")[0] == (0, RATE_HZ)
+    assert [at for at, _ in values(sinks[4], "gap")] == [1000, 2000]
+    assert "wideband scan" in caplog.text and "reconfiguration in progress" in caplog.text
+
+
+def test_the_suites_frames_run_on_in_time_unless_they_come_late(monkeypatch):
+    monkeypatch.setattr(kraken, "LATE_S", 1e6)
+    with MockSuite() as mock:
+        top, _, sinks = graph(mock)
+        with running(top):
+            for frame in FRAMES[:3]:
+                deliver(mock, sinks, 0.2 * frame)
+            monkeypatch.setattr(kraken, "LATE_S", -1e6)
+            deliver(mock, sinks, 0.2 * FRAMES[3])
+    times = values(sinks[0], "rx_time")
+    assert [at for at, _ in times] == [0, 3000]
+    assert sum(times[0][1]) == pytest.approx(time.time(), abs=DEADLINE_S)
+
+
+def test_the_backlog_is_bounded_in_bytes_whatever_the_rate(monkeypatch):
+    monkeypatch.setattr(kraken, "MAX_BACKLOG_BYTES", 3 * FRAMES[0].nbytes)
+    with MockHeimdall() as mock:
+        for frame in FRAMES:
+            mock.send(frame, rate=10**12)
+        radio = kraken.Kraken("127.0.0.1", 5, *mock.ports.values())
+        radio.start()
+        try:
+            wait_for(lambda: radio.frames_dropped == len(FRAMES) - 3)
+        finally:
+            radio.stop()
+
+
+def makers_circle(clockwise_deg, count):
+    """From the maker's guide: antenna 0 ahead, and the others clockwise as seen from above."""
+    antennas_deg, wavelength_m = 72 * np.arange(5), 299_792_458 / 433.92e6
+    nearer_m = 0.2 * np.cos(np.radians(clockwise_deg - antennas_deg))
+    rng = np.random.default_rng(1)
+    signal = np.outer(np.exp(2j * np.pi * nearer_m / wavelength_m), gaussian(rng, count))
+    return 0.2 * signal + 0.02 * gaussian(rng, 5, count)
+
+
+@pytest.mark.parametrize("server", [MockHeimdall, MockSuite])
+def test_from_the_makers_layout_to_a_compass_bearing(tmp_path, monkeypatch, server):
+    """The array faces east and the emitter is at 150, with no port given."""
+    path = tmp_path / "log.csv"
+
+    def rows():
+        return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+    array = am.Array.uca(5, radius_m=0.2, freq_hz=433.92e6, clockwise=True)
+    with MockHeimdall(listening=False) as closed, server() as mock:
+        ports = dict.fromkeys(kraken.PORTS, tuple(closed.ports.values()))
+        ports[kraken.SUITE if server is MockSuite else kraken.HEIMDALL] = (*mock.ports.values(),)
+        monkeypatch.setattr(kraken, "PORTS", ports)
+        mock.freq_hz = int(array.freq_hz)
+        mock.send(makers_circle(150 - 90, 10 * 1024))
+        top, radio = gr.top_block(), am.kraken_source("127.0.0.1", array, gain_db=15.7)
+        framer, music = am.snapshot_framer(5, 1024), am.music_reference(array, 1024)
+        log = am.bearing_log(path, heading_deg=90)
+        for port in range(5):
+            top.connect((radio, port), (framer, port))
+        top.connect(framer, music)
+        top.msg_connect(music, "results", log, "in")
+        run(top, until=lambda: mock.commands and len(rows()) == 10)
+    assert [float(row["bearing_deg"]) for row in rows()] == pytest.approx([150] * 10, abs=0.5)
+
+
+@pytest.mark.parametrize(("server", "gain"), [(MockHeimdall, [157] * 5), (MockSuite, 15.7)])
+def test_the_example_follows_the_maker_and_sets_a_gain(tmp_path, server, gain):
+    with server() as mock:
+        mock.freq_hz = 433_920_000
+        for frame in np.split(makers_circle(60, 200_000), 4, axis=1):
+            mock.send(frame)
+        ports = [f"--{name.replace('_', '-')}={port}" for name, port in mock.ports.items()]
+        assert share_right(play(tmp_path, "krakensdr", 0.15, *ports)["music"], [-60], 0.5) == 1
+    assert gain in mock.commands

@@ -5,11 +5,14 @@ import sys
 import time
 
 import numpy as np
+import pmt
 import pytest
 import sigmf
-from flowgraphs import DEADLINE_S, connect_streams, run, tag, tags_of
+from flowgraphs import DEADLINE_S, Inbox, connect_streams, run, tag, tags_of
 from gnuradio import aiemusic as am
 from gnuradio import blocks, gr
+from gnuradio.aiemusic.blocks.messages import from_pmt, to_pmt
+from gnuradio.aiemusic.stream.clock import NO_TIME
 from scenes import gaussian
 
 ARRAY = am.Array.uca(3, 0.1, 915e6)
@@ -116,8 +119,9 @@ def test_aligned_streams_stay_marked_as_such(tmp_path):
     top, sink = gr.top_block(), blocks.vector_sink_c()
     top.connect(am.sigmf_source(tmp_path / "a", repeat=True), blocks.head(8, 730), sink)
     run(top)
-    assert [offset for offset, key, _ in tags_of(sink) if key == "calibration"] == [70]
-    assert np.array_equal(sink.data(), np.r_[X[0], X[0, 70:]])
+    marks = [(at, value) for at, key, value in tags_of(sink) if key == "calibration"]
+    assert marks == [(70, None), (400, False), (470, None)]
+    assert np.array_equal(sink.data(), np.r_[X[0], X[0, :330]])
 
 
 ENDLESS = """
@@ -131,7 +135,7 @@ tags = [
 source, pace = blocks.vector_source_c([1] * 500 + [2] * 500, True, 1, tags), blocks.throttle(8, 1e5)
 top.connect(source, pace)
 for name in ("a", "b.sigmf", "c.sigmf-collection"):
-    sink = am.sigmf_sink(name, 2, 1e5)
+    sink = am.sigmf_sink(name, 2, 1e5, overwrite=True)
     top.connect(pace, (sink, 0))
     top.connect(pace, (sink, 1))
 top.run()
@@ -139,6 +143,7 @@ top.run()
 
 
 def test_a_killed_recording_opens_with_its_retunes(tmp_path):
+    record(am.sigmf_sink(tmp_path / "b.sigmf", 3, 1e6))  # which must not hide the newer one
     process = subprocess.Popen([sys.executable, "-c", ENDLESS], cwd=tmp_path)
     deadline_s = time.monotonic() + DEADLINE_S
     try:
@@ -148,8 +153,90 @@ def test_a_killed_recording_opens_with_its_retunes(tmp_path):
     finally:
         process.kill()
         process.wait()
-    for name in ("a", "b.sigmf", "c.sigmf-collection"):
+    for name in ("a", "b", "b.sigmf", "c.sigmf-collection"):
         recording = am.open_recording(tmp_path / name)
         assert len(recording.segments) > 5
         for s in recording.segments:
             assert (recording.read(s.start, s.stop - s.start) == s.freq_hz / 1e8).all()
+
+
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_each_unlock_is_a_gap(tmp_path, name):
+    top, sink = gr.top_block(), am.sigmf_sink(tmp_path / name, 1, 1e6)
+    count = 100_003
+    source, pace = blocks.vector_source_c(np.arange(count) + 0j, True), blocks.throttle(8, 2e6)
+    top.connect(source, pace, sink)
+    top.start()
+    for _ in range(5):
+        began, deadline_s = sink._writer.num_samples, time.monotonic() + DEADLINE_S
+        while sink._writer.num_samples < began + 50_000:
+            assert time.monotonic() < deadline_s
+            time.sleep(0.005)
+        top.lock()
+        top.unlock()
+    top.stop()
+    top.wait()
+    recording = am.open_recording(tmp_path / name)
+    jumps = np.flatnonzero(np.diff(recording.read()[0].real) % count != 1) + 1
+    assert set(jumps) <= {chunk.sample_index for chunk in recording.chunks() if chunk.breaks}
+    assert len(recording.segments) >= 5
+
+
+def times_of(path):
+    """Each chunk's first sample, and its time since the new year or None."""
+    return [
+        (c.sample_index, None if c.time_ns == NO_TIME else c.time_ns - YEAR_S * 10**9)
+        for c in am.open_recording(path).chunks()
+    ]
+
+
+def test_times_rounded_to_the_millisecond_show_only_the_real_gap(tmp_path):
+    stamps = [(at, at / 1e6 + 0.02 * (at >= 30 * 1024)) for at in range(0, 60 * 1024, 1024)]
+    tags = [tag(at, "rx_time", (YEAR_S, round(time_s, 3))) for at, time_s in stamps]
+    record(am.sigmf_sink(tmp_path / "a", 1, 1e6), np.ones((1, 60 * 1024), np.complex64), tags)
+    assert times_of(tmp_path / "a") == [(0, 0), (30 * 1024, 51_000_000)]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("rx_time", (YEAR_S, float("nan"))), ("rx_time", float(2**63)), ("gap", True)],
+)
+def test_a_time_that_is_lost_stays_unknown_until_the_next(tmp_path, key, value):
+    tags = [tag(0, "rx_time", (YEAR_S, 0.0)), tag(100, key, value)]
+    tags += [tag(200, "rx_freq", 9e8), tag(300, "rx_time", (YEAR_S, 0.5))]
+    record(am.sigmf_sink(tmp_path / "a", ARRAY, 1e6), tags=tags)
+    assert np.array_equal(library_read(tmp_path / "a")[0], X)
+    assert times_of(tmp_path / "a") == [(0, 0), (100, None), (200, None), (300, 500_000_000)]
+
+
+def test_times_follow_a_changing_rate(tmp_path):
+    tags = [tag(0, "rx_time", (YEAR_S, 0.0)), tag(0, "rx_rate", 1e6), tag(100, "rx_rate", 2e6)]
+    tags += [tag(200, "rx_freq", 9e8), tag(300, "rx_rate", 1e6)]
+    record(am.sigmf_sink(tmp_path / "a", ARRAY, 1e6), tags=tags)
+    assert times_of(tmp_path / "a") == [(0, 0), (100, 100_000), (200, 150_000), (300, 200_000)]
+    rates = [chunk.samp_rate for chunk in am.open_recording(tmp_path / "a").chunks()]
+    assert rates == [1e6, 2e6, 2e6, 1e6]
+
+
+def test_a_folder_that_cannot_be_written_is_refused_at_once():
+    with pytest.raises(PermissionError, match="cannot record in /proc"):
+        am.sigmf_sink("/proc/a", ARRAY, 1e6)  # even root can make no file there
+
+
+def test_position_and_heading_are_recorded_and_played_again(tmp_path):
+    sink = am.sigmf_sink(tmp_path / "a", ARRAY, 1e6, latitude_deg=52, longitude_deg=4.5)
+    sink.to_basic_block()._post(pmt.intern("position"), to_pmt({"heading_deg": 30.0}))
+    record(sink, tags=[tag(0, "rx_time", (YEAR_S, 0.0)), tag(200, "rx_freq", 9e8)])
+    for capture in library_read(tmp_path / "a")[1][0].get_captures():
+        assert capture["core:geolocation"] == {"type": "Point", "coordinates": [4.5, 52]}
+        assert capture["spatial:aperture_azimuth"] == 30
+    top, source, inbox = gr.top_block(), am.sigmf_source(tmp_path / "a"), Inbox()
+    for port in range(3):
+        top.connect((source, port), blocks.null_sink(8))
+    top.msg_connect(source, "position", inbox, "in")
+    run(top)
+    pose = {"latitude_deg": 52, "longitude_deg": 4.5, "heading_deg": 30}
+    assert [from_pmt(message) for message in inbox.messages] == [
+        pose | {"time_s": YEAR_S + start_s, "until_s": YEAR_S + stop_s}
+        for start_s, stop_s in ((0, 2e-4), (2e-4, 4e-4))
+    ]

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+import scipy.io
 from flowgraphs import collect, compile_grc, run, run_script, tags_of, write_grc
 from gnuradio import aiemusic as am
 from gnuradio import blocks, gr
@@ -108,3 +109,25 @@ def test_from_a_grc_file_with_the_recorded_array(tmp_path):
     copy = am.open_recording(tmp_path / "copy.sigmf")
     assert np.array_equal(copy.read(), X)
     assert copy.array() == ARRAY
+
+
+def test_other_formats_play_too(tmp_path):
+    X.tofile(raw := tmp_path / "a.dat")
+    scipy.io.savemat(mat := tmp_path / "a.mat", {"x": X, "y": -X})
+    for path, options in ((raw, {"layout": "sequential"}), (mat, {"variable": "x"})):
+        x, tags = play(am.sigmf_source(path, ARRAY, samp_rate=2e6, freq_hz=9e8, **options))
+        assert np.array_equal(x, X)
+        assert (tags["rx_rate"], tags["rx_freq"]) == ([(0, 2e6)], [(0, 9e8)])
+
+
+def test_each_start_is_tagged_with_the_time_of_its_sample(tmp_path):
+    ramp = np.arange(1 << 20)[None] * (1 + 0j) / (1 << 20)
+    meta = write_sigmf(tmp_path / "a", ramp, **{"core:sample_rate": 1e5})
+    top, source, sink = gr.top_block(), am.sigmf_source(meta, throttle=True), blocks.vector_sink_c()
+    top.connect(source, sink)
+    for _ in range(3):
+        sink.reset()
+        run(top, until=lambda: len(sink.data()) > 0)
+        first = {key: value for at, key, value in tags_of(sink) if at == tags_of(sink)[0][0]}
+        assert (first["rx_freq"], first["rx_rate"]) == (FREQ_HZ, 1e5)
+        assert sum(first["rx_time"]) == pytest.approx(sink.data()[0].real * (1 << 20) / 1e5)

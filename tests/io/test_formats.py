@@ -16,7 +16,7 @@ import pytest
 import scipy.io
 from gnuradio import aiemusic as am
 from gnuradio.aiemusic.cli.main import main
-from gnuradio.aiemusic.io import archive, storage
+from gnuradio.aiemusic.io import archive, matlab, storage
 from heimdall_mock import EPOCH_MS, heimdall_frame
 from recordings import FREQ_HZ, encode, write_sigmf
 from scenes import gaussian
@@ -318,6 +318,14 @@ def test_an_archive_past_the_limit_is_refused(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "a.npz", x=X)
     with pytest.raises(ValueError, match="unpacks to over"):
         am.open_recording(tmp_path / "a.npz")
+
+
+def test_a_matlab_file_past_the_limit_is_read_by_the_variable(tmp_path, monkeypatch):
+    monkeypatch.setattr(matlab, "MAX_VALUES", X.size)
+    scipy.io.savemat(path := tmp_path / "a.mat", {"x": X, "video": np.zeros(9)})
+    with pytest.raises(ValueError, match=r"too large.*--variable.*-v7\.3"):
+        am.open_recording(path)
+    assert np.array_equal(am.open_recording(path, variable="x").read(), X)
 
 
 def test_a_checksum_is_verified_in_the_one_pass(tmp_path, capsys, monkeypatch):

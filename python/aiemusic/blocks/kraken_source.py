@@ -1,15 +1,13 @@
-"""Streams from a KrakenSDR, through its Heimdall firmware."""
+"""Streams from a KrakenSDR, through either generation of its maker's software."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ..dsp.geometry import Array
-from ..io.heimdall import Heimdall
-from .receiver import Receiver, Tags, tuning
+from ..io.kraken import Kraken
+from ..stream.chunk import Chunk
+from .receiver import Receiver
 
 WAIT_S = 0.1
 
@@ -17,7 +15,14 @@ WAIT_S = 0.1
 class kraken_source(Receiver):
     """A stream for each antenna, with rx_time, rx_freq and rx_rate after each gap or retune.
 
-    `array` is an Array or a count. A `freq_hz` or `gain_db` of None leaves Heimdall's as it is.
+    Args:
+        host: Where Heimdall or krakensdr_suite runs. It is found out which.
+        array: An Array or a count. The maker numbers a circle clockwise.
+        freq_hz: 24e6 to 1766e6. None leaves the server's as it is.
+        gain_db: 0 to 50; with Heimdall it may be one for each channel. None leaves it as it is.
+        data_port: None tries Heimdall's 5000, then the suite's 8091.
+        control_port: None is 5001 or 8092, to match.
+        timeout_s: After this long with no data it warns and connects again.
     """
 
     def __init__(
@@ -26,12 +31,12 @@ class kraken_source(Receiver):
         array: Array | int = 5,
         freq_hz: float | None = None,
         gain_db: float | Sequence[float] | None = None,
-        data_port: int = 5000,
-        control_port: int = 5001,
+        data_port: int | None = None,
+        control_port: int | None = None,
         timeout_s: float = 5.0,
     ) -> None:
         count = array.num_elements if isinstance(array, Array) else array
-        self._radio = Heimdall(host, count, data_port, control_port, timeout_s)
+        self._radio = Kraken(host, count, data_port, control_port, timeout_s)
         self.set_freq_hz(freq_hz)
         self.set_gain_db(gain_db)
         super().__init__("kraken_source", count)
@@ -48,20 +53,18 @@ class kraken_source(Receiver):
 
     def set_freq_hz(self, freq_hz: float | None) -> None:
         if freq_hz:
-            self._radio.tune(freq_hz)
+            self._radio.control.tune(freq_hz)
 
     def set_gain_db(self, gain_db: float | Sequence[float] | None) -> None:
         if gain_db is not None:
-            self._radio.set_gain(gain_db)
+            self._radio.control.set_gain(gain_db)
 
     def on_start(self) -> None:
+        super().on_start()
         self._radio.start()
 
     def on_stop(self) -> None:
         self._radio.stop()
 
-    def next_piece(self) -> tuple[NDArray[np.complex64], Tags]:
-        if (frame := self._radio.next_frame(WAIT_S)) is None:
-            return np.empty((self._radio.num_channels, 0), np.complex64), {}
-        tags = tuning(frame.time_ns, frame.header.freq_hz, frame.header.sample_rate_hz)
-        return frame.samples, {} if frame.follows else tags
+    def next_chunk(self) -> Chunk | None:
+        return self._radio.next_chunk(WAIT_S)

@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import math
-from itertools import groupby
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..dsp.geometry import Array
+from ..dsp.geometry import Array, wrap_deg
+from ..emitters.station import Station
 from ..io.formats import PathLike
+from ..io.recording import MAX_TURN_DEG
 from ..io.sigmf_writer import SigmfWriter
-from .base import Buffers, SyncBlock
-from .calibration_tag import CALIBRATION
+from ..stream.chunk import Chunk
+from ..stream.clock import seconds
+from .base import Block, Buffers
+from .inlet import Inlet
 from .messages import from_pmt
-from .tags import FREQ, GAP, RATE, TIME, Clock, Tag, read_tags
 
 BATCH_SAMPLES = 1 << 14
+MOVE_INTERVAL_S = 1.0  # a moving array gets a capture this often, and at each turn
 
 
-class sigmf_sink(SyncBlock):
-    """`path` is NAME for one interleaved file, NAME.sigmf-collection, or NAME.sigmf for an archive.
+class sigmf_sink(Block):
+    """Records its inputs with their geometry, times, gaps and retunes, and where the array was.
 
-    `array`, an Array or a count, gives the inputs and the geometry. The first input's rx_time
-    and rx_freq tags become captures.
+    Args:
+        path: NAME for one interleaved file, NAME.sigmf-collection, or NAME.sigmf for an archive.
+        array: An Array or a count, which gives the inputs and the geometry.
+        samp_rate: Outranks the rx_rate tag.
+        freq_hz: The carrier until an rx_freq tag gives one. None takes the array's.
+        datatype: SigMF's name for the stored type. Integers take -1..1 as full scale.
+        latitude_deg, longitude_deg: WGS 84. Messages on the port `position` change them.
+        heading_deg: Of boresight, clockwise from true north.
+        converter_hz: Added to rx_freq, behind a frequency converter.
     """
 
     def __init__(
@@ -34,45 +46,52 @@ class sigmf_sink(SyncBlock):
         datatype: str = "cf32_le",
         description: str = "",
         overwrite: bool = False,
+        latitude_deg: float | None = None,
+        longitude_deg: float | None = None,
+        heading_deg: float | None = None,
+        converter_hz: float | None = None,
     ) -> None:
         self._writer = SigmfWriter(
             path, array, samp_rate, freq_hz, datatype, description, overwrite
         )
-        super().__init__("sigmf_sink", [np.complex64] * self._writer.num_channels, None)
+        self._station = Station("", latitude_deg, longitude_deg, heading_deg)
+        self._has_pose = (latitude_deg, heading_deg) != (None, None)
+        self._pose: tuple[float, ...] = (math.nan,) * 3  # latitude, longitude and heading
+        self._pose_s = -math.inf
+        count = self._writer.num_channels
+        super().__init__("sigmf_sink", [np.complex64] * count, None)
+        known = array if isinstance(array, Array) and not freq_hz else None
+        self._inlet = Inlet(self, count, samp_rate, known, converter_hz)
+        self.message_input("position", self._take_position)
         self.arrange_buffers(BATCH_SAMPLES)
 
-    def work(self, input_items: Buffers, output_items: Buffers) -> int:
-        x, first, done = np.stack(input_items), self.nitems_read(0), 0
-        tags = read_tags(self, first, first + x.shape[1])
-        wanted = (tag for tag in tags if tag.key in (TIME, FREQ, RATE, GAP, CALIBRATION))
-        for offset, together in groupby(wanted, lambda tag: tag.offset):
-            self._writer.write(x[:, done : offset - first])
-            done = offset - first
-            self._mark({tag.key: tag for tag in together})
-        self._writer.write(x[:, done:])
-        return x.shape[1]
+    def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
+        for chunk in self._inlet.chunks(input_items):
+            if self._has_pose:
+                self._follow_pose(chunk)
+            if not math.isnan(self._pose[2]):
+                chunk = replace(chunk, heading_deg=self._pose[2])
+            self._writer.write(chunk, *self._pose[:2])
+        return 0
 
     def on_stop(self) -> None:
+        self._inlet.stop()
         self._writer.finish()
 
-    def _mark(self, tags: dict[str, Tag]) -> None:
-        writer = self._writer
-        if RATE in tags:
-            rate_hz = Clock().after(tags[RATE], 0).samp_rate
-            if not math.isclose(rate_hz, writer.sample_rate_hz, rel_tol=1e-6):
-                self.warn(
-                    f"the stream is tagged {rate_hz:g} samples/s, "
-                    f"but is being recorded as {writer.sample_rate_hz:g}"
-                )
-        freq_hz = Clock().after(tags[FREQ], 0).freq_hz if FREQ in tags else math.nan
-        writer.mark(
-            freq_hz if 0 < freq_hz < math.inf else None,
-            _time_ns(tags[TIME]) if TIME in tags else None,
-            GAP in tags,
-            CALIBRATION in tags,
-        )
+    def _take_position(self, message: Any) -> None:
+        try:
+            self._station.take(from_pmt(message))
+            self._has_pose = True
+        except (ValueError, TypeError) as error:
+            self.warn(f"a position was ignored: {error}", "position")
 
-
-def _time_ns(tag: Tag) -> int:
-    time_s, value = Clock().after(tag, 0).time_s, from_pmt(tag.value)
-    return sum(round(part * 10**9) for part in (value if isinstance(value, tuple) else [time_s]))
+    def _follow_pose(self, chunk: Chunk) -> None:
+        now_s = float(seconds(chunk.time_ns))
+        self._station.advance(now_s)
+        pose = tuple(map(float, self._station.at(now_s)))
+        if (
+            not 0 <= now_s - self._pose_s < MOVE_INTERVAL_S
+            or abs(wrap_deg(pose[2] - self._pose[2])) > MAX_TURN_DEG / 2
+            or (np.isnan(pose) != np.isnan(self._pose)).any()
+        ):
+            self._pose, self._pose_s = pose, now_s

@@ -73,17 +73,16 @@ def parse_header(data: bytes) -> Header:
     return Header(channels, samples, freq_hz, rate_hz, time_ms, counter, overloaded, usable, size)
 
 
+def nearest_gain_db(gain_db: float) -> float:
+    return min(GAINS_TENTH_DB, key=lambda step: abs(step - 10 * gain_db)) / 10
+
+
 def tune_command(freq_hz: float) -> bytes:
-    if not 24e6 <= freq_hz <= 1766e6:
-        raise ValueError(f"freq_hz must be from 24e6 to 1766e6 for this tuner, got {freq_hz!r}")
     return command(b"FREQ" + struct.pack("<Q", round(freq_hz)))
 
 
 def gain_command(gains_db: Sequence[float]) -> bytes:
-    """Each gain goes to the tuner's nearest step."""
-    if not all(0 <= gain <= 50 for gain in gains_db):
-        raise ValueError(f"gain_db must be from 0 to 50, got {list(gains_db)}")
-    steps = [min(GAINS_TENTH_DB, key=lambda step: abs(step - 10 * gain)) for gain in gains_db]
+    steps = [round(10 * gain) for gain in gains_db]
     return command(b"GAIN" + struct.pack(f"<{len(steps)}I", *steps))
 
 

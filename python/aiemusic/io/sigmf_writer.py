@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import os
 import shutil
 import tarfile
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,17 @@ from numpy.typing import NDArray
 from .. import __version__
 from ..dsp.checks import check_folder_of, positive, whole_number
 from ..dsp.geometry import MAX_ELEMENTS, SPEED_OF_LIGHT_M_S, Array
+from ..stream.chunk import Break, Chunk
+from ..stream.clock import NO_TIME, NS_PER_S
 from .atomic import replacing
 from .formats import PathLike
-from .sigmf_meta import ALIGNED, DATES_NS, OWN, SPATIAL, format_time
+from .sigmf_meta import ALIGNED, DATES_NS, OWN, SAMPLE_RATE, SPATIAL, TIME_LOST, format_time
 from .sigmf_reader import ARCHIVES, COLLECTION, DATA, META, unfinished_archive
 from .storage import component_type
 
 log = logging.getLogger(__name__)
 
+MAX_LOST = 1 << 53  # more would not be exact in JSON, and is no real gap
 _TAIL = b"\n]}\n"
 
 
@@ -80,8 +85,8 @@ class SigmfWriter:
             raise ValueError(
                 f"path must be NAME, NAME{COLLECTION} or NAME.sigmf, got {str(path)!r}"
             )
+        count = array.num_elements if isinstance(array, Array) else array
         self._array = array if isinstance(array, Array) else None
-        count = self._array.num_elements if self._array else array
         self.num_channels = whole_number("the number of channels", count, 1, MAX_ELEMENTS)
         self.sample_rate_hz = positive("the sample rate", sample_rate_hz)
         freq_hz = freq_hz or (self._array.freq_hz if self._array else None)
@@ -90,54 +95,71 @@ class SigmfWriter:
         self._description, self._overwrite = description, overwrite
         self.num_samples = self.num_clipped = self._skipped = 0
         self._points: list[dict[str, Any]] | None = None
-        self._pending: dict[str, Any] | None = {}
-        self._clock: tuple[int, int] | None = None  # a sample's global index, and its time
-        self._created = self._packed = self._aligned = False
+        self._state: dict[str, Any] | None = None  # what the last capture said
+        self._end_ns, self._was_dated = 0, False  # of the chunk before
+        self._created = self._packed = False
         self._lay_out()
         self._check_free()
+        self._check_writable()
 
-    def mark(
-        self,
-        freq_hz: float | None = None,
-        time_ns: int | None = None,
-        gap: bool = False,
-        aligned: bool = False,
+    def write(
+        self, chunk: Chunk, latitude_deg: float = math.nan, longitude_deg: float = math.nan
     ) -> None:
-        """What holds from the next sample on. A jump in time, or `gap`, records lost samples.
-
-        `aligned` says that a calibration's delays are out of the samples from here on.
-        """
-        self._aligned |= aligned
-        changed = gap or aligned or bool(freq_hz and freq_hz != self._freq_hz)
-        self._freq_hz = freq_hz or self._freq_hz
-        lost = 0
-        if time_ns is not None and self._clock:
-            elapsed = (time_ns - self._clock[1]) * 1e-9 * self.sample_rate_hz
-            lost = round(elapsed) - (self.num_samples + self._skipped - self._clock[0])
-        changed |= bool(lost) or (time_ns is not None and not self._clock)
-        # SigMF cannot say "some were lost", nor run backward: either counts as one sample.
-        self._skipped += lost if lost > 0 else int(gap or lost < 0)
-        if changed and self._pending is None:
-            self._pending = {}
-        if time_ns is not None and self._pending is not None:
-            self._clock = (self.num_samples + self._skipped, time_ns)
-            if time_ns in DATES_NS:
-                self._pending["core:datetime"] = format_time(time_ns)
-
-    def write(self, x: NDArray[np.complex64]) -> None:
-        """x: (num_channels, samples). Integer types take -1..1 as full scale."""
-        if x.ndim != 2 or len(x) != self.num_channels:
-            raise ValueError(f"expected shape ({self.num_channels}, samples), got {x.shape}")
-        if not x.size:
+        """A gap, or any change, starts a new capture. Integer types take -1..1 as full scale."""
+        if len(chunk.streams) != self.num_channels:
+            raise ValueError(f"expected {self.num_channels} channels, got {len(chunk.streams)}")
+        if not len(chunk):
             return
+        self._freq_hz = chunk.freq_hz if chunk.freq_hz > 0 else self._freq_hz
+        if not self._created and chunk.samp_rate > 0:
+            self.sample_rate_hz = chunk.samp_rate
         self._resume()
-        if self._pending is not None:
-            self._add_capture(self._pending)
-            self._pending = None
+        state = self._describe(chunk, latitude_deg, longitude_deg)
+        timing = self._timing(chunk)
+        if timing is not None or state != self._state:
+            self._add_capture(state | (timing or {}))
+        self._state, self._was_dated = state, chunk.time_ns in DATES_NS
+        self._end_ns = chunk.clock.time_ns_of(chunk.stop_index)
         for stream in self._streams:
+            rows = chunk.streams[stream.channels]
             with stream.data.open("ab") as file:
-                file.write(self._encode(x[stream.channels].T).data)
-        self.num_samples += x.shape[1]
+                file.write(self._encode(np.stack(list(rows), axis=1)).data)
+        self.num_samples += len(chunk)
+
+    def _describe(self, chunk: Chunk, latitude_deg: float, longitude_deg: float) -> dict[str, Any]:
+        """The fields that hold for one capture alone, and so go into each."""
+        fields: dict[str, Any] = {"core:frequency": self._freq_hz} if self._freq_hz else {}
+        if chunk.aligned:
+            fields[ALIGNED] = True
+        if chunk.samp_rate > 0 and chunk.samp_rate != self.sample_rate_hz:
+            fields[SAMPLE_RATE] = chunk.samp_rate
+        if math.isfinite(chunk.heading_deg):
+            fields["spatial:aperture_azimuth"] = chunk.heading_deg
+        if math.isfinite(latitude_deg + longitude_deg):
+            point = [longitude_deg, latitude_deg]
+            fields["core:geolocation"] = {"type": "Point", "coordinates": point}
+        return fields
+
+    def _timing(self, chunk: Chunk) -> dict[str, Any] | None:
+        """Counts what was lost before the chunk. Gives its time, unless that simply runs on."""
+        time_ns, before = chunk.time_ns, self._state
+        dated = {"core:datetime": format_time(time_ns)} if time_ns in DATES_NS else {}
+        if before is None:
+            return {TIME_LOST: True} if time_ns == NO_TIME else dated
+        if not chunk.breaks & Break.GAP:
+            # Other programs know only the one rate, so they need the date.
+            return (
+                dated if chunk.samp_rate != before.get(SAMPLE_RATE, self.sample_rate_hz) else None
+            )
+        lost = 0
+        if NO_TIME not in (time_ns, self._end_ns) and bool(dated) == self._was_dated:
+            lost = round((time_ns - self._end_ns) * chunk.samp_rate / NS_PER_S)
+        # SigMF cannot say "some were lost", nor run backward: either counts as one sample.
+        self._skipped += lost if 0 < lost < MAX_LOST else 1
+        # A clock that runs straight on over a gap has not been told how long it was.
+        if time_ns == NO_TIME or (self._was_dated and (time_ns == self._end_ns or not dated)):
+            return {TIME_LOST: True}
+        return dated
 
     def finish(self) -> None:
         """Seals a collection or an archive. A later `write` carries on where this left off."""
@@ -176,14 +198,26 @@ class SigmfWriter:
         for file in [self.path, *files] if self.path.suffix in (COLLECTION, ".sigmf") else files:
             if file.exists() and not self._overwrite:
                 raise FileExistsError(f"{file} exists; choose another name, or allow overwriting")
+            if file.exists() and not os.access(file, os.W_OK):
+                raise PermissionError(f"{file} is read-only, so it cannot be overwritten")
+
+    def _check_writable(self) -> None:
+        try:
+            tempfile.TemporaryFile(dir=self.path.parent).close()
+        except OSError as error:
+            raise PermissionError(
+                f"cannot record in {self.path.parent}: {error.strerror}"
+            ) from None
 
     def _resume(self) -> None:
         if self._packed and self._folder:
-            self._folder.mkdir()
+            # Renamed once whole, since the folder outranks the archive.
+            draft = Path(tempfile.mkdtemp(".part", ".", self.path.parent))
             with tarfile.open(self.path) as tar:
                 for member in tar:
-                    with (self._folder / Path(member.name).name).open("wb") as file:
+                    with (draft / Path(member.name).name).open("wb") as file:
                         shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[misc, arg-type]
+            draft.rename(self._folder)
             self._packed = False
         if not self._created:
             self._create()
@@ -193,7 +227,9 @@ class SigmfWriter:
         self._check_free()
         if self._folder:
             self._folder.mkdir(exist_ok=True)
-        if self._array and self._freq_hz:
+        if self._array and self._array.pattern is not None:
+            pass  # known by its measured pattern alone
+        elif self._array and self._freq_hz:
             # An array given in wavelengths takes its size from the first frequency.
             scale = 1.0 if self._array.freq_hz else SPEED_OF_LIGHT_M_S / self._freq_hz
             self._points = [{"point": p} for p in (self._array.positions_m * scale).tolist()]
@@ -223,8 +259,6 @@ class SigmfWriter:
         capture = {
             "core:sample_start": self.num_samples,
             "core:global_index": self.num_samples + self._skipped,
-            **({"core:frequency": self._freq_hz} if self._freq_hz else {}),
-            **({ALIGNED: True} if self._aligned else {}),
             **fields,
         }
         for stream in self._streams:

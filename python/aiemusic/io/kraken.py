@@ -1,0 +1,263 @@
+"""A client of the KrakenSDR's software, old or new, that outlasts restarts of the server."""
+
+from __future__ import annotations
+
+import logging
+import math
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..dsp.checks import whole_number
+from ..stream.chunk import Break, Chunk
+from ..stream.clock import Clock
+from . import heimdall_wire as heimdall
+from . import kraken_suite_wire as suite
+from .kraken_control import Control
+from .kraken_host import POLL_S, Host, Stopped
+
+HEIMDALL, SUITE = "Heimdall", "krakensdr_suite"
+PORTS = {HEIMDALL: (5000, 5001), SUITE: (8091, 8092)}  # data, control
+RETRY_S = 0.5
+BACKLOG_S = 1.0  # GNU Radio lets an idle source sleep for a quarter of this
+MAX_BACKLOG_BYTES = 1 << 28  # over six frames of the shipped Heimdall
+# The suite's frames have no time and no counter. It hangs up on a reader half this far behind,
+# so a frame that comes later still follows a loss.
+LATE_S = 0.5
+ADVICE = {
+    "refused": "is the KrakenSDR's software running? The older Heimdall also needs "
+    "out_data_iface_type = eth in daq_chain_config.ini",
+    "timeout": "is the receiver plugged in, or does another program hold the one connection?",
+    "disconnected": "trying again",
+}
+
+
+@dataclass
+class _Frame:
+    samples: NDArray[np.complex64]  # (channels, samples)
+    freq_hz: float
+    sample_rate_hz: float | None  # None for the suite's, which may be told later
+    end_time_ns: int
+    follows: bool  # no sample is missing between the frame received before and this one
+
+
+class Kraken:
+    """Delivers only frames that are fit for bearings. A slow reader loses whole frames.
+
+    The server's first bytes tell which software it is. A port of None is that software's own.
+    `status` is "stopped", "connecting", "streaming", "calibrating", or a key of ADVICE.
+    """
+
+    def __init__(
+        self,
+        host: str,
+        num_channels: int = 5,
+        data_port: int | None = None,
+        control_port: int | None = None,
+        timeout_s: float = 5.0,
+    ) -> None:
+        self._host = Host(host, timeout_s)
+        self.num_channels = whole_number("num_channels", num_channels, 2, heimdall.MAX_CHANNELS)
+        self._data_ports = [data for data, _ in PORTS.values()]
+        if data_port is not None:
+            self._data_ports = [whole_number("data_port", data_port, 1, 65535)]
+        if control_port is not None:
+            whole_number("control_port", control_port, 1, 65535)
+        self._control_port = control_port
+        self.status, self.software = "stopped", ""
+        self.frames_dropped = self.frames_skipped = 0
+        self._frames: deque[_Frame] = deque()
+        self._unbroken = False  # the last frame received was queued
+        self._clock: Clock | None = None
+        self._delivered = 0
+        self._changed = threading.Condition()
+        self.control = Control(self._host, self.num_channels, self._changed)
+        self._error: Exception | None = None
+        self._stop = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def start(self) -> None:
+        self._stop, self._error, self.status = threading.Event(), None, "connecting"
+        self._frames.clear()
+        # Daemons, since nothing can interrupt a name lookup.
+        self._threads = [
+            threading.Thread(target=self._keep_up, args=(session, self._stop), daemon=True)
+            for session in (self._stream, self._command)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        for thread in self._threads:
+            thread.join(3 * POLL_S)
+        self.status = "stopped"
+
+    def next_chunk(self, timeout_s: float) -> Chunk | None:
+        """None if there is none yet. Raises what no retry can mend, such as a wrong protocol."""
+
+        def rate_hz() -> float | None:
+            if not self._frames:
+                return None
+            return self._frames[0].sample_rate_hz or self.control.suite_rate_hz
+
+        with self._changed:
+            self._changed.wait_for(lambda: rate_hz() or self._error, timeout_s)
+            if known_hz := rate_hz():
+                return self._chunk(self._frames.popleft(), known_hz)
+            if self._error:
+                raise self._error
+        return None
+
+    def _chunk(self, frame: _Frame, rate_hz: float) -> Chunk:
+        clock, first, breaks = self._clock, self._delivered, Break.NONE
+        self._delivered += frame.samples.shape[1]
+        follows = clock is not None and frame.follows
+        if clock and follows and frame.sample_rate_hz is None:
+            late_s = (frame.end_time_ns - clock.time_ns_of(self._delivered)) / 1e9
+            follows = late_s < LATE_S and rate_hz == clock.samp_rate
+        if clock is None or not follows:
+            breaks = Break.NONE if clock is None else Break.GAP
+            start_ns = frame.end_time_ns - round(frame.samples.shape[1] * 10**9 / rate_hz)
+            clock = Clock(rate_hz, frame.freq_hz or math.nan, first, max(0, start_ns), True)
+        self._clock = clock
+        return Chunk(frame.samples, first, clock, breaks)
+
+    def _keep_up(self, session: Callable[[threading.Event], None], stop: threading.Event) -> None:
+        try:
+            while not stop.is_set():
+                session(stop)
+                stop.wait(RETRY_S)
+        except Stopped:
+            pass
+        except Exception as error:
+            with self._changed:
+                where = f"{self._host.name}:{self._data_ports[0]}"
+                self._error = ValueError(f"KrakenSDR at {where}: {error}")
+                self._changed.notify_all()
+
+    def _stream(self, stop: threading.Event) -> None:
+        self._unbroken = False
+        try:
+            with self._connect() as link:
+                link.sendall(b"streaming")  # Heimdall waits for this; the suite reads nothing
+                head = self._host.receive(link, len(suite.MAGIC), stop).tobytes()
+                self.software = SUITE if head == suite.MAGIC else HEIMDALL
+                read = self._read_suite if self.software == SUITE else self._read_heimdall
+                read(link, head, stop)
+        except OSError as error:
+            if stop.is_set():
+                return
+            kinds = {ConnectionRefusedError: "refused", TimeoutError: "timeout"}
+            self.status = kinds.get(type(error), "disconnected")
+            ports = " or ".join(map(str, sorted(self._data_ports)))
+            self._host.warn(self.status, f"port {ports}: {error}; {ADVICE[self.status]}")
+            self.control.resend()  # a restarted server has forgotten its settings
+
+    def _connect(self) -> socket.socket:
+        """To the first data port that answers, which is then the first in `_data_ports`."""
+        for _ in self._data_ports:
+            try:
+                return self._host.connect(self._data_ports[0])
+            except OSError as error:
+                failure = error
+            self._data_ports = [*self._data_ports[1:], self._data_ports[0]]
+        raise failure
+
+    def _read_heimdall(self, link: socket.socket, head: bytes, stop: threading.Event) -> None:
+        before: heimdall.Header | None = None
+        if head != heimdall.SYNC_WORD.to_bytes(4, "little"):
+            raise ValueError(
+                f"it sends {head!r}, neither Heimdall's sync word nor the suite's "
+                f"{suite.MAGIC!r}; is this the data port?"
+            )
+        while True:
+            head += self._host.receive(link, heimdall.HEADER_BYTES - len(head), stop).tobytes()
+            header, head = heimdall.parse_header(head), b""
+            self._check_channels(header.num_channels)
+            payload = self._host.receive(link, header.payload_bytes, stop)
+            # The server matches a whole read, so only one request may be under way.
+            link.sendall(b"IQDownload")
+            if not header.usable:
+                self._skip()
+                continue
+            samples = payload.view("<c8").reshape(header.num_channels, header.num_samples)
+            follows, before = before is not None and header.follows(before), header
+            end_ns = header.end_time_ms * 10**6
+            frame = _Frame(samples, header.freq_hz, header.sample_rate_hz, end_ns, follows)
+            self._queue(frame, header.overloaded)
+
+    def _read_suite(self, link: socket.socket, head: bytes, stop: threading.Event) -> None:
+        before: tuple[float, int] | None = None
+        while True:
+            head += self._host.receive(link, suite.HEADER_BYTES - len(head), stop).tobytes()
+            header, head = suite.parse_header(head), b""
+            self._check_channels(header.num_channels)
+            payload = self._host.receive(link, header.payload_bytes, stop)
+            tunings_hz, samples, clipped = suite.parse_payload(header, payload)
+            (target_hz, until_s), told_hz = self.control.retuning, tunings_hz[0]
+            on_target = told_hz == np.float32(target_hz)
+            # While the tuners move, the frames still bear the old frequency, and look aligned.
+            moving = time.monotonic() < until_s and not on_target
+            if (tunings_hz != told_hz).any():
+                self._skip("its tuners are on different frequencies; turn its wideband scan off")
+            elif moving or not (header.aligned and header.num_samples):
+                self._skip()
+            else:
+                freq_hz = target_hz if on_target else float(told_hz)  # a float32 is up to 64 Hz off
+                follows, before = before == (freq_hz, header.hops), (freq_hz, header.hops)
+                self._queue(_Frame(samples, freq_hz, None, time.time_ns(), follows), clipped)
+
+    def _check_channels(self, count: int) -> None:
+        if count != self.num_channels:
+            raise ValueError(f"it has {count} channels, not {self.num_channels}")
+
+    def _skip(self, fault: str = "") -> None:
+        self.status, self._unbroken = "calibrating", False
+        self.frames_skipped += 1
+        if fault:
+            self._host.warn("unfit", f"no samples while {fault}")
+        else:
+            self._host.warn("calibrating", "no samples while it aligns its channels", logging.INFO)
+
+    def _queue(self, frame: _Frame, clipped: Sequence[int]) -> None:
+        self.status = "streaming"
+        if clipped:
+            self._host.warn("overload", f"channels {list(clipped)} clip; lower the gain")
+        rate_hz = frame.sample_rate_hz or self.control.suite_rate_hz or math.inf
+        with self._changed:
+            waiting = len(self._frames)
+            behind = waiting >= 2 and waiting * frame.samples.shape[1] >= BACKLOG_S * rate_hz
+            if behind or waiting * frame.samples.nbytes >= MAX_BACKLOG_BYTES:
+                self.frames_dropped += 1
+                self._unbroken = False
+                self._host.warn(
+                    "slow", f"the reader is too slow; {self.frames_dropped} frames dropped"
+                )
+                return
+            frame.follows, self._unbroken = frame.follows and self._unbroken, True
+            self._frames.append(frame)
+            self._changed.notify_all()
+
+    def _command(self, stop: threading.Event) -> None:
+        """Only a frame tells whose commands to send. Heimdall's port is left free meanwhile."""
+
+        def is_up() -> bool:
+            return self.status in ("streaming", "calibrating") and not stop.is_set()
+
+        with self._changed:
+            while not (is_up() and (self.control.has_unsent or self.software == SUITE)):
+                self._changed.wait(POLL_S)
+                if stop.is_set():
+                    return
+        port = self._control_port or PORTS[self.software][1]
+        if self.software == SUITE:
+            self.control.talk_to_suite(port, lambda: is_up() and self.software == SUITE)
+        else:
+            self.control.talk_to_heimdall(port, stop)

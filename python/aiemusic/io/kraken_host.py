@@ -1,0 +1,59 @@
+"""The machine that a KrakenSDR's software runs on: reaching it, and telling of its troubles."""
+
+from __future__ import annotations
+
+import logging
+import socket
+import threading
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..dsp.checks import positive
+
+log = logging.getLogger(__name__)
+
+POLL_S, REPEAT_S = 0.1, 10.0
+
+
+class Stopped(Exception):
+    """The client was stopped during a wait."""
+
+
+class Host:
+    def __init__(self, name: str, timeout_s: float) -> None:
+        self.name, self.timeout_s = name.strip(), positive("timeout_s", timeout_s)
+        if not self.name or "/" in name or name.count(":") == 1:
+            raise ValueError(f"host must be a name or an address, with no port; got {name!r}")
+        self._said: dict[str, float] = {}
+
+    def connect(self, port: int) -> socket.socket:
+        return socket.create_connection((self.name, port), self.timeout_s)
+
+    def receive(
+        self, link: socket.socket, size: int, stop: threading.Event, timeout_s: float | None = None
+    ) -> NDArray[np.uint8]:
+        timeout_s = timeout_s or self.timeout_s
+        data = np.empty(size, np.uint8)
+        view, heard = data.data, time.monotonic()
+        link.settimeout(POLL_S)
+        while view:
+            if stop.is_set():
+                raise Stopped
+            try:
+                count = link.recv_into(view)
+            except TimeoutError:
+                if time.monotonic() - heard > timeout_s:
+                    raise TimeoutError(f"connected, but nothing came for {timeout_s:g} s") from None
+                continue
+            if not count:
+                raise ConnectionError("it closed the connection")
+            view, heard = view[count:], time.monotonic()
+        return data
+
+    def warn(self, topic: str, message: str, level: int = logging.WARNING) -> None:
+        now = time.monotonic()
+        if now - self._said.get(topic, -REPEAT_S) >= REPEAT_S:
+            self._said[topic] = now
+            log.log(level, "KrakenSDR at %s: %s", self.name, message)
