@@ -122,6 +122,18 @@ def test_an_embedded_server_opens_no_socket():
 def test_endpoints_as_people_type_them():
     found = parse_endpoints(" TCP://board-1:5555/, amd://[::1]:8888;CPU tcp://board-1:5555")
     assert list(map(str, found)) == ["tcp://board-1:5555", "amd://[::1]:8888", "cpu"]
-    for bad in ("", [], None, "board:5555", "tcp://board", "tcp://*:5555", "tcp://b:70000", [1]):
+    assert parse_endpoints("Emulator:Wide, XRT:a/B.xclbin") == ["emulator:Wide", "xrt:a/B.xclbin"]
+    for bad in (
+        "",
+        "cpu:4",
+        "xrt:",
+        [],
+        None,
+        "board:5555",
+        "tcp://board",
+        "tcp://*:5555",
+        "tcp://b:70000",
+        [1],
+    ):
         with pytest.raises(ValueError, match="endpoint"):
             parse_endpoints(bad)

@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from ..dsp.result import Result
 from .capabilities import Capabilities
-from .gains import GainCorrection
 from .job import Job
 
 
@@ -46,10 +44,7 @@ class Backend(ABC):
 
     @abstractmethod
     def prepare(self, job: Job) -> Estimator:
-        """For a job that is valid and within `capabilities`. May still raise `Refusal`.
-
-        Without `full_calibration`, the job has no calibration and the samples come corrected.
-        """
+        """For a job that is valid and within `capabilities`. May still raise `Refusal`."""
 
     def close(self) -> None:  # noqa: B027
         """Releases the device."""
@@ -60,14 +55,4 @@ class Backend(ABC):
 
     def open(self, job: Job) -> Estimator:
         self.check(job)
-        if self.capabilities.full_calibration:
-            return self.prepare(job)
-        correction = GainCorrection(job)
-        estimate = self.prepare(replace(job, calibration=None))
-
-        def corrected(x: NDArray[Any]) -> Answer:
-            answer = estimate(correction.apply(x))
-            correction.amend(answer.result)
-            return answer
-
-        return corrected if job.calibration else estimate
+        return self.prepare(job)

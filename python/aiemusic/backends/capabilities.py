@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Capabilities:
-    """Every back end takes gain and phase corrections."""
+    """What is served. Gain and phase corrections always are."""
 
     shapes: tuple[Shape, ...] | None = None
     uniform_line_only: bool = False  # as `Array.ula` lays it out

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from ..backends import BACKENDS
 
 MAX_ENDPOINTS = 64
+# The option of each back end that "name:value" sets.
+DESIGN_OPTIONS = {"emulator": "design", "xrt": "xclbin"}
 _ADDRESS = re.compile(r"(tcp|amd)://([\w.-]+|\*|\[[\da-f:.]+\]):(\d{1,5})/?", re.I | re.A)
 
 
@@ -44,8 +46,9 @@ def parse_endpoints(endpoint: str | Sequence[str]) -> list[Address | str]:
         raise ValueError(f"endpoint must be a string or a list of strings, got {endpoint!r}")
     found: list[Address | str] = []
     for word in re.findall(r"[^\s,;]+", " ".join(texts)):
-        if word.lower() in BACKENDS:
-            found.append(word.lower())
+        name, colon, design = word.partition(":")
+        if name.lower() in (DESIGN_OPTIONS if design else BACKENDS) and bool(colon) == bool(design):
+            found.append(name.lower() + colon + design)
             continue
         try:
             address = Address.parse(word)

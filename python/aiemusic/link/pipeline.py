@@ -62,7 +62,7 @@ class Pipeline:
 
         def channel(where: Address | str) -> Channel:
             if isinstance(where, str):
-                return EmbeddedChannel(where, {"threads": threads} if where == "cpu" else {})
+                return EmbeddedChannel(where, threads)
             if where.scheme == "tcp" and encoding == "factor":
                 return FactorChannel(where, client_keys)
             if where.scheme == "tcp":

@@ -12,7 +12,7 @@ from ..backends import Refusal
 from ..backends.job import Job
 from ..dsp.music import Music
 from . import limits, wire
-from .address import Address
+from .address import DESIGN_OPTIONS, Address
 from .channel import Channel, Dropped, Reply, TcpChannel, readable
 from .errors import LinkError, WireError
 from .job import encode_job
@@ -148,12 +148,15 @@ class EmbeddedChannel(Channel):
 
     allowance_s = 60.0  # it cannot be unplugged, so silence only means a busy machine
 
-    def __init__(self, backend: str, options: dict[str, Any] | None = None) -> None:
-        super().__init__(backend)
-        self._options = options or {}
+    def __init__(self, endpoint: str, threads: int) -> None:
+        super().__init__(endpoint)
+        self._backend_name, _, design = endpoint.partition(":")
+        self._options: dict[str, Any] = {"threads": threads} if endpoint == "cpu" else {}
+        if design:
+            self._options[DESIGN_OPTIONS[self._backend_name]] = design
 
     def open(self) -> None:
-        self._backend = backend = backends.load(self.name, **self._options)
+        self._backend = backend = backends.load(self._backend_name, **self._options)
         socket = self._new_socket(zmq.DEALER)
         self._requests = _Requests(socket, wire.ENCODINGS["float32"])
         self._server = server = Server(backend, socket.context)

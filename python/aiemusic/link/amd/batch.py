@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...backends import Answer, Timing
-from ...backends.gains import GainCorrection
 from ...backends.job import Job
 from ...dsp.result import Status
 from . import frames
+from .gains import GainCorrection
 from .readout import read_out
 
 PEAK = 64.0  # the board's rotation fails below an amplitude of 0.01 and above 1e8

@@ -1,11 +1,11 @@
-"""Gain and phase corrections for a back end that knows nothing of calibration."""
+"""Gain and phase corrections for AMD's board, which knows nothing of calibration."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dsp.model import Model
-from ..dsp.result import Result, Status
-from .job import Job
+from ...backends.job import Job
+from ...dsp.model import Model
+from ...dsp.result import Result, Status
 
 
 class GainCorrection:
