@@ -107,7 +107,7 @@ parameters:
   default: None
   hide: ${ 'part' if rate_deg_s else 'all' }
 - id: echoes
-  label: Echoes (deg, dB, phase deg)
+  label: Echoes
   category: Path
   dtype: raw
   default: '[]'

@@ -148,10 +148,13 @@ def test_false_alarms_come_at_the_stated_rate(kind):
 
 
 @pytest.mark.parametrize("num_tx", [1, 2])
-def test_targets_under_a_jammer_keep_their_angles(num_tx):
-    radar, targets = replace(FMCW, num_tx=num_tx), [(20, 3, 10, -5), (40, -6, 35, 0)]
+@pytest.mark.parametrize("gains", [[1, 1, 1, 1], [1, 1j, 0.7, -1], [1, 0, 1, 1]])
+def test_targets_under_a_jammer_keep_their_angles(num_tx, gains):
+    gains, targets = np.tile(gains, 2), [(20, 3, 10, -5), (40, -6, 35, 0), (55, 1, -22, 0)]
+    calibration = am.Calibration(ARRAY, gains + (gains == 0))
+    radar = replace(FMCW, num_tx=num_tx, calibration=calibration, false_alarm_rate=1e-8)
     cube = jammed(fmcw_frame(targets, radar=radar), np.random.default_rng(5), num_tx)
-    assert_found(radar.detect(cube), targets)
+    assert_found(radar.detect(cube * gains[:, None]), targets)
 
 
 def test_removing_clutter_shows_a_slow_target_and_nothing_still():

@@ -25,7 +25,7 @@ from .tags import Tag
 BATCH_SAMPLES = 1 << 16
 # A block is not told that its input has ended, so it gives what it holds after this long a pause.
 IDLE_S = 0.25
-POLL_S = 1e-4, 0.01  # the shortest wait for more input, and the longest
+POLL_S = 0.001, 0.01  # the shortest wait for more input, and the longest
 MAX_TRACKS = 1024
 TRACK_KEYS = frozenset(("track", "state", "azimuth_deg", "power_db"))
 
@@ -96,17 +96,18 @@ class beamformer(Block):
         return [0 if len(self._outlet) or self._stage.held_samples else 1] * ninputs
 
     def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
-        if not len(self._outlet):
+        if len(self._outlet):
+            return self._outlet.write(output_items)
+        if min(map(len, input_items)):
             tracked = [self._tracks[i]["azimuth_deg"] if i else math.nan for i in self._followed]
             self._stage.point([*self._chosen_deg, *tracked])
             for chunk in self._inlet.chunks(input_items):
                 self._put(self._stage.feed(chunk))
-            if min(map(len, input_items)):
-                self._fed_s = time.monotonic()
-            elif (waited_s := time.monotonic() - self._fed_s) < IDLE_S:
-                time.sleep(min(max(waited_s, POLL_S[0]), POLL_S[1]))
-            else:
-                self._put(self._stage.flush())
+            self._fed_s = time.monotonic()
+        elif (waited_s := time.monotonic() - self._fed_s) < IDLE_S:
+            time.sleep(min(max(2 * waited_s, POLL_S[0]), POLL_S[1]))
+        else:
+            self._put(self._stage.flush())
         return self._outlet.write(output_items)
 
     def _put(self, chunks: list[Chunk]) -> None:

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from ..calibration import Calibration
 from ..geometry import Array
 from ..music import Music
+from ..pattern import MAX_AZIMUTHS
 from ..result import Status
+from .noise import whitened
 
 ONE_WAVE = 0.07  # of the power may be left over: two targets never look so like one that is fast
 CLEARLY = 4.0  # times less must be left over than at the slowest speed
@@ -32,14 +34,30 @@ class Paths(NamedTuple):
 
 
 class Angles:
-    """The estimator, set up for single samples."""
+    """The estimator, set up for single samples.
+
+    Args:
+        calibration: its delays must be out of the samples.
+        dead: the elements to leave out.
+        whitener: what the receivers' samples have been multiplied by, to null a jammer.
+    """
 
     def __init__(
-        self, array: Array, calibration: Calibration | None, dead: tuple[int, ...] = ()
+        self,
+        array: Array,
+        calibration: Calibration | None,
+        dead: tuple[int, ...] = (),
+        whitener: NDArray[np.complex64] | None = None,
     ) -> None:
-        self._array, self._calibration = array, calibration
-        self._music = Music(array, calibration=calibration, masked_channels=dead)
-        self._live = np.isin(np.arange(array.num_elements), self._music.channels)
+        self._array, self._calibration = array, calibration and calibration.without_delays()
+        self._live, self.whitener = ~np.isin(np.arange(array.num_elements), dead), whitener
+        if whitener is None:
+            self._music = Music(array, calibration=self._calibration, masked_channels=dead)
+        else:
+            # To the estimator, the whitened array is one more antenna pattern.
+            response = self._steering(self._grid_deg).T
+            pattern = Array.measured(self._grid_deg, response + ~self._live[:, None], array.freq_hz)
+            self._music = Music(pattern, masked_channels=dead)
 
     def folds(self, x: NDArray[Any], num_tx: int) -> NDArray[np.intp]:
         """How often the Doppler of each cell, (cells, elements), wrapped: 0 to `num_tx` - 1.
@@ -78,15 +96,25 @@ class Angles:
     def _one(self) -> Music:
         return self._music.replace(num_sources=1)
 
+    @property
+    def _grid_deg(self) -> NDArray[np.float64]:
+        count = min(POINTS_PER_ELEMENT * self._array.num_elements, MAX_AZIMUTHS)
+        sector_deg = self._array.sector_deg or (self._calibration and self._calibration.sector_deg)
+        return np.linspace(*sector_deg, count) if sector_deg else self._array.grid_deg(count)
+
     @cached_property
     def _scan(self) -> NDArray[np.complex64]:
-        grid_deg = self._array.grid_deg(POINTS_PER_ELEMENT * self._array.num_elements)
-        steering = self._steering(grid_deg)
+        steering = self._steering(self._grid_deg)
         return (steering.conj().T / np.linalg.norm(steering, axis=1)).astype(np.complex64)
 
     def _steering(self, azimuth_deg: NDArray[np.float64]) -> NDArray[np.complex128]:
         steering = self._array.steering(azimuth_deg) * self._live
-        if self._calibration is None:
+        if self._calibration is not None:
+            steering *= (
+                self._calibration.response(self._array, azimuth_deg) * self._calibration.gains
+            )
+        if self.whitener is None:
             return steering
-        response = self._calibration.response(self._array, azimuth_deg)
-        return steering * response * self._calibration.gains
+        return whitened(steering.reshape(-1, len(self._live), 1), self.whitener).reshape(
+            steering.shape
+        )

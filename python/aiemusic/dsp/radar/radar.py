@@ -6,7 +6,7 @@ import math
 import os
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +25,6 @@ FALSE_ALARM_RATE = 1e-6
 FALSE_ALARM_LIMITS = 1e-15, 0.1
 MAX_FRAME_SAMPLES = 1 << 28  # of all elements: 2 GB
 MAX_BINS = 1 << 18  # of range, or of Doppler
-MAX_WHITENING = 1e11  # of power: what a calibration's coupling can hold
 # The cell, then those before and after it in range, then in Doppler.
 ROW_STEPS, COLUMN_STEPS = np.array([[0, 0, 0, -1, 1], [0, -1, 1, 0, 0]])
 
@@ -150,7 +149,7 @@ class Radar:
 
     @cached_property
     def _angles(self) -> Angles:
-        return Angles(self.array, self._calibration and self._calibration.without_delays())
+        return Angles(self.array, self._calibration)
 
     def _cfar(self, rounds: int, num_samples: int) -> Cfar:
         return _cfar(hann_axis(rounds), self._range_axis(num_samples), self.false_alarm_rate)
@@ -174,67 +173,58 @@ class Radar:
             spectra[0] = 0
         return np.ascontiguousarray(spectra)
 
-    def _angles_beside(self, noise: Noise) -> tuple[Angles, NDArray[np.complex64] | None]:
-        """The estimator for this frame, and the whitener that it expects to have been applied."""
-        own = self._calibration and self._calibration.without_delays()
+    def _angles_in(self, noise: Noise) -> Angles:
         dead = noise.dead if len(noise.dead) <= self.array.num_elements - 2 else ()
-        is_matrix = not (self.array.pattern or (own and own.has_table))
-        if noise.whitener is None or not (JAMMED < noise.spread < MAX_WHITENING and is_matrix):
-            return Angles(self.array, own, dead) if dead else self._angles, None
-        # To the estimator, whitening is one more coupling between the elements.
-        coupling = np.kron(np.eye(self.num_tx), noise.whitener).astype(complex)
-        if own:
-            coupling *= own.gains
-            coupling = coupling if own.coupling is None else coupling @ own.coupling
-        strengths = np.linalg.svd(coupling, compute_uv=False)
-        scale = np.sqrt(strengths[0] * strengths[-1])
-        gains = np.full(len(coupling), scale, complex)
-        return Angles(
-            self.array, Calibration(self.array, gains, coupling / scale), dead
-        ), noise.whitener
+        whitener = noise.whitener if noise.spread > JAMMED else None
+        if whitener is None and not dead:
+            return self._angles
+        return Angles(self.array, self._calibration, dead, whitener)
+
+    def _as_one_instant(
+        self, x: NDArray[Any], row: NDArray[np.intp], rounds: int, angles: Angles
+    ) -> NDArray[np.intp]:
+        """Takes out, in place, how far each target moved before a later transmitter's turn.
+
+        Returns the Doppler bins, unfolded.
+        """
+        turn = np.arange(x.shape[1]) // self.num_receivers / self.num_tx / rounds
+        centre, _, _, before, after = np.einsum("cm,cmb->bc", x[:, :, 0].conj(), x)
+        refined = row + hann_axis(rounds).offset(before, centre, after)
+        x *= np.exp(-2j * np.pi * np.outer(refined, turn))[..., None]
+        folded = rounds * angles.folds(x[:, :, 0], self.num_tx)
+        x *= np.exp(-2j * np.pi * np.outer(folded, turn))[..., None]
+        span = rounds * self.num_tx
+        return row + folded - span * np.round((refined + folded) / span).astype(int)
 
     def _targets(
         self, spectra: NDArray[np.complex64], found: Detections, noise: Noise, picture: RangeDoppler
     ) -> Targets:
         rounds, size, num_samples = spectra.shape
-        doppler, ranges = hann_axis(rounds), self._range_axis(num_samples)
         rows, columns = found.row[:, None] + ROW_STEPS, found.column[:, None] + COLUMN_STEPS
+        angles = self._angles_in(noise)
         x = spectra[rows % rounds, :, columns % num_samples].swapaxes(1, 2).astype(complex)
-        angles, whitener = self._angles_beside(noise)
-        if whitener is not None:
-            x = whitened(x, whitener)
+        if angles.whitener is not None:
+            x = whitened(x, angles.whitener)
         row = (found.row + rounds // 2) % rounds - rounds // 2
         if self.num_tx > 1:
-            # A target has moved on by the time that a later transmitter's turn comes.
-            turn = np.arange(size) // self.num_receivers / self.num_tx / rounds
-            along = np.einsum("cm,cmb->bc", x[:, :, 0].conj(), x)
-            moved = row + doppler.offset(along[3], along[0], along[4])
-            x *= np.exp(-2j * np.pi * np.outer(moved, turn))[..., None]
-            wraps = angles.folds(x[:, :, 0], self.num_tx)
-            x *= np.exp(-2j * np.pi * np.outer(wraps * rounds, turn))[..., None]
-            span = rounds * self.num_tx
-            row = row + wraps * rounds
-            row -= span * np.round((moved + wraps * rounds) / span).astype(int)
-
+            row = self._as_one_instant(x, row, rounds, angles)
         paths = angles.paths(x)
         centre, nearer, further, before, after = np.moveaxis(paths.amplitudes, 2, 0)
-        across, along = (
-            ranges.offset(nearer, centre, further),
-            doppler.offset(before, centre, after),
-        )
+
         # A cell's further paths must each pass as a detection, and not as another cell's sidelobe.
-        limit = (
-            np.sqrt(-math.log(self.false_alarm_rate) * found.noise) + size**0.5 * found.sidelobes
-        )
+        chance = np.sqrt(-math.log(self.false_alarm_rate) * found.noise)
+        limit = chance + math.sqrt(size) * found.sidelobes
         kept = np.abs(centre) * np.sqrt(paths.gain) > limit[:, None]
         kept[np.arange(len(kept)), np.abs(centre).argmax(axis=1)] |= ~kept.any(axis=1)
         kept &= np.isfinite(paths.azimuth_deg)
 
+        doppler, ranges = hann_axis(rounds), self._range_axis(num_samples)
+        across = ranges.offset(nearer, centre, further)
+        along = doppler.offset(before, centre, after)
         scales = self.scales(rounds, num_samples)
         velocity_m_s = (row[:, None] + along) * scales.velocity_m_s
-        range_m = (
-            found.column[:, None] + across
-        ) * scales.range_m - velocity_m_s * scales.coupling_s
+        range_m = (found.column[:, None] + across) * scales.range_m
+        range_m -= velocity_m_s * scales.coupling_s
         amplitude = np.abs(centre) / ranges.gain(across) / doppler.gain(along)
         snr_db = 10 * np.log10((amplitude**2 / found.noise[:, None])[kept])
         order = np.argsort(range_m[kept], kind="stable")
