@@ -89,7 +89,7 @@ class JointFit {
  private:
   // A step that promises less than this share of the cost is not taken: while paths are tried,
   // and for the answer.
-  static constexpr T kRough = 5e-3, kFine = 1e-6;
+  static constexpr T kRough = 2e-2, kFine = 1e-6;
   static constexpr int kRoughRounds = 10, kFineRounds = 30;
 
   void TakeSignal(Mask<T> wanted, const Complex<T>* eigenvectors, Real<T> rank) {
@@ -125,7 +125,8 @@ class JointFit {
       const Real<T> failed = count - paths.count;
       const Mask<T> hopeful =
           (failed == T(0)) | owed |
-          ((failed <= T(criteria_.look_ahead)) & (unexplained > T(criteria_.look_ahead_misfit)));
+          ((failed <= T(criteria_.look_ahead)) &
+           (unexplained > Select(few_, T(1), signal.rank) * T(criteria_.look_ahead_misfit)));
       const Mask<T> asked = (few_ | owed | !IsExplained(count)) & hopeful & (owed | testable);
       trying = trying & (forced | asked) & (next < elements_) & (next <= T(plan_.max_paths));
       if (!Any(trying)) return;
@@ -231,7 +232,7 @@ class JointFit {
       open = open & !(better & IsExplained(start_.count));
     }
     if (Any(stale)) span.Solve(grown_);
-    return added & (cancelling >= best * T(criteria_.start_share));
+    return added & (cancelling >= best * T(criteria_.cancelling_share));
   }
 
   // Ranks directions by the share of the cost that a path there would take:

@@ -47,10 +47,15 @@ class Judge {
       }
     }
     Trust();
-    for (size_t c = 0; c < size; ++c) keys_[c] = Where(trusted_[c], Max(depth_[c], T(0)) * T(n_));
+    Real<T> witnesses = T(0);  // to the array's errors
+    for (size_t c = 0; c < size; ++c) {
+      const Mask<T> counts = trusted_[c] | (nulls_.list[c].chosen & (trusted == T(0)));
+      keys_[c] = Where(counts, Max(depth_[c], T(0)) * T(n_));
+      witnesses += Where(counts);
+    }
+    const Real<T> freedom = witnesses * (Real<T>(n_ - T(0.5) * plan_.dims) - count);
     const Real<T> extra =
-        UnexplainedVariance<T>(keys_, jitter_, size, signal_.KnownVariance() * n_,
-                               trusted * (Real<T>(n_ - T(0.5) * plan_.dims) - count));
+        UnexplainedVariance<T>(keys_, jitter_, size, signal_.KnownVariance() * n_, freedom);
     array_variance = MulAdd(extra, T(1) / n_, signal_.KnownVariance());
     for (size_t k = 0; k < signal_.size; ++k)
       weights[k] = Inverse(signal_.variance[k] + array_variance);

@@ -47,7 +47,7 @@ class Pipeline {
     Sum(rows, count);
     // Floats cannot tell a duplicated channel from a strong signal, so a near one is passed on.
     Complex<T>* r =
-        preparer_.Run(received_, T(std::max(sampling_.eigenvalue_floor, kSingle<T> ? 1e-6 : 0)));
+        preparer_.Run(received_, T(std::max(sampling_.duplicate_floor, kSingle<T> ? 1e-6 : 0)));
     Lap(kCovariance);
     Mask<T> good = preparer_.usable & FirstLanes<T>(count) & (implausible_ == T(0));
     for (size_t i = 0; kSingle<T> && i < plan_.channels.size(); ++i) {

@@ -103,12 +103,24 @@ class Steerer {
   template <size_t kDims>
   HWY_INLINE void Steer(const Frame<T>& frame, Complex<T>* HWY_RESTRICT a,
                         Complex<T>* HWY_RESTRICT slopes) {
-    for (size_t m = 0; m < n_; ++m) {
-      const Vector<T> position = Splat<T>(plan_.positions[m]);
-      Complex<T> unit = a[m] = Phasor(turns[m] = Dot(frame.u, position));
-      for (size_t i = 0; i != kDims; ++i) {
-        const Real<T> rate = rates[i * n_ + m] = Dot(frame.tangents[i], position) * kTurn<T>;
-        slopes[i * n_ + m] = {-unit.im * rate, unit.re * rate};
+    if (kDims < 2 && plan_.in_step) {
+      const Vector<T> first = Splat<T>(plan_.positions[0]),
+                      stride = Moved(Splat<T>(plan_.positions[1]), first, T(-1));
+      Complex<T> unit = Phasor(Dot(frame.u, first)), turn = Phasor(Dot(frame.u, stride));
+      Real<T> rate = Dot(frame.tangents[0], first) * kTurn<T>;
+      const Real<T> rise = Dot(frame.tangents[0], stride) * kTurn<T>;
+      for (size_t m = 0; m < n_; ++m, unit = unit * turn, rate += rise) {
+        a[m] = unit;
+        if (kDims) turns[m] = T(0), rates[m] = rate, slopes[m] = {-unit.im * rate, unit.re * rate};
+      }
+    } else {
+      for (size_t m = 0; m < n_; ++m) {
+        const Vector<T> position = Splat<T>(plan_.positions[m]);
+        Complex<T> unit = a[m] = Phasor(turns[m] = Dot(frame.u, position));
+        for (size_t i = 0; i != kDims; ++i) {
+          const Real<T> rate = rates[i * n_ + m] = Dot(frame.tangents[i], position) * kTurn<T>;
+          slopes[i * n_ + m] = {-unit.im * rate, unit.re * rate};
+        }
       }
     }
     if (!plan_.response.empty()) ApplyResponse(frame, a, kDims ? slopes : nullptr);
@@ -147,7 +159,7 @@ class Steerer {
 
  public:
   Buffer<Real<T>> turns,
-      rates;  // of the last call: each element's phase, and its slopes in radians
+      rates;  // of the last call: each element's phase, unless flat, and its slopes in radians
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 import scenes
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.dsp import oracle
+from gnuradio.aiemusic.dsp import oracle, plan
+from gnuradio.aiemusic.dsp.core import Core
+from gnuradio.aiemusic.dsp.model import Model
+from gnuradio.aiemusic.dsp.result import FIELDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:elements are")
 
@@ -20,6 +23,9 @@ GAINS = 10 ** RNG.normal(0, 0.1, 8) * np.exp(1j * RNG.uniform(-3, 3, 8))
 COUPLING = np.eye(8) + 0.15j * (np.eye(8, k=1) + np.eye(8, k=-1))
 COUPLED = am.Calibration(LINE, GAINS, COUPLING)
 PAIR = [-20, 33]
+ERRORS = np.diag(np.exp(0.1 * scenes.gaussian(RNG, 8)))
+SWEEP_DEG = np.arange(-100, 101, 5)
+MEASURED = am.Array.measured(SWEEP_DEG, scenes.steering(CIRCLE, SWEEP_DEG) * np.c_[1:6])
 
 
 def case(array, azimuth_deg, options=(), mixing=None, batch=19, **scene):
@@ -79,13 +85,38 @@ CASES = {
     "plane": case(SCATTERED, [-100, 30], {"elevation": True}, batch=4, elevation_deg=[25, 60]),
     "panel": case(PANEL, [-40, 30], {"elevation": True}, batch=4, elevation_deg=[-25, 30]),
     "solid": case(SOLID, [179.9, 30], {"elevation": True}, batch=4, elevation_deg=[-40, 75]),
+    "textbook": case(LINE, [10, 12], {"joint_fit": False}),
+    "echo": case(LINE, [-20, 0], echo=0.5j),
+    "echo on a circle": case(CIRCLE, [-20, 100], echo=0.5, snr_db=20),
+    "echo and source": case(SCATTERED, [-100, 10, 140], echo=0.6, snr_db=20, batch=9),
+    "echo, count of 1": case(LINE, PAIR, {"num_sources": 1}, echo=0.5, batch=9),
+    "echo in elevation": case(
+        SOLID, [-90, 30], {"elevation": True}, batch=2, elevation_deg=[-40, 20], echo=0.5
+    ),
+    "count too low": case(LINE, [-20, 0, 33], {"num_sources": 1}, snr_db=[10, 20, 15], batch=9),
+    "channel errors": case(LINE, PAIR, mixing=ERRORS, snr_db=[50, 20], batch=9),
+    "one sample": case(LINE, PAIR, snr_db=30, samples=1),
+    "three samples": case(HEXAGON, [70], snr_db=20, samples=3, batch=9),
+    "unequal pair": case(am.Array.ula(2), [25], mixing=np.diag([1, 0.2]), batch=9),
+    "sector": case(CIRCLE, [-20, 100], {"sector_deg": (60, -170)}, batch=9),
+    "sector of a wide line": case(am.Array.ula(6, 1), [30, 50], {"sector_deg": (10, 80)}, batch=9),
+    "pattern": case(CIRCLE, [-50, 60], {"array": MEASURED}, np.diag(np.r_[1:6]), batch=9),
 }
 
 
 @cache
 def prepared(name):
     array, azimuth_deg, options, mixing, scene = CASES[name]
+    scene, options = dict(scene), dict(options)
+    echo = scene.pop("echo", None)
     x = scenes.snapshots(array, azimuth_deg, **scene)
+    if echo is not None:  # the second path's signal becomes a copy of the first's
+        a = scenes.steering(array, azimuth_deg, scene.get("elevation_deg", 0))
+        noise = scenes.snapshots(array, azimuth_deg, **scene | {"snr_db": -300})
+        signals = np.linalg.pinv(a) @ (x - noise)
+        signals[:, 1] = echo * signals[:, 0]
+        x = (a @ signals + noise).astype(np.complex64)
+    array = options.pop("array", array)
     x = x if mixing is None else (mixing @ x).astype(np.complex64)
     return am.Music(array, **options), x, oracle.estimate(array, x, **options)
 
@@ -122,6 +153,52 @@ def test_covariances(name, target):
     r = wide @ wide.conj().swapaxes(1, 2) / x.shape[2]
     np.testing.assert_allclose(music.covariance(x), r, rtol=1e-10)
     assert_same(music.estimate_covariance(r, x.shape[2]), expected)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "two sources",
+        "noise alone",
+        "jammer",
+        "circle",
+        "gains",
+        "masked",
+        "dead channel",
+        "echo",
+        "one sample",
+    ],
+)
+def test_finishing_another_search(name, target):
+    music, x, expected = prepared(name)
+    model = Model(music.array, music.settings, music.calibration)
+    r = music.covariance(x)
+    gains = 1 if model.gains is None else np.outer(model.gains, model.gains.conj())
+    values, vectors = np.linalg.eigh(r[:, model.channels[:, None], model.channels] / gains)
+    values, vectors = values[:, ::-1], vectors[:, :, ::-1].swapaxes(1, 2)
+    count = np.sum(values > 3 * np.median(values[:, 2:], axis=1, keepdims=True), axis=1)
+    count *= x.shape[2] > 1
+    grid = plan.search_grid(model)
+    steering = model.steering(plan.directions_at(model, plan.search_points(model)[0]))
+    inside = np.abs(vectors.conj() @ steering.T) ** 2
+    height = np.sum(inside * (np.arange(model.size) < count[:, None])[:, :, None], axis=1)
+    peaks = height * (height > np.roll(height, 1, 1)) * (height > np.roll(height, -1, 1))
+    nulls = grid.coordinates[np.argsort(-peaks, axis=1)[:, :4]]
+    power = np.einsum("bii->bi", r).real
+    values[-1] = np.nan
+    got = Core(model).finish(
+        values, vectors, count, nulls, power, 0 * power, x.shape[2], expected.spectrum.copy()
+    )
+    assert_same(got[:-1], expected[:-1])
+    assert got.status[-1] == am.Status.NON_FINITE and got.num_sources[-1] == 0
+
+
+def test_the_core_fills_every_field_as_it_is_declared():
+    music, x, _ = prepared("two sources")
+    result = music.estimate(x)
+    for name, field in FIELDS.items():
+        array = getattr(result, name)
+        assert (array.dtype, array.shape) == (field.dtype, result.widths.shape(name, len(x)))
 
 
 @pytest.mark.parametrize("name", ["both precisions", "circle", "coupling"])

@@ -78,7 +78,7 @@ Criteria MakeCriteria(const py::dict& f) {
   TAKE(c, f, shallow_depth), TAKE(c, f, peer_ratio), TAKE(c, f, stray_ratio);
   TAKE(c, f, misfit_sigmas), TAKE(c, f, seed_share), TAKE(c, f, source_share);
   TAKE(c, f, faint_path), TAKE(c, f, faint_path_ratio), TAKE(c, f, look_ahead_misfit);
-  TAKE(c, f, starts), TAKE(c, f, start_share), TAKE(c, f, look_ahead);
+  TAKE(c, f, starts), TAKE(c, f, start_share), TAKE(c, f, look_ahead), TAKE(c, f, cancelling_share);
   TAKE(c, f, max_cancellation), TAKE(c, f, scan_notch), TAKE(c, f, twin_coherence);
   TAKE(c, f, rival_sigmas), TAKE(c, f, rival_share), TAKE(c, f, outside_penalty);
   TAKE(c, f, edge_sigmas), TAKE(c, f, edge_deg), TAKE(c, f, leak_variances), TAKE(c, f, leak_share);
@@ -115,7 +115,7 @@ Plan MakePlan(const py::kwargs& f) {
   TAKE(p, f, spacing), TAKE(p, f, reach), TAKE(p, f, centre), TAKE(p, f, beamwidth);
   p.sector = MakeSector(f["sector"]);
   p.bounds = MakeSector(f["bounds"]);
-  TAKE(p, f, sector_cosines), TAKE(p, f, num_lags);
+  TAKE(p, f, sector_cosines), TAKE(p, f, num_lags), TAKE(p, f, in_step);
   p.pairs = Triples<uint32_t>(f["pairs"]);
   p.search_points = Triples<double>(f["search_points"]);
   p.search = MakeTable(f["search"]);
@@ -140,25 +140,33 @@ Sampling MakeSampling(const py::kwargs& f) {
   TAKE_ARRAY(s, f, firm), TAKE_ARRAY(s, f, faint);
   TAKE_ARRAY(s, f, faint_depth), TAKE_ARRAY(s, f, joint_depth);
   TAKE(s, f, dead_levels), TAKE(s, f, few), TAKE(s, f, pair_coherence), TAKE(s, f, echo_coherence);
-  TAKE(s, f, path_evidence), TAKE(s, f, few_path_evidence);
+  TAKE(s, f, duplicate_floor), TAKE(s, f, path_evidence), TAKE(s, f, few_path_evidence);
   Need(s.num_samples > 0 && s.independent_samples > 0, "at least one sample");
   return s;
 }
 
-// The memory of arrays[name], which must be `size` dense values of this very type.
+// Points at the memory of arrays[name], which must be `size` dense values of this very type.
 template <typename T>
-void PointAt(T*& to, const py::dict& arrays, const char* name, size_t size) {
-  using Value = std::remove_const_t<T>;
+void PointAt(const T*& to, const py::dict& arrays, const char* name, size_t size) {
   const py::object value = arrays[name];
-  Need(py::isinstance<Dense<Value>>(value), name);
-  auto array = py::reinterpret_borrow<Dense<Value>>(value);
-  Need(size_t(array.size()) == size && (std::is_const_v<T> || array.writeable()), name);
-  to = const_cast<T*>(array.data());
+  Need(py::isinstance<Dense<T>>(value), name);
+  const auto array = py::reinterpret_borrow<Dense<T>>(value);
+  Need(size_t(array.size()) == size, name);
+  to = array.data();
 }
 #define POINT(to, from, name, size) PointAt(to.name, from, #name, size)
 
-// `fields` holds the arrays of a `Result`, for the core to fill.
-Output MakeOutput(const Plan& plan, const Sampling& sampling, const py::dict& fields, size_t batch,
+// Makes fields[name] for the core to fill. Allocating here takes a third of NumPy's time.
+template <typename T, typename... Sizes>
+void Allocate(T*& to, py::dict& fields, const char* name, Sizes... shape) {
+  Dense<T> array({static_cast<py::ssize_t>(shape)...});
+  if (PyDict_SetItemString(fields.ptr(), name, array.ptr())) throw py::error_already_set();
+  to = array.mutable_data();
+}
+#define ALLOCATE(to, fields, name, ...) Allocate(to.name, fields, #name, __VA_ARGS__)
+
+// Adds the arrays of a `Result` to `fields`.
+Output MakeOutput(const Plan& plan, const Sampling& sampling, py::dict& fields, size_t batch,
                   bool spectrum) {
   for (const auto* table :
        {&sampling.firm, &sampling.faint, &sampling.faint_depth, &sampling.joint_depth}) {
@@ -166,19 +174,20 @@ Output MakeOutput(const Plan& plan, const Sampling& sampling, const py::dict& fi
   }
   Need(!sampling.few || std::min(plan.size, sampling.num_samples) <= plan.max_paths + 1,
        "room for the samples");
-  const size_t sources = batch * plan.max_sources, elements = batch * plan.num_elements;
+  const size_t k = plan.max_sources, m = plan.num_elements;
   Output out{};
-  POINT(out, fields, azimuth_deg, sources), POINT(out, fields, elevation_deg, sources);
-  POINT(out, fields, power_db, sources), POINT(out, fields, sigma_deg, sources);
-  POINT(out, fields, source_status, sources), POINT(out, fields, num_sources, batch);
-  POINT(out, fields, status, batch), POINT(out, fields, eigenvalues, elements);
-  POINT(out, fields, channel_power, elements), POINT(out, fields, channel_status, elements);
-  if (spectrum) POINT(out, fields, spectrum, batch * plan.spectrum.points);
+  ALLOCATE(out, fields, azimuth_deg, batch, k), ALLOCATE(out, fields, elevation_deg, batch, k);
+  ALLOCATE(out, fields, power_db, batch, k), ALLOCATE(out, fields, sigma_deg, batch, k);
+  ALLOCATE(out, fields, source_status, batch, k), ALLOCATE(out, fields, num_sources, batch);
+  ALLOCATE(out, fields, status, batch), ALLOCATE(out, fields, eigenvalues, batch, m);
+  ALLOCATE(out, fields, channel_power, batch, m), ALLOCATE(out, fields, channel_status, batch, m);
+  ALLOCATE(out, fields, spectrum, batch, spectrum ? plan.spectrum.points : 0);
+  if (!spectrum) out.spectrum = nullptr;
   return out;
 }
 
-void Run(const Plan& plan, const Sampling& sampling, const py::array& data, const py::dict& fields,
-         bool spectrum, size_t threads, std::optional<Dense<double>> stage_s) {
+py::dict Run(const Plan& plan, const Sampling& sampling, const py::array& data, bool spectrum,
+             size_t threads, std::optional<Dense<double>> stage_s) {
   const size_t m = plan.num_elements;
   Need(data.ndim() == 3 && size_t(data.shape(1)) == m, "(batch, num_elements, n) input");
   Need(!stage_s || (stage_s->size() == kStages && threads == 1), "a time a stage, on one thread");
@@ -191,23 +200,36 @@ void Run(const Plan& plan, const Sampling& sampling, const py::array& data, cons
          "dense complex64 snapshots or complex128 covariances");
     in.covariances = static_cast<const std::complex<double>*>(data.data());
   }
+  py::dict fields;
   Output out = MakeOutput(plan, sampling, fields, batch, spectrum);
   if (stage_s) out.stage_s = stage_s->mutable_data();
-  const py::gil_scoped_release release;
-  Estimate(plan, sampling, in, out, threads);
+  {
+    const py::gil_scoped_release release;
+    Estimate(plan, sampling, in, out, threads);
+  }
+  return fields;
 }
 
-void FinishSearched(const Plan& plan, const Sampling& sampling, const py::dict& given, size_t batch,
-                    size_t num_nulls, const py::dict& fields, bool spectrum) {
+py::dict FinishSearched(const Plan& plan, const Sampling& sampling, const py::dict& given,
+                        size_t batch, size_t num_nulls, std::optional<Dense<float>> spectrum) {
   Need(plan.dims == 1 && plan.method == Method::kMusic, "a search of MUSIC's spectrum in azimuth");
   const size_t n = plan.size, elements = batch * plan.num_elements;
   Searched in{.batch = batch, .num_nulls = num_nulls};
   POINT(in, given, eigenvalues, batch * n), POINT(in, given, vectors, batch * n * n);
   POINT(in, given, count, batch), POINT(in, given, nulls, batch * num_nulls);
   POINT(in, given, channel_power, elements), POINT(in, given, duplicate, elements);
-  const Output out = MakeOutput(plan, sampling, fields, batch, spectrum);
-  const py::gil_scoped_release release;
-  Finish(plan, sampling, in, out);
+  py::dict fields;
+  Output out = MakeOutput(plan, sampling, fields, batch, false);
+  if (spectrum) {
+    Need(size_t(spectrum->size()) == batch * plan.spectrum.points, "a spectrum a row");
+    fields["spectrum"] = *spectrum;
+    out.spectrum = spectrum->mutable_data();
+  }
+  {
+    const py::gil_scoped_release release;
+    Finish(plan, sampling, in, out);
+  }
+  return fields;
 }
 
 Dense<std::complex<double>> Covariances(const Dense<std::complex<float>>& x) {

@@ -1,6 +1,6 @@
 """One pass of the native core over dense snapshots or covariances."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from .count import EIGENVALUE_FLOOR
 from .model import Model
 from .native import native
 from .plan import make_plan
-from .result import FIELDS, SPECTRUM_FLOOR, Result, Widths
+from .result import SPECTRUM_FLOOR, Result
 
 
 class Core:
@@ -20,12 +20,7 @@ class Core:
     def __init__(self, model: Model, threads: int = 1) -> None:
         self.model, self.threads = model, threads
         self._plan = make_plan(model)
-        self._array = model.size, model.beams, model.array.pattern is None
-        widths = Widths(model.array.num_elements, model.max_sources, model.settings.num_bins)
-        self._layouts = [
-            [(name, w.shape(name, 0)[1:], np.dtype(field.dtype)) for name, field in FIELDS.items()]
-            for w in (widths._replace(bin=0), widths)
-        ]
+        self._sampling = lru_cache(maxsize=256)(partial(_sampling, model))
 
     @property
     def nbytes(self) -> int:
@@ -49,9 +44,9 @@ class Core:
         stage_s: NDArray[np.float64] | None = None,
     ) -> Result:
         """data: C-contiguous complex64 snapshots, or complex128 covariances."""
-        fields, spectrum = self._fields(len(data), bool(spectrum)), bool(spectrum)
         threads = self.threads if stage_s is None else 1
-        self._plan.run(self._sampling(num_samples, floor), data, fields, spectrum, threads, stage_s)
+        sampling = self._sampling(num_samples, floor)
+        fields = self._plan.run(sampling, data, bool(spectrum), threads, stage_s)
         result = Result(**fields, backend=np.frombuffer(_CPU * len(data), "U8"))
         if spectrum and self.model.settings.method == "bartlett":
             # The core gives 1 - beam; users expect its reciprocal, as for the other methods.
@@ -96,47 +91,31 @@ class Core:
             )
         }
         batch, num_nulls = given["nulls"].shape
-        fields = self._fields(batch, spectrum=False)
         if spectrum is not None:
-            fields["spectrum"] = np.require(spectrum, np.float32, ["C", "A", "W"])
-        sampling = self._sampling(num_samples, floor)
-        self._plan.finish(sampling, given, batch, num_nulls, fields, spectrum is not None)
+            spectrum = np.require(spectrum, np.float32, ["C", "A", "W"])
+        fields = self._plan.finish(
+            self._sampling(num_samples, floor), given, batch, num_nulls, spectrum
+        )
         return Result(**fields, backend=np.frombuffer(_CPU * batch, "U8"))
-
-    def _fields(self, batch: int, spectrum: bool) -> dict[str, Any]:
-        """A `Result`'s arrays, for the core to fill."""
-        layout = self._layouts[spectrum]
-        return {name: np.empty((batch, *shape), dtype) for name, shape, dtype in layout}
-
-    def _sampling(self, num_samples: int, floor: float) -> Any:
-        independent = self.model.independent_samples(num_samples)
-        few = self.model.has_few(num_samples)
-        return _sampling(*self._array, num_samples, independent, few, floor)
 
 
 # Bytes, since NumPy 1.24's `repeat` is not safe on an array that threads share.
 _CPU = bytearray(np.array("cpu", "U8").tobytes())
 
 
-@lru_cache(maxsize=256)
-def _sampling(
-    size: int,
-    beams: float,
-    omnidirectional: bool,
-    num_samples: int,
-    independent: int,
-    few: bool,
-    floor: float,
-) -> Any:
+def _sampling(model: Model, num_samples: int, floor: float) -> Any:
+    """The native core's `Sampling`: the limits for snapshots of this length."""
+    independent = model.independent_samples(num_samples)
     return native.Sampling(
         num_samples=num_samples,
         independent_samples=independent,
         eigenvalue_floor=floor,
-        **counting.limits(size, independent)._asdict(),
-        dead_levels=counting.dead_levels(num_samples) if omnidirectional else (0, 0, 0),
-        few=few,
+        duplicate_floor=min(floor, counting.MAX_DUPLICATE_FLOOR),
+        **counting.limits(model.size, independent)._asdict(),
+        dead_levels=(0, 0, 0) if model.array.pattern else counting.dead_levels(num_samples),
+        few=model.has_few(num_samples),
         pair_coherence=counting.pair_coherence(independent),
         echo_coherence=counting.echo_coherence(num_samples),
-        path_evidence=counting.path_evidence(beams, few=False),
-        few_path_evidence=counting.path_evidence(beams, few=True),
+        path_evidence=counting.path_evidence(model.beams, few=False),
+        few_path_evidence=counting.path_evidence(model.beams, few=True),
     )

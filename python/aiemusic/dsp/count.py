@@ -21,6 +21,7 @@ NOISE_SPREAD_DB = 7.0  # from the largest noise eigenvalue to the smallest, on r
 WEAK_CHANNEL = 0.3  # of the median power: its eigenvalue says nothing about the noise
 EIGENVALUE_FLOOR = 1e-14  # of their sum: what lies below is the rounding of complex64 samples
 DUPLICATE_FLOORS = 10  # channels whose coherence is within this many floors of 1 are copies
+MAX_DUPLICATE_FLOOR = 1e-6  # a higher floor is a known error of the model, not rounding
 ASYMMETRY = 1e-3  # of the trace: more than any rounding leaves in a Hermitian matrix
 UNEVEN_SIGMAS = 3.5  # an eigenvalue of N samples scatters by 1 / sqrt(N) about its own level
 FIRM_MARGIN = 1.5  # over white noise's limit, where few samples put that above the uneven one
@@ -29,7 +30,7 @@ LEAST_CHANCE_DEPTH = 0.03  # for one source; with less, 2 and 3 elements would m
 FEW_SAMPLES = 8  # with no more, a second source hides the first from the eigenvalues' test
 FALSE_PAIR = 4.2e-4  # a sample: that noise on two channels seems coherent in so few
 FALSE_PATH = 0.1  # a bound on how often channel errors pass for a path; 1 to 2% do
-FALSE_FEW_PATH = 1e-3  # that noise does, in a few samples
+FALSE_FEW_PATH = 5e-3  # the same for noise in a few samples; 0.2% at most does
 ECHO_COHERENCE = 0.9  # two independent signals of 4 symbols or more seldom reach it
 
 

@@ -15,6 +15,7 @@ from .result import Status
 
 MAX_TABLE_TERMS = 1 << 24  # directions x elements: 400 MB
 MAX_SEARCH_POINTS = 1 << 20
+MAX_IN_STEP = 32  # elements; further powers of one phasor would gather too much rounding
 MAX_ROOTS = 1024
 MAX_PAIRED_ELEMENTS = 12  # beyond it, a term a pair costs more than a term an element
 
@@ -63,6 +64,7 @@ def make_plan(model: Model) -> Any:
         positions=model.positions,
         axes=model.axes,
         normal=model.normal,
+        in_step=_in_step(model),
         spacing=model.spacing,
         reach=model.reach,
         centre=model.centre,
@@ -83,7 +85,7 @@ def make_plan(model: Model) -> Any:
         if model.dims == 1
         else {"points": len(horizon), "held": 0, "shift": 0, "mirror": "none", "doubles": ()},
         horizon=horizon if model.dims == 2 else (),
-        response=_response(model, 8 * len(points)) if model.has_response else (),
+        response=_response(model, 8 * max(len(points), 256)) if model.has_response else (),
     )
 
 
@@ -98,7 +100,9 @@ def search_grid(model: Model) -> SearchGrid:
     if model.normal is None:
         bounds = _sector(model.array.sector_deg)
         centre, reach = bounds["centre_rad"], bounds["half_rad"]
-    count = max(min(max(model.settings.num_bins, 256), 1024), 16 * reach * model.aperture)
+    # The joint fit parts sources that share a step; without it, only a finer grid does.
+    least = 128 if model.max_paths else min(max(model.settings.num_bins, 256), 1024)
+    count = max(least, 16 * reach * model.aperture)
     _check_table(count, model, f"an aperture of {model.aperture:.0f} wavelengths")
     count = 2 * math.ceil(count / 2)
     step = 2 * reach / (count if _ends_meet(model) else count - 2)
@@ -137,6 +141,11 @@ def _sector(sector_deg: tuple[float, float] | None) -> dict[str, Any]:
         "centre_rad": (first + last) / 2,
         "half_rad": (last - first) / 2,
     }
+
+
+def _in_step(model: Model) -> bool:
+    bends = np.diff(model.positions, 2, axis=0)
+    return bool(model.spacing and model.size <= MAX_IN_STEP and np.all(np.abs(bends) < 1e-12))
 
 
 def _lags(model: Model) -> tuple[Real, NDArray[np.int64]]:

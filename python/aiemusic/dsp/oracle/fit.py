@@ -111,7 +111,8 @@ class JointFit:
     def _is_hopeful(self, grown: Span) -> bool:
         """Two equal paths each fail the test alone, so the fit looks past a failure."""
         failed = len(grown) - len(self.span)
-        much_left = self._unexplained(grown) > CRITERIA.look_ahead_misfit
+        vectors = 1 if self._few else self._signal.rank
+        much_left = self._unexplained(grown) > CRITERIA.look_ahead_misfit * vectors
         hopeful = not failed or (failed <= CRITERIA.look_ahead and much_left)
         return hopeful and not self._is_explained(grown)
 
@@ -140,7 +141,7 @@ class JointFit:
                 best, least = tried, cost
                 if self._is_explained(tried):
                     break
-        return None if cancelling < CRITERIA.start_share * least else best
+        return None if cancelling < CRITERIA.cancelling_share * least else best
 
     def _starts(self, span: Span, weights: Real) -> list[tuple[Real, float]]:
         """Where a path would take most of the cost, with the others held still, and how much."""

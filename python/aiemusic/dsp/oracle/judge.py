@@ -31,10 +31,11 @@ class Judge:
     def solution(self, kept: NDArray[np.bool_], nulls: Real) -> Solution:
         """Nulls shallower than their jitter explains show the array's errors, which add to it."""
         signal, model = self._signal, self._signal.model
+        witnesses = self.trusted | ~self.trusted.any()
         extra = stages.unexplained_variance(
-            np.maximum(self._depth, 0)[self.trusted] * model.size,
-            self._jitter[self.trusted] + signal.known * model.size,
-            self.trusted.sum() * (model.size - signal.rank - model.dims / 2),
+            np.maximum(self._depth, 0)[witnesses] * model.size,
+            self._jitter[witnesses] + signal.known * model.size,
+            witnesses.sum() * (model.size - signal.rank - model.dims / 2),
         )
         variance = self._jitter / model.smoothing_gain + extra + model.element_variance
         spreads = [
