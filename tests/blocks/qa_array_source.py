@@ -84,3 +84,15 @@ def test_the_throttle_never_runs_ahead_of_the_clock():
     began = time.monotonic()
     run(top)
     assert len(sinks[0].data()) == 3000 and time.monotonic() - began >= 0.29
+
+
+def test_a_restart_describes_the_stream_again_and_says_where_it_has_got_to():
+    top, sinks = record(am.array_source(ARRAY, [0], 1e5, throttle=True))
+    run(top, until=lambda: len(sinks[0].data()) > 1000)
+    sinks[0].reset()
+    run(top, until=lambda: len(sinks[0].data()) > 1000)
+    tags = {key: (offset, value) for offset, key, value in tags_of(sinks[0])}
+    assert tags["rx_rate"][1] == 1e5 and tags["rx_freq"][1] == 1e9
+    assert tags["rx_time"][0] == tags["rx_rate"][0]
+    expected = am.Scene(ARRAY, [0], 1e5).samples(5, round(sum(tags["rx_time"][1]) * 1e5))[0]
+    assert np.isin(expected, sinks[0].data()).all()

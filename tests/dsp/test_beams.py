@@ -100,6 +100,21 @@ def test_an_unplugged_antenna_or_a_doubled_channel_is_left_out(fault):
     assert 10 * np.log10(np.var(beam)) == pytest.approx(20, abs=1)
 
 
+@pytest.mark.parametrize(
+    "own",
+    [
+        am.Emitter(30, 30, 3e6, bandwidth_hz=15e6),
+        am.Emitter(40, 40),
+        am.Emitter(10, 40, rate_deg_s=2e3),
+    ],
+)
+def test_a_strong_signal_that_is_wide_or_moves_keeps_its_power(own):
+    array = am.Array.ula(8, freq_hz=1e8)
+    x = am.Scene(array, [own, (-25, 45)], 3e7, phase_error_deg=2).samples(COUNT)
+    beam = am.Beamformer(array, samp_rate=3e7).beams(x, own.azimuth_deg + 1)[0]
+    assert 10 * np.log10(np.var(beam)) == pytest.approx(own.snr_db, abs=2)
+
+
 def test_a_beam_at_nothing_gives_noise_and_one_at_nan_gives_silence():
     beams = am.Beamformer(LINE).beams(scene(LINE, [(20, 45)])[0], [-30, np.nan])
     assert np.var(beams[0]) == pytest.approx(1 / 8, rel=0.1) and not beams[1].any()

@@ -213,6 +213,17 @@ def test_a_real_frame_gives_the_cells_and_angles_of_a_beamformer():
     assert np.abs(found.velocity_m_s).max() < 3
 
 
+def test_doppler_does_not_move_a_long_chirp_and_the_rows_end_makes_no_ghosts():
+    chirp = np.exp(1j * np.pi * 0.1 / 300 * (np.arange(300) - 150) ** 2)
+    radar, targets = (
+        am.PulseRadar(LINE, 5e6, chirp, 2e-4),
+        [(5011, 100, -25, 20), (22e3, -110, 40, 20)],
+    )
+    assert_found(
+        radar.detect(am.RadarScene(radar, targets, 32, 1000).frame()), targets, (3, 0.5, 1)
+    )
+
+
 def test_a_bad_or_empty_frame_is_flagged_and_a_dc_offset_is_no_target():
     targets = [(20, 3, 10, 0)]
     cube = fmcw_frame(targets)

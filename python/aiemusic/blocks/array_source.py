@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from ..dsp.checks import whole_number
 from ..dsp.geometry import Array
 from ..dsp.scene import Emitter, Scene
+from ..stream.clock import Clock
 from .base import WORK_DONE, Block, Buffers
 from .messages import to_pmt
 from .pace import Pace
-from .tags import FREQ, RATE, Tag, write_tag
+from .tags import FREQ, RATE, TIME, Tag, time_ns_to_pmt, write_tag
 
 BATCH_SAMPLES = 1 << 15
 TRUTH_POINTS = 8  # at most, in a message
@@ -67,6 +68,7 @@ class array_source(Block):
         self._position = 0
         self._array = array
         self._tagged: Array | None = None
+        self._is_restart = False
         self.arrange_buffers(BATCH_SAMPLES)
         self.message_output("truth")
 
@@ -96,6 +98,7 @@ class array_source(Block):
 
     def on_start(self) -> None:
         self._tagged = None
+        self._is_restart = self._position > 0
         if self._pace:
             self._pace.start(self._position)
 
@@ -123,6 +126,11 @@ class array_source(Block):
         for key, value in values.items():
             for port in range(num_ports if value else 0):
                 write_tag(self, Tag(0, key, to_pmt(value)), self.nitems_written(port), port)
+        if self._is_restart:  # which may have dropped what the buffers held
+            self._is_restart = False
+            now = time_ns_to_pmt(Clock(self.scene.samp_rate).time_ns_of(self._position))
+            for port in range(num_ports):
+                write_tag(self, Tag(0, TIME, now), self.nitems_written(port), port)
 
     def _publish_truth(self, count: int) -> None:
         step = max(TRUTH_STEP_SAMPLES, count // TRUTH_POINTS)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from .calibration import Calibration
 from .count import EIGENVALUE_FLOOR
-from .geometry import Array
+from .geometry import Array, direction
 from .music import Music
 from .result import Result
 
@@ -39,7 +39,10 @@ Complex = NDArray[np.complex128]
 class BeamWeights:
     """For one array at one carrier. The calibration's delays must be out of the samples."""
 
-    def __init__(self, array: Array, calibration: Calibration | None = None) -> None:
+    def __init__(
+        self, array: Array, calibration: Calibration | None, samp_rate: float | None
+    ) -> None:
+        self._band = samp_rate / array.freq_hz if samp_rate and array.freq_hz else 0.0
         self._array, self._calibration = array, calibration and calibration.without_delays()
         self._music = Music(array, calibration=self._calibration)
         self._gains = calibration.gains if calibration else np.ones(array.num_elements)
@@ -66,7 +69,9 @@ class BeamWeights:
         likeness = _likeness(look, found)
         own = np.arange(len(r))[:, None], likeness.argmax(axis=2)
         has_own = (likeness.max(axis=2) > POINTS_AT)[..., None]
-        level, nulled = _powers(scaled, noise, found, own)
+        spread = self._spread(azimuth_deg) if self._band else np.zeros(1)
+        same = np.clip(1 - 4 * spread, POINTS_AT**2, SAME_EMITTER)
+        level, nulled = _powers(scaled, noise, found, own, same)
         if not has_own.all():
             # Nor is what the estimator left unexplained cancelled, as far as it lies in the beam.
             unexplained = np.arange(r.shape[1]) < (live.sum(axis=1) - result.num_sources)[:, None]
@@ -77,7 +82,8 @@ class BeamWeights:
         steering = np.where(has_own, found[own] * turn, look)
 
         values = values[:, None]
-        is_signal = values > np.maximum(ABOVE_NOISE * noise, FAR_BELOW * level)
+        far_below = np.clip(spread, FAR_BELOW, 1 - POINTS_AT) * level
+        is_signal = values > np.maximum(ABOVE_NOISE * noise, far_below)
         raised = np.where(is_signal, values, np.maximum(values, level))
         # In the eigenvectors' basis, the mended R is a diagonal and the nulls.
         nulls, steering = (found @ vectors.conj())[:, None], steering @ vectors.conj()
@@ -109,6 +115,11 @@ class BeamWeights:
         levelled = (modes * levels) @ modes.conj().swapaxes(1, 2)
         return r, values, vectors, self._music.estimate_covariance(levelled, num_samples, False)
 
+    def _spread(self, azimuth_deg: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The second eigenvalue over the first, of an emitter that fills the band: (beams, 1)."""
+        leads = direction(np.nan_to_num(azimuth_deg)) @ self._array.positions_wavelengths.T
+        return (2 * np.pi * self._band) ** 2 / 12 * leads.var(axis=1, keepdims=True)
+
     def _steering(self, azimuth_deg: NDArray[Any]) -> Complex:
         known = np.isfinite(azimuth_deg)
         azimuth_deg = np.where(known, azimuth_deg, 0.0).astype(float)
@@ -125,30 +136,53 @@ def _likeness(a: Complex, b: Complex) -> NDArray[np.float64]:
     return np.abs(a.conj() @ b.swapaxes(1, 2)) ** 2 / np.where(norms > 0, norms, 1)
 
 
+def _unmixed(r: Complex, found: Complex) -> tuple[Complex, NDArray[np.float64]]:
+    """The covariance of the signals from these bearings, and the gain in noise of each.
+
+    `found` is (batch, beams or 1, emitters, elements).
+    """
+    gram = found.conj() @ found.swapaxes(2, 3)
+    inverse = np.linalg.inv(gram + GRAM_LOADING * np.eye(found.shape[2]))
+    unmixing = inverse @ found.conj()
+    return unmixing @ r[:, None] @ unmixing.conj().swapaxes(2, 3), _diagonal(inverse)
+
+
+def _diagonal(matrices: NDArray[Any]) -> NDArray[np.float64]:
+    return matrices.diagonal(axis1=-2, axis2=-1).real
+
+
 def _powers(
-    r: Complex, noise: NDArray[np.float64], found: Complex, own: tuple[NDArray[Any], NDArray[Any]]
+    r: Complex,
+    noise: NDArray[np.float64],
+    found: Complex,
+    own: tuple[NDArray[Any], NDArray[Any]],
+    same: NDArray[np.float64],
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """For each beam, the eigenvalue of its own emitter, and the powers to null by bearing.
 
-    The shapes are (batch, beams, 1) and (batch, beams, emitters).
+    The shapes are (batch, beams, 1) and (batch, beams, emitters). A bearing whose likeness to
+    the own is over `same` counts as part of it, unless it is loud.
     """
     identity = np.eye(found.shape[1])
-    inverse = np.linalg.inv(found.conj() @ found.swapaxes(1, 2) + GRAM_LOADING * identity)
-    unmixing = inverse @ found.conj()
-    sources = unmixing @ r @ unmixing.conj().swapaxes(1, 2)
-    total = np.einsum("...ii->...i", sources).real
-    is_loud = total[:, None] > LOUDEST_ECHO * total[own][..., None]
+    of_own = own[0], np.arange(own[1].shape[1]), own[1]
+    sources, noise_gain = _unmixed(r, found[:, None])
+    total = _diagonal(sources)
+    is_loud = total > LOUDEST_ECHO * total[:, 0][own][..., None]
+    is_part = (_likeness(found, found)[own] > same) & ~is_loud
+    is_part[of_own] = False
+    if is_part.any():
+        sources, noise_gain = _unmixed(r, found[:, None] * ~is_part[..., None])
+    noise_gain = np.broadcast_to(noise_gain, is_loud.shape)
 
     # Channel errors leak some of the loud ones to every bearing. Take out what they explain.
-    sources, pairs = sources[:, None], is_loud[..., None] & is_loud[:, :, None]
     loud = sources * is_loud[..., None]
-    among = np.where(pairs, sources, identity) + EIGENVALUE_FLOOR * identity
-    sources = sources - loud.conj().swapaxes(2, 3) @ np.linalg.solve(among, loud)
+    among = np.where(is_loud[..., None] & is_loud[:, :, None], sources, identity)
+    explained = np.linalg.solve(among + EIGENVALUE_FLOOR * identity, loud)
+    sources = sources - loud.conj().swapaxes(2, 3) @ explained
 
-    noise_gain = np.einsum("...ii->...i", inverse).real
-    power = np.maximum(np.einsum("...ii->...i", sources).real - noise * noise_gain[:, None], 0)
-    of_own = own[0], np.arange(power.shape[1]), own[1]
+    power = np.maximum(_diagonal(sources) - noise * noise_gain, 0)
     own_power = power[of_own][..., None]
     measured = is_loud | ((power > own_power) & (np.abs(sources[of_own]) < SHARED * power))
-    nulled = ~measured & (_likeness(found, found)[own] < SAME_EMITTER)
-    return own_power / noise_gain[own][..., None], power * nulled
+    nulled = power * ~measured
+    nulled[of_own] = 0
+    return own_power / noise_gain[of_own][..., None], nulled

@@ -50,6 +50,7 @@ class Beamformer:
 
     Args:
         calibration: a `Calibration` or its file. Without one, any that comes with the stream.
+        samp_rate: of bare arrays. With it, a wide signal is not taken for two.
         update_samples: from one set of weights to the next. By default about 4 ms of the
             stream, from 1,024 to 16,384 samples.
         memory_samples: how many the weights are worked out from. A beam's signal to noise
@@ -61,6 +62,7 @@ class Beamformer:
         array: Array,
         calibration: Calibration | str | os.PathLike[str] | None = None,
         *,
+        samp_rate: float | None = None,
         update_samples: int | None = None,
         memory_samples: int = MEMORY_SAMPLES,
     ) -> None:
@@ -73,8 +75,9 @@ class Beamformer:
         most = min(MAX_MEMORY_SAMPLES, MAX_MEMORY_UPDATES * update)
         self.memory_samples = whole_number("memory_samples", memory_samples, 2 * update, most)
         self._weights_for = lru_cache(CARRIERS_KEPT)(BeamWeights)
-        self._weights_for(array, self.calibration)  # refuses another array's calibration now
-        self._chunker = Chunker(array.num_elements)
+        self._weights_for(array, self.calibration, None)  # refuses another array's calibration now
+        self.samp_rate = samp_rate
+        self._chunker = Chunker(array.num_elements, samp_rate)
         self._aligner = Aligner(self.calibration)
         self._azimuth_deg = np.empty(0)
         self._run: _Run | None = None
@@ -89,6 +92,7 @@ class Beamformer:
         stage = Beamformer(
             self.array,
             self.calibration,
+            samp_rate=self.samp_rate,
             update_samples=self.update_samples,
             memory_samples=self.memory_samples,
         )
@@ -122,7 +126,8 @@ class Beamformer:
         array = chunk.array or self.array
         if chunk.freq_hz > 0:
             array = array.at_frequency(chunk.freq_hz)
-        weights = self._weights_for(array, self.calibration or chunk.calibration)
+        samp_rate = chunk.samp_rate if chunk.samp_rate > 0 else None
+        weights = self._weights_for(array, self.calibration or chunk.calibration, samp_rate)
         if self._run is None or chunk.breaks or weights is not self._run.weights:
             done = self.flush()
             update = self.update_samples or self._default_update(chunk.samp_rate)

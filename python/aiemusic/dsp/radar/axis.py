@@ -12,6 +12,7 @@ from scipy import fft
 FINE = 16  # points in a bin
 INDEPENDENT = 0.1  # noise that is correlated less than this counts as independent
 MAIN_LOBE = 0.15  # of the peak: refinement reaches this far down, and two bins at most
+CUT_SIDELOBES = 0.5  # of the peak
 MIN_WINDOWED = 4  # fewer samples would be all edge
 
 
@@ -23,9 +24,10 @@ class Axis:
         noise: (size,), the power that each term of the sum has in noise.
         stray: (size,), sidelobes that no shape foresees, by distance in bins.
         first: the k of a shape's first term.
+        length: of an echo, in bins. One that runs past the last bin is cut, and has any shape.
 
     Attributes:
-        sidelobes: the most that a peak of amplitude 1 puts so many bins after its own.
+        sidelobes: the most that a whole echo's peak of 1 puts so many bins after its own.
         stride: how far apart two bins must be to hold independent noise.
     """
 
@@ -35,6 +37,7 @@ class Axis:
         noise: NDArray[Any],
         stray: NDArray[Any] | float = 0.0,
         first: int = 0,
+        length: int = 1,
     ) -> None:
         self.size = size = shapes.shape[1]
         responses = fft.ifft(shapes, size * FINE)
@@ -42,6 +45,7 @@ class Axis:
         levels = np.abs(responses)
         seen = levels[:, (within - FINE * np.arange(size)[:, None]) % (size * FINE)]
         peak = np.maximum(seen[:, :1], MAIN_LOBE * levels.max())
+        self._length = length
         self.sidelobes = (seen / peak).max(axis=(0, 2)) + stray
 
         correlation = np.abs(fft.fft(noise))[: size // 2 + 1]
@@ -57,6 +61,15 @@ class Axis:
         self._turn = np.exp(1j * FINE * np.angle(at(np.array(1))))  # of the phase, in a bin
         self._offsets, self._gains = points / FINE, np.abs(at(points))
         self._leans = self._lean(at(points + FINE), at(points), at(points - FINE))
+
+    def spill(self, peaks: NDArray[np.intp], bins: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The most that each peak, of amplitude 1, puts in each bin: (bins, peaks)."""
+        apart = bins[:, None] - peaks
+        is_cut = peaks + self._length > self.size
+        if not is_cut.any():
+            return self.sidelobes[apart]
+        is_near = np.minimum(apart % self.size, -apart % self.size) < self._length
+        return np.maximum(self.sidelobes[apart], CUT_SIDELOBES * (is_cut & is_near))
 
     def offset(self, before: Any, centre: Any, after: Any) -> NDArray[np.float64]:
         """How far past the centre bin a target lies, from its amplitudes in three bins."""

@@ -74,8 +74,8 @@ class Cfar:
 
         amplitude, sources = np.sqrt(height[kept]), slice(MAX_SIDELOBE_SOURCES)
         spill = SIDELOBE_MARGIN * amplitude[sources]
-        spill = spill * self._doppler.sidelobes[row[:, None] - row[sources]]
-        spill *= self._ranges.sidelobes[column[:, None] - column[sources]]
+        spill = spill * self._doppler.spill(row[sources], row)
+        spill *= self._ranges.spill(column[sources], column)
         own = amplitude - np.tril(spill, -1).max(axis=1, initial=0) > np.sqrt(factor * median)
         np.fill_diagonal(spill, 0)
         sidelobes = spill @ own[sources]

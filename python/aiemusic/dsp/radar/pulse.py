@@ -18,6 +18,7 @@ from .radar import Radar, Scales
 # A taper loses 1.3 dB, so it is used only where it lowers the sidelobes by this much, as it does
 # a chirp's and not a phase code's.
 TAPER_PAYS = 0.5
+SLIGHT = 0.02  # of a turn in a period: a Doppler shift that keeps a peak within its bin
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,19 @@ class PulseRadar(Radar):
 
     def scales(self, rounds: int, num_samples: int) -> Scales:
         velocity_m_s = -self.array.wavelength_m / 2 / (rounds * self.period_s)
-        return Scales(SPEED_OF_LIGHT_M_S / 2 / self.samp_rate, velocity_m_s)
+        range_m = SPEED_OF_LIGHT_M_S / 2 / self.samp_rate
+        # Doppler moves a chirp's peak. A slight shift shows by how much.
+        matched, axis = _matched(self, num_samples)
+        peak = fft.ifft(_echoes(self, num_samples, [SLIGHT])[0] * matched)
+        moved_m = range_m * float(axis.offset(peak[-1], peak[0], peak[1 % num_samples]))
+        return Scales(range_m, velocity_m_s, moved_m / (SLIGHT * rounds * velocity_m_s))
+
+
+def _echoes(radar: PulseRadar, size: int, turns: list[float]) -> NDArray[np.complex128]:
+    """The pulse's spectrum under each Doppler shift, given in turns a period."""
+    pulse = np.asarray(radar.waveform)
+    periods = np.arange(len(pulse)) / (radar.period_s * radar.samp_rate)
+    return fft.fft(pulse * np.exp(2j * np.pi * np.outer(turns, periods)), size)
 
 
 @lru_cache(maxsize=8)
@@ -75,8 +88,7 @@ def _matched(radar: PulseRadar, size: int) -> tuple[NDArray[np.complex64], Axis]
     if (length := len(pulse)) > size:
         raise ValueError(f"a row of {size} samples cannot hold the waveform's {length}")
     # Doppler bends a pulse, by up to half a turn in a period.
-    turns = np.outer([0, -0.5, 0.5], np.arange(length)) / (radar.period_s * radar.samp_rate)
-    echoes = fft.fft(pulse * np.exp(2j * np.pi * turns), size)
+    echoes = _echoes(radar, size, [0, -0.5, 0.5])
     # Hard edges that fall between samples do not move as the samples' spectrum says.
     stray = (np.abs(fft.fftfreq(size, 1 / size)) <= length) / (2 * length)
 
@@ -85,7 +97,7 @@ def _matched(radar: PulseRadar, size: int) -> tuple[NDArray[np.complex64], Axis]
         matched = fft.fft(taps, size).conj() / np.vdot(taps, pulse).real
         # A later echo has a falling phase, so frequency runs downward in an axis's shape.
         shapes = fft.fftshift(echoes * matched, axes=1)[:, ::-1]
-        axis = Axis(shapes, np.abs(matched) ** 2, stray, first=-((size - 1) // 2))
+        axis = Axis(shapes, np.abs(matched) ** 2, stray, first=-((size - 1) // 2), length=length)
         return matched.astype(np.complex64), axis
 
     def highest_sidelobe(axis: Axis) -> float:

@@ -26,7 +26,7 @@ class Periods(NamedTuple):
     sent: NDArray[np.bool_]
 
 
-class Timing:
+class PulseTrain:
     """Every time is in samples."""
 
     def __init__(self, emitter: Emitter, samp_rate: float, key: int) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .audio import AudioLoop, tune
 from .draws import gaussian, native
 from .emitter import Emitter
-from .timing import Timing
+from .timing import PulseTrain
 
 DEFAULT_BANDWIDTH = 0.25  # of the sample rate, for all but noise
 SINC_TAPS, SINC_PHASES = native.TAPS, native.PHASES
@@ -26,7 +26,7 @@ class Waveform:
 
     def __init__(self, emitter: Emitter, samp_rate: float, key: int) -> None:
         self._kind, self._key = emitter.waveform, key
-        self.timing = Timing(emitter, samp_rate, key)
+        self.timing = PulseTrain(emitter, samp_rate, key)
         default = 1.0 if self._kind == "noise" else DEFAULT_BANDWIDTH
         self.bandwidth = emitter.bandwidth_hz / samp_rate if emitter.bandwidth_hz else default
         offsets = emitter.freq_offset_hz / samp_rate + self.timing.hops
