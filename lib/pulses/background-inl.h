@@ -37,6 +37,7 @@ class Background {
         if (!DropOutliers(columns, pivots, kept)) break;
       }
     }
+    Finish();
   }
 
   int num_frames() const { return count_; }
@@ -44,8 +45,22 @@ class Background {
   bool noise_free() const { return noise_free_; }
   // The mean over all directions of what a signature of unit norm has, once whitened.
   const Levels& mean_gain() const { return mean_gain_; }
+  // Of the frames, in each bin, those with no pulse.
+  const Levels& quiet_share() const { return quiet_share_; }
   // The lower triangle of the inverse of R.
   const Bins& Inverse(int i, int j) const { return inverse_[Row(i) + j]; }
+
+  // Whether, in some bin, a steady emitter has come or gone.
+  bool Differs(const Background& other) const {
+    for (int k = 0; k < kBins; k += kLanes) {
+      R ratio = 1.0f;  // the root of that of the determinants
+      for (int i = 0; i < size_; ++i) {
+        ratio = ratio * whitener_[Row(i) + i].Get(k).re / other.whitener_[Row(i) + i].Get(k).re;
+      }
+      if (Any(!((ratio < kChange) & (ratio > 1 / kChange)))) return true;
+    }
+    return false;
+  }
 
   // |W x|^2 in each bin, and W x itself unless `whitened` is null. `x(m, k)` reads the input.
   template <typename Input>
@@ -117,6 +132,8 @@ class Background {
 
  private:
   static constexpr float kQuietShare = 0.3f;
+  static constexpr float kChange = 4;       // 12 dB
+  static constexpr float kQuietest = 0.1f;  // of the usual noise, in any bin
   // Times the quantile above: a noise jammer's power, which is exponential, stays under it in 99%.
   static constexpr float kFadingSpread = 13;
   static constexpr float kRounding = 1e-13f;  // of a bin's power: what float32 leaves of it
@@ -220,12 +237,37 @@ class Background {
     // A dead or doubled element is given the others' noise, or it would seem the best of all.
     const Mask<float> noisy = voids < 0.5f * size_;
     noise_free_ |= Any(!noisy);
+    quiet_share_.Put(k, frames * (1.0f / std::max(count_, 1)));
     R freedom = Max(frames - float(size_), 1.0f);
     for (int i = 0; i < size_; ++i) {
       R noise = Max(pivots[i], Select(noisy, least, floor)) / freedom;
       pivots[i] = InverseSqrt(Max(noise, silence_));
       for (int j = 0; j <= i; ++j) whitener_[Row(i) + j].Put(k, rows[Row(i) + j] * pivots[i]);
     }
+  }
+
+  // Past the edge of a receiver's filter there is hardly any noise, but no pulse is as its model
+  // there either. So no bin counts as far quieter than most.
+  void Finish() {
+    Levels quietest = {};  // one over the amplitude of the noise
+    for (int i = 0; i < size_; ++i) {
+      for (int k = 0; k < kBins; k += kLanes) {
+        quietest.Put(k, Max(quietest.Get(k), whitener_[Row(i) + i].Get(k).re));
+      }
+    }
+    std::nth_element(quietest.at, quietest.at + kBins / 3, quietest.at + kBins);
+    const float most = quietest.at[kBins / 3] / std::sqrt(kQuietest);
+    for (int k = 0; k < kBins; k += kLanes) {
+      for (int i = 0; i < size_; ++i) {
+        R scale = Min(R(most) / whitener_[Row(i) + i].Get(k).re, 1.0f);
+        for (int j = 0; j <= i; ++j)
+          whitener_[Row(i) + j].Put(k, whitener_[Row(i) + j].Get(k) * scale);
+      }
+      Invert(k);
+    }
+  }
+
+  HWY_INLINE void Invert(int k) {
     R trace = 0.0f;
     for (int i = 0; i < size_; ++i) {
       for (int j = 0; j <= i; ++j) {
@@ -243,7 +285,7 @@ class Background {
   int size_, count_;
   float silence_;
   bool noise_free_ = false;
-  Levels mean_gain_;
+  Levels mean_gain_, quiet_share_;
   std::vector<Bins> whitener_, inverse_;  // lower triangles
 };
 

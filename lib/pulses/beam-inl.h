@@ -62,17 +62,25 @@ class Beam {
 
   void Steer(const Sample* signature, int frame, int bin) {
     Whiten(signature);
-    R variance = 0.0f;
+    R variance = 0.0f, least = 1.0f;
     for (int k = 0; k < kBins; k += kLanes) {
       R scale = HWY_NAMESPACE::Inverse(Max(gain.Get(k), kNotch * gain[bin]));
       scale_.Put(k, scale);
-      variance = MulAdd(gain.Get(k) * scale, scale, variance);
+      variance = MulAdd(Passed(k), scale, variance);
+      least = Min(least, Passed(k));
     }
+    has_notch = Any(least < 0.5f);
     noise = Total(variance) / (kBins * kWindowEnergy);
     Room(spectra_, in_.frames), Room(heard_, in_.frames);
     samples.Reserve(in_.samples());
-    first_ = last_ = frame;
-    Form(frame, false, false);
+    fill_.clear();
+    Form(first_ = last_ = frame, false, false);
+  }
+
+  // From now on, what the notches take out is made up from these spectra, from `first` on.
+  void Fill(const std::vector<Bins>& spectra, int first, int frame) {
+    fill_ = spectra, fill_from_ = first;
+    Form(first_ = last_ = frame, false, false);
   }
 
   // Makes `samples` valid from `start` to `end`.
@@ -87,6 +95,10 @@ class Beam {
   const Levels& Heard(int frame) { return CoverFrames(frame, frame), heard_[frame]; }
   // What the beam makes of a spectrum with this signature: 1, except in a notch.
   HWY_INLINE R Passed(int k) const { return gain.Get(k) * scale_.Get(k); }
+  float PassedAt(double freq) const {
+    const int bin = std::lround(freq * kBins);
+    return gain[bin] * scale_[bin];
+  }
 
   HWY_INLINE C Project(const Bins* z, int k) const {
     C sum = Zero<float>();
@@ -98,6 +110,7 @@ class Beam {
   Levels gain;                // |W h|^2
   Series samples;
   float noise = 0;  // the power of the noise in `samples`
+  bool has_notch = false;
   int64_t frames_formed = 0;
 
  private:
@@ -109,6 +122,12 @@ class Beam {
       C sum = Project(in_.Frame(n), k);
       spectra_[n].Put(k, sum * scale_.Get(k));
       heard_[n].Put(k, Norm(sum * InverseSqrt(gain.Get(k))));
+    }
+    if (n >= fill_from_ && n - fill_from_ < std::ssize(fill_)) {
+      for (int k = 0; k < kBins; k += kLanes) {
+        spectra_[n].Put(k,
+                        spectra_[n].Get(k) + fill_[n - fill_from_].Get(k) * (R(1.0f) - Passed(k)));
+      }
     }
     Bins part;
     transform_.Inverse(spectra_[n], part);
@@ -122,9 +141,9 @@ class Beam {
   const Transform& transform_;
   Residual& in_;
   Levels scale_;
-  std::vector<Bins> spectra_;
+  std::vector<Bins> spectra_, fill_;
   std::vector<Levels> heard_;
-  int first_ = 0, last_ = 0;
+  int first_ = 0, last_ = 0, fill_from_ = 0;
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE::pulses

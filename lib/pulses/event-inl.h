@@ -13,6 +13,7 @@
 #define AIEMUSIC_PULSES_EVENT_INL_H_
 #endif
 
+#include "pulses/frames-inl.h"
 #include "pulses/waveform-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -38,21 +39,23 @@ class EventSplitter {
     left_.size = size;
   }
 
-  // `frames` is (count, size). Pulses start from bins whose whitened power exceeds `level`, and
-  // are kept if their SNR exceeds `threshold`. They last until the next call.
-  std::vector<Pulse*>& Split(const Background& background, const Bins* frames, int count,
-                             float level, float threshold) {
-    left_.background = &background, left_.frames = count;
-    level_ = level, threshold_ = threshold, count_ = 0;
+  // Pulses start from bins whose whitened power exceeds `level`, and are kept if their SNR exceeds
+  // `threshold`. They last until the next call.
+  std::vector<Pulse*>& Split(const Background& background, const Frames& frames, int64_t first,
+                             int64_t last, float level, float threshold) {
+    const int count = last - first + 1;
+    left_.background = &background, left_.frames = count, count_ = 0;
     Room(left_.whitened, count * size_), Room(left_.power, count);
     Room(excused_, count), Room(peaks_, count);
     for (int n = 0; n < count; ++n) {
-      background.WhitenFrame(frames + n * size_, left_.Frame(n), left_.power[n]);
+      background.WhitenFrame(frames[first + n], left_.Frame(n), left_.power[n]);
       excused_[n] = {};
       Rescore(n);
       const float rounding = kDynamicRange * peaks_[n];
       for (int k = 0; k < kBins; k += kLanes) excused_[n].Put(k, rounding);
     }
+    const float rise = NoiseRise();
+    level_ = level * rise, threshold_ = threshold * rise;
     const int64_t budget = beam_.frames_formed + kPasses * count;
     while (beam_.frames_formed < budget) {
       const int top = std::max_element(peaks_.begin(), peaks_.begin() + count) - peaks_.begin();
@@ -67,7 +70,9 @@ class EventSplitter {
   }
 
  private:
-  static constexpr int kPasses = 40;  // over an event at most, which bounds the time it can take
+  static constexpr int kPasses = 40;     // over an event at most, which bounds the time it can take
+  static constexpr int kLongEvent = 64;  // frames
+  static constexpr float kMostRise = 8;
   static constexpr float kDynamicRange = 1e-8f;
   // The share of a real pulse's power that its fit may leave: in other directions, from the
   // receivers' ripple; in its own, from droop and drift; and at its edges, from their shape.
@@ -76,6 +81,20 @@ class EventSplitter {
   // A pivot of F this far under its diagonal is a direction that a steady emitter hides.
   static constexpr double kHidden = 0.25;
   static constexpr double kRounding = 1e-5;  // of F's diagonal, which is summed in float32
+
+  // How far the noise is over the background's, as after a step in the receivers' gain. It shows in
+  // every frame, and all across the band.
+  float NoiseRise() const {
+    const int frames = left_.frames, from = frames > kLongEvent ? frames / 4 : 0;
+    float least = kMostRise;
+    for (int n = from; n < frames - from; n += 1 + frames / kLongEvent * 4) {
+      R sum = 0.0f;
+      for (int k = 0; k < kBins; k += kLanes) sum += Min(left_.power[n].Get(k), kMostRise * size_);
+      least = std::min(least, Total(sum) / (kBins * size_));
+      if (least < 1) return 1;
+    }
+    return least;
+  }
 
   float Unexplained(int frame, int bin) const {
     return left_.power[frame][bin] - excused_[frame][bin];
@@ -169,6 +188,13 @@ class EventSplitter {
     beam_.CoverFrames(first, w.last_frame());
     Bins *weighted = Room(weighted_, frames), *sums = Room(sums_, size_);
     Levels weights = {};
+    // A bin with far less noise than the seed's lies past the edge of the receivers' filters, where
+    // the model's skirts are wrong. And each sample is in two frames, hence the half.
+    Levels caps;
+    const Levels& usual_gain = left_.background->mean_gain();
+    for (int k = 0; k < kBins; k += kLanes) {
+      caps.Put(k, Min(R(usual_gain[p.seed_bin]) / usual_gain.Get(k), 0.5f));
+    }
     R energy = 0.0f;
     for (int n = 0; n < frames; ++n) {
       const Levels &heard = beam_.Heard(first + n), &all = left_.power[first + n];
@@ -177,11 +203,11 @@ class EventSplitter {
         R usual = MulAdd(heard.Get(k), 0.01f + 2.0f * size_ / left_.power[p.seed_frame][p.seed_bin],
                          3.0f * size_);
         R trust = usual / Max(all.Get(k) - heard.Get(k), usual);
-        // Each sample is in two frames, hence the half.
         C model = w.spectra[n].Get(k);
-        weighted[n].Put(k, model * (trust * trust * 0.5f));
-        weights.Put(k, MulAdd(Norm(model), trust * trust * 0.5f, weights.Get(k)));
-        energy = MulAdd(Norm(model), beam_.gain.Get(k), energy);
+        R weight = trust * trust * caps.Get(k);
+        weighted[n].Put(k, model * weight);
+        weights.Put(k, MulAdd(Norm(model), weight, weights.Get(k)));
+        energy = MulAdd(Norm(model) * caps.Get(k), beam_.gain.Get(k), energy);
       }
     }
     for (int m = 0; m < size_; ++m) {
@@ -215,7 +241,7 @@ class EventSplitter {
     const bool wide = w.bandwidth * w.width() > 2 && Total(total) > 0;
     p.steering_freq = Folded(w.freq) + (wide ? Total(shift) / Total(total) : 0);
     p.like_steady = -Highest(-least) < kHidden * Highest(most);
-    p.snr = w.coded ? w.width() * w.power / beam_.noise : 0.5 * Total(energy);
+    p.snr = w.coded ? w.width() * w.power / beam_.noise : Total(energy);
     p.power = 0;
     for (const Sample& h : p.signature) p.power += std::norm(h) * w.power;
   }

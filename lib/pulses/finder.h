@@ -47,9 +47,11 @@ struct FoundPulses {
   std::vector<std::complex<double>> beams;
 
   // Now and then, the background: (first sample, samples spanned, spectra used), and the
-  // covariance (bins, num_elements, num_elements) of each bin's share of the power.
+  // covariance (bins, num_elements, num_elements) of each bin's share of the power, and the share
+  // of the spectra that were free of pulses in each bin.
   std::vector<int64_t> background_spans;
   std::vector<std::complex<double>> backgrounds;
+  std::vector<float> quiet_shares;
 };
 
 inline size_t PulseSamples(size_t num_elements) { return 16 + 2 * num_elements; }

@@ -44,16 +44,29 @@ class WaveformFit {
   // Of the pulse that holds this bin of this frame. False if nothing does.
   bool Fit(int frame, int bin, Waveform& w) {
     work_.Reserve(in_.samples());
-    return FitChirp(frame, bin, w) || FitCoded(frame, bin, w);
+    Guess(frame, bin, w);
+    bool followed = FollowChirp(w, true);
+    // A notch beside the pulse blurs its edges, unless the fit itself makes up for the notch.
+    for (int pass = 0; pass < kFills && followed && beam_.has_notch && IsNotched(w); ++pass) {
+      beam_.Fill(w.spectra, w.first_frame(), frame);
+      followed = FollowChirp(w, false);
+    }
+    if (followed && IsWhole(w)) return true;
+    if (beam_.has_notch) beam_.Fill({}, 0, frame);
+    return FitCoded(frame, bin, w);
   }
 
  private:
   // The chirp rates first tried are this far apart: half of it bends a frame's phase by 0.4 rad.
   static constexpr double kRateStep = 1e-3, kMaxRate = 0.04;
   static constexpr double kLeastBend = 0.15;  // radians at a pulse's ends, to count as a chirp
-  static constexpr int kMaxSteps = 60;        // enough to grow by halves to any width
-  static constexpr float kLongestDip = 24;    // samples of silence that do not yet end a pulse
-  static constexpr float kDipShare = 0.1f;    // or of its width, as where another pulse crosses it
+  static constexpr float kFaint = 200;
+  static constexpr int kFills = 4;
+  static constexpr float kNotchedShare = 0.002f;  // of its power, for a notch to matter
+  static constexpr int kMaxSteps = 60;            // enough to grow by halves to any width
+  static constexpr float kLongestDip = 24;        // samples of silence that do not yet end a pulse
+  static constexpr float kDipShare = 0.1f;  // or of its width, as where another pulse crosses it
+  static constexpr float kNoiseDip = 8;     // times its power: what noise can add to such a dip
   // A fit that leaves this much of the power in its own bins at an edge has stopped at a change of
   // phase or frequency, not at the pulse's end.
   static constexpr float kEdgeMisfit = 0.25f;
@@ -94,8 +107,14 @@ class WaveformFit {
     return Total(sum) / (end - start);
   }
 
+  // Positive where the demodulated sample has over half of this share of the amplitude.
+  HWY_INLINE float InPhase(int t, Sample amplitude, float share = 1) const {
+    return work_.re[t] * amplitude.real() + work_.im[t] * amplitude.imag() -
+           0.5f * share * std::norm(amplitude);
+  }
+
   // The chirp rate that makes the frame's peak highest, and where the peak then is.
-  void Guess(int frame, int bin, Waveform& w) const {
+  void Guess(int frame, int bin, Waveform& w) {
     Bins samples, flat, spectrum = beam_.Spectrum(frame);
     transform_.Inverse(spectrum, samples);
     float best = 0;
@@ -125,6 +144,12 @@ class WaveformFit {
       if (w.rate) break;
     }
     w.start = frame * kHop, w.end = w.start + 1;
+    // No sample is yet known to lie in the pulse: take the best run in the frame.
+    const int low = std::max(0, w.start - kHop), high = std::min(in_.samples(), w.start + kHop);
+    Demodulate(w, low, high);
+    const Sample mean = Mean(low, high);
+    const auto [start, end] = BestRun(low, high, [&](int t) HWY_ATTR { return InPhase(t, mean); });
+    w.SetEdges(start, end);
   }
 
   // Walks from `from` to `to`, and gives the boundary up to which the scores add up to most. It
@@ -181,35 +206,28 @@ class WaveformFit {
 
   // Finds the edges with the phase as it is known, and the phase between those edges, in turn.
   // Each edge is where the part in phase with the pulse falls under half of its amplitude.
-  bool FitChirp(int frame, int bin, Waveform& w) {
-    Guess(frame, bin, w);
-    int low = std::max(0, (frame - 1) * kHop), high = std::min(in_.samples(), (frame + 1) * kHop);
-    Demodulate(w, low, high);
-    Sample amplitude = Mean(low, high);
-    const auto score = [&](int t) HWY_ATTR {
-      return work_.re[t] * amplitude.real() + work_.im[t] * amplitude.imag() -
-             0.5f * std::norm(amplitude);
-    };
-    // At first no sample is known to lie in the pulse: take the best run in the frame.
-    auto [start, end] = BestRun(low, high, score);
-    w.SetEdges(start, end);
+  bool FollowChirp(Waveform& w, bool open_notches) {
+    Sample amplitude;
     for (int step = 0;; ++step) {
       const int reach = std::max(kHop, w.width() / 2), inward = std::min(kBins, w.width() / 2);
-      low = std::max(0, w.start - reach), high = std::min(in_.samples(), w.end + reach);
+      const int low = std::max(0, w.start - reach), high = std::min(in_.samples(), w.end + reach);
       Demodulate(w, low, high);
       amplitude = Mean(w.start, w.end);
       const float silence = std::max(kLongestDip, kDipShare * w.width());
-      const float dip = 0.5f * silence * std::norm(amplitude) + 8 * beam_.noise;
-      start = Edge(w.start + inward, low, dip, score);
-      end = Edge(w.end - inward, high, dip, score);
+      const float dip = 0.5f * silence * std::norm(amplitude) + kNoiseDip * beam_.noise;
+      // A chirp that sweeps through a notch is expected to fade there.
+      const bool fades = open_notches && beam_.has_notch && w.rate;
+      const auto score = [&](int t) HWY_ATTR {
+        return InPhase(t, amplitude, fades ? beam_.PassedAt(w.FreqAt(t)) : 1);
+      };
+      const int start = Edge(w.start + inward, low, dip, score);
+      const int end = Edge(w.end - inward, high, dip, score);
       if (end <= start || step == kMaxSteps) return false;
-      // Late in the day an edge may flit between two samples for ever.
+      // An edge may flit between two samples for ever, so more is allowed as the steps go by.
       const int moved = std::abs(start - w.start) + std::abs(end - w.end);
       w.SetEdges(start, end);
       if (Tune(w, amplitude) < 0.1 && moved <= step / 8) break;
     }
-    w.coded = false, w.power = std::norm(amplitude);
-    if (!ExplainsBeam(w)) return false;
     // The last step may have moved the middle, from which the phase is counted.
     C sum = Zero<float>();
     for (int t = w.start; t < w.end; t += kLanes) {
@@ -217,11 +235,40 @@ class WaveformFit {
       sum = sum + Before(w.end, t, beam_.samples.Get(t) * Conj(work_.Get(t)));
     }
     amplitude = Total(sum) / float(w.width());
-    if (GoesOn(w, amplitude, w.start, -1) || GoesOn(w, amplitude, w.end, 1)) return false;
+    w.coded = false, w.power = std::norm(amplitude);
     Analyse(w, work_, amplitude);
+    return true;
+  }
+
+  bool IsNotched(const Waveform& w) const {
+    R lost = 0.0f, all = 0.0f;
+    for (const Bins& spectrum : w.spectra) {
+      for (int k = 0; k < kBins; k += kLanes) {
+        lost += Norm(spectrum.Get(k) * (R(1.0f) - beam_.Passed(k))), all += Norm(spectrum.Get(k));
+      }
+    }
+    return Total(lost) > kNotchedShare * Total(all);
+  }
+
+  // Whether the tone or chirp that was followed is all of its pulse. If so, it is completed.
+  bool IsWhole(Waveform& w) {
+    if (!ExplainsBeam(w) || GoesOn(w, w.start, -1) || GoesOn(w, w.end, 1)) return false;
     if (std::abs(w.rate) * kPi * std::pow(0.5 * w.width(), 2) < kLeastBend) w.rate = 0;
     w.bandwidth = std::max(std::abs(w.rate) * w.width(), 1.0 / w.width());
-    return IsEdge(w, w.start) && IsEdge(w, w.end);
+    return IsEdge(w, w.start) && IsEdge(w, w.end) && !FadesOn(w, w.start, -1) &&
+           !FadesOn(w, w.end, 1);
+  }
+
+  // The edge of a faint pulse shows only over several frames.
+  bool FadesOn(const Waveform& w, int edge, int outward) {
+    const float level = w.power / beam_.noise * kBins / 1.5f;  // in its bin of a frame
+    if (level > kFaint) return false;
+    const int bin = std::floor(w.FreqAt(edge) * kBins), frame = (edge + kHop / 2) / kHop;
+    float excess = 0;
+    for (int n = frame + 2 * outward, i = 0; i < 4 && n >= 0 && n < in_.frames; n += outward, ++i) {
+      excess += beam_.Heard(n)[bin] + beam_.Heard(n)[bin + 1] - 2 - 0.4f * level;
+    }
+    return excess > 0;
   }
 
   // What the fit leaves in the beam may be other pulses, which beat with this one. If the envelope
@@ -240,14 +287,13 @@ class WaveformFit {
   }
 
   // Whether something as strong takes over at this edge, as the next chip of a code does. Another
-  // pulse would be there on both sides. `work_` holds the carrier.
-  bool GoesOn(const Waveform& w, Sample amplitude, int edge, int outward) const {
+  // pulse would be there on both sides. `work_` holds the fit.
+  bool GoesOn(const Waveform& w, int edge, int outward) const {
     const int count = std::min({8, w.width(), outward < 0 ? edge : in_.samples() - edge});
     float excess = 0;
     for (int i = 0; i < count; ++i) {
       const int out = outward < 0 ? edge - 1 - i : edge + i, in = 2 * edge - 1 - out;
-      excess +=
-          std::norm(beam_.samples[out]) - 2 * std::norm(beam_.samples[in] - amplitude * work_[in]);
+      excess += std::norm(beam_.samples[out]) - 2 * std::norm(beam_.samples[in] - work_[in]);
     }
     return excess > count * (0.5f * w.power + beam_.noise);
   }
@@ -274,11 +320,10 @@ class WaveformFit {
     for (int k = 0; k < kBins; k += kLanes) top = Max(top, Norm(model.Get(k)));
     for (int k = 0; k < kBins; k += kLanes) {
       const Mask<float> own = Norm(model.Get(k)) > 0.2f * Highest(top);
-      C passed = model.Get(k) * beam_.Passed(k);
-      fitted += Where(own, Norm(passed) * beam_.gain.Get(k));
+      fitted += Where(own, Norm(model.Get(k)) * beam_.gain.Get(k));
       R elsewhere = in_.power[frame].Get(k) - beam_.Heard(frame).Get(k);
       R excused = MulAdd(elsewhere, kSidelobe, kClearOfNoise);
-      left += Where(own, Norm(seen.Get(k) - passed) * beam_.gain.Get(k) - excused);
+      left += Where(own, Norm(seen.Get(k) - model.Get(k)) * beam_.gain.Get(k) - excused);
     }
     return Total(left) < kEdgeMisfit * Total(fitted);
   }
@@ -381,7 +426,11 @@ class WaveformFit {
       power.Put(k, Where(power.Get(k) > 0.05f * Highest(top), power.Get(k)));
       turn = turn + Phasor(Counting(k) * (1.0f / kBins)) * power.Get(k);
     }
+    // Bins go round, except for a pulse that fills most of them.
     w.freq = std::arg(Total(turn)) / (2 * kPi);
+    double all = 0, moment = 0;
+    for (int k = 0; k < kBins; ++k) all += power[k], moment += power[k] * Folded(double(k) / kBins);
+    if (std::abs(Total(turn)) < 0.3 * all) w.freq = moment / all;
     double sum = 0, spread = 0;
     for (int k = 0; k < kBins; ++k) {
       sum += power[k];

@@ -13,10 +13,10 @@ HWY_BEFORE_NAMESPACE();
 namespace aiemusic::HWY_NAMESPACE::pulses {
 
 inline constexpr int kEdgeTolerance = 4;  // samples, for two edges to count as one
+inline constexpr double kEdgeDoubt = 20;  // samples that an edge may be off, at an SNR of 1 in each
 inline constexpr double kSameSignature = 0.8;
-// An IQ image or a harmonic is at least 12 dB under its pulse, and a product of mixing 25 dB.
-inline constexpr double kImage = 0.06, kMixingProduct = 0.003;
-inline constexpr double kRamp = 0.01;  // what a slow edge can leave, off the pulse's frequency
+// An IQ image or a harmonic is at least 12 dB under its pulse, and a product of mixing 20 dB.
+inline constexpr double kImage = 0.06, kMixingProduct = 0.01;
 
 inline double Likeness(const Pulse& a, const Pulse& b) {
   Exact dot = 0;
@@ -74,7 +74,7 @@ inline bool Rejoin(Pulse& p, const Pulse& piece, const Pulse& over) {
 // Whether `weak` is only what the fit of `strong` left, or the receiver made of it.
 inline bool IsGhost(const Pulse& weak, const Pulse& strong) {
   const Waveform &w = weak.waveform, &s = strong.waveform;
-  if (weak.snr >= strong.snr) return false;
+  if (weak.snr >= strong.snr || w.width() > 2 * s.width()) return false;
   if (w.start > s.end + kEdgeTolerance || s.start > w.end + kEdgeTolerance) return false;
   const auto follows = [&](int harmonic) HWY_ATTR {
     return Follows(w, s, w.start, harmonic) && Follows(w, s, w.end, harmonic);
@@ -86,8 +86,9 @@ inline bool IsGhost(const Pulse& weak, const Pulse& strong) {
       inside && ratio < kImage && (2 * w.width() > s.width() || weak.snr < 4 * w.width());
   if (copy && (follows(-1) || follows(-3) || follows(5))) return true;
   if (Meets(w.start, s.start) && Meets(w.end, s.end) && ratio < kMixingProduct) return true;
+  // A slow edge leaves less energy than one sample of its pulse has, on any frequency.
   const bool at_edge = w.width() < kHop && (Covers(w, s.start) || Covers(w, s.end));
-  if (at_edge && ratio < kRamp && Likeness(weak, strong) > kSameSignature) return true;
+  if (at_edge && ratio * w.width() < 1 && Likeness(weak, strong) > kSameSignature) return true;
   if (!follows(1)) return false;
   // A wide chirp's signature changes along it; an echo adds a stub at each end.
   const bool swept = inside && std::abs(s.rate) * w.width() > 1.0 / kBins;
@@ -123,10 +124,18 @@ inline void KeepReal(std::vector<Pulse*>& pulses) {
 
 // Where a steady emitter starts, stops or loses a sample, it spills out of its own bins.
 // `keyed` says that the power after the event is not that before it, or that it has zeros.
-inline bool IsClick(const Pulse& p, bool near_bad_sample, bool keyed) {
+inline bool IsClick(const Pulse& p, int width, bool near_bad_sample, bool keyed) {
+  if (p.like_steady && (near_bad_sample || keyed)) return width < kBins;
+  return near_bad_sample && width < (p.waveform.coded ? kHop : 8);
+}
+
+// A pulse that is barely over the threshold flickers, and may go on beyond its event, which has
+// this many samples. Or it is too faint to follow, and only a part of it was fitted.
+inline bool IsFragment(const Pulse& p, int samples, double threshold) {
   const Waveform& w = p.waveform;
-  if (p.like_steady && (near_bad_sample || keyed)) return w.width() < kBins;
-  return near_bad_sample && w.width() < (w.coded ? kHop : 8);
+  const double each = p.snr / w.width(), doubt = kEdgeDoubt / each;
+  if (each * kBins > 4 * threshold) return false;
+  return w.start < doubt || w.end > samples - doubt || 4 * doubt > w.width();
 }
 
 // Appends the pulse's covariance and beam, as FoundPulses describes them.

@@ -63,7 +63,8 @@ class Finder {
     if (found.pulses.empty() && found.backgrounds.empty()) return py::none();
     return py::make_tuple(Rows(found.pulses, {}), Rows(found.covariances, {size_, size_}),
                           Rows(found.beams, {size_}), Rows(found.background_spans, {3}),
-                          Rows(found.backgrounds, {aiemusic::kPulseBins, size_, size_}));
+                          Rows(found.backgrounds, {aiemusic::kPulseBins, size_, size_}),
+                          Rows(found.quiet_shares, {aiemusic::kPulseBins}));
   }
 
  private:

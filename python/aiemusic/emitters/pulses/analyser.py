@@ -164,6 +164,7 @@ class PulseAnalyser:
         beams: NDArray[Any],
         spans: NDArray[np.int64],
         backgrounds: NDArray[Any],
+        quiet_shares: NDArray[Any],
     ) -> PulseWords:
         rate, num_samples = self._rate, _pulses.pulse_samples(self.array.num_elements)
         bearings = self._bearings.of_pulses(
@@ -181,7 +182,7 @@ class PulseAnalyser:
             snr_db=10 * np.log10(pulses["snr"]),
             cut=pulses["cut"],
         )
-        steady = [self._steady(*pair) for pair in zip(spans.tolist(), backgrounds, strict=True)]
+        steady = list(map(self._steady, spans.tolist(), backgrounds, quiet_shares))
         endless = pulses["width"] > self.max_width_samples
         if endless.any():
             steady.append(words[endless])
@@ -190,9 +191,11 @@ class PulseAnalyser:
             words.steady = PulseWords.concatenate(steady)
         return words
 
-    def _steady(self, span: list[int], covariances: NDArray[Any]) -> PulseWords:
+    def _steady(
+        self, span: list[int], covariances: NDArray[Any], quiet: NDArray[Any]
+    ) -> PulseWords:
         start, length, num_spectra = span
-        rows = steady_emitters(self._bearings, covariances, num_spectra, self._rate)
+        rows = steady_emitters(self._bearings, covariances, quiet, num_spectra, self._rate)
         if not rows:
             return PulseWords.of()
         words = PulseWords.of(

@@ -12,16 +12,24 @@ from ...dsp.result import Status
 from ..subbands import band_of, joined
 from .bearings import OffsetBearings
 
-# In its strongest bin. What pulses leave in the background, and noise, stay under it.
-LEAST_SNR_DB = 8.0
+LEAST_SNR_DB = 8.0  # in its strongest bin, with the elements combined; noise stays under it
+# Beside a bin that is less often quiet than this, the pulses' skirts may reach that much.
+QUIET_SHARE, SKIRT_SNR_DB = 0.8, 22.0
 IMAGE_DB = 15.0  # an IQ image is at least this far under its signal
 WINDOW_VARIANCE = 1 / 3  # in bins squared: the spread that the spectra's window gives a tone
 
 
 def steady_emitters(
-    bearings: OffsetBearings, covariances: NDArray[Any], num_spectra: int, samp_rate: float
+    bearings: OffsetBearings,
+    covariances: NDArray[Any],
+    quiet: NDArray[Any],
+    num_spectra: int,
+    samp_rate: float,
 ) -> list[dict[str, float]]:
-    """The fields of a word for each, with `freq_hz` an offset. `covariances` has one a bin."""
+    """The fields of a word for each, with `freq_hz` an offset.
+
+    Each bin has a covariance, and the share of the spectra that were `quiet`, with no pulse.
+    """
     bin_hz = samp_rate / len(covariances)
     offsets_hz = np.fft.fftfreq(len(covariances), 1 / samp_rate).astype(float)
     found = bearings.of_bins(covariances, num_spectra, offsets_hz)
@@ -33,7 +41,10 @@ def steady_emitters(
         freq_hz, widths_hz, found["azimuth_deg"], found["sigma_deg"], power, len(power)
     ):
         top = rows[0]
-        if not found["snr_db"][top] > LEAST_SNR_DB:
+        nearby = np.take(quiet, found["row"][top] + np.arange(-2, 3), mode="wrap")
+        if not found["snr_db"][top] > (
+            LEAST_SNR_DB if nearby.min() > QUIET_SHARE else SKIRT_SNR_DB
+        ):
             continue
         centre_hz, variance = band_of(freq_hz[rows], power[rows])
         bandwidth_hz = math.sqrt(12 * max(0, variance - WINDOW_VARIANCE * bin_hz**2))

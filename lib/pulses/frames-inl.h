@@ -1,0 +1,172 @@
+// The latest spectra of a stretch of samples. Frame n is centred on sample 32 n.
+
+#if defined(AIEMUSIC_PULSES_FRAMES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_FRAMES_INL_H_
+#undef AIEMUSIC_PULSES_FRAMES_INL_H_
+#else
+#define AIEMUSIC_PULSES_FRAMES_INL_H_
+#endif
+
+#include "pulses/spectra-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+enum class Kind : char { kGood, kSilent, kBad };
+
+class Frames {
+ public:
+  Frames(const Transform& transform, int size)
+      : transform_(transform), size_(size), recent_(size * kBins), gathered_(size * kBins) {
+    Resize(kLeastCapacity);
+  }
+
+  void Restart(int64_t index) {
+    begin = position_ = index, end = kNever;
+    first = oldest = next = index / kHop - 1;  // one frame of zeros leads in
+    std::fill(recent_.begin(), recent_.end(), 0);
+  }
+
+  // Adds the next frame, if the chunk `x` completes it. Otherwise the chunk is used up.
+  HWY_INLINE bool Add(const Sample* const* x, int64_t count) {
+    if ((next + 1) * kHop <= position_ + count) return Analyse(x), true;
+    const int64_t fresh = std::min<int64_t>(count, kBins);
+    for (int m = 0; m < size_; ++m) {
+      Sample* row = &recent_[m * kBins];
+      std::copy(row + fresh, row + kBins, row);
+      std::copy_n(x[m] + count - fresh, fresh, row + kBins - fresh);
+    }
+    position_ += count;
+    return false;
+  }
+
+  // Ends the stretch, and adds the next frame that has any of its samples, or one of zeros.
+  bool AddLast() {
+    end = position_;
+    if (end == begin || (next - 2) * kHop >= end) return false;
+    return Analyse(nullptr), true;
+  }
+
+  // The ring shrinks again, to stay in the cache.
+  void Forget(int64_t before) {
+    oldest = std::max(oldest, before);
+    if (capacity_ > 2 * kLeastCapacity && next - oldest <= kLeastCapacity / 2) {
+      Resize(kLeastCapacity);
+    }
+  }
+
+  // A spectrum for each element.
+  const Bins* operator[](int64_t frame) const { return &spectra_[Slot(frame) * size_]; }
+  Kind kind(int64_t frame) const { return notes_[Slot(frame)].kind; }
+
+  // Whether any of these samples was not finite.
+  bool HasNonFinite(int64_t start, int64_t stop) const {
+    for (int64_t n = std::max(start / kHop, oldest); n <= std::min(stop / kHop, next - 1); ++n) {
+      const uint64_t bits = notes_[Slot(n)].non_finite;
+      for (int t = 0; t < kBins && bits; ++t) {
+        const int64_t at = (n - 1) * kHop + t;
+        if (bits >> t & 1 && at >= start && at < stop) return true;
+      }
+    }
+    return false;
+  }
+
+  // Whether the power in the last of these frames is not that in the first, or they have zeros.
+  bool IsKeyed(int64_t from, int64_t last) const {
+    for (int64_t n = from; n <= last; ++n) {
+      if (notes_[Slot(n)].has_zero) return true;
+    }
+    R before = 0.0f, after = 0.0f;
+    for (int k = 0; k < kBins; k += kLanes) {
+      before += Norm((*this)[from]->Get(k)), after += Norm((*this)[last]->Get(k));
+    }
+    return std::abs(Total(before - after)) > 0.1f * Total(before + after);
+  }
+
+  int64_t begin = 0, end = kNever;          // samples
+  int64_t first = 0, oldest = 0, next = 0;  // frames: of the stretch, still held, and to come
+
+ private:
+  static constexpr int64_t kLeastCapacity = 32;
+  static constexpr float kLargest = 1e12f;  // a larger sample could overflow, and is a bad one
+
+  struct Note {
+    Kind kind = Kind::kGood;
+    bool has_zero = false;
+    uint64_t non_finite = 0;  // a bit for each of the frame's samples
+  };
+
+  int64_t Slot(int64_t frame) const { return frame & (capacity_ - 1); }
+
+  HWY_NOINLINE void Resize(int64_t capacity) {
+    std::vector<Bins> spectra(capacity * size_);
+    std::vector<Note> notes(capacity);
+    for (int64_t n = oldest; n < next; ++n) {
+      std::copy_n((*this)[n], size_, &spectra[(n & (capacity - 1)) * size_]);
+      notes[n & (capacity - 1)] = notes_[Slot(n)];
+    }
+    spectra_.swap(spectra), notes_.swap(notes), capacity_ = capacity;
+  }
+
+  static HWY_INLINE bool HasZero(const Sample* x) {
+    R least = 1.0f;
+    for (int t = kHop / 2; t < 3 * kHop / 2; t += kLanes) {
+      least = Min(least, Norm(ReadSamples(x + t)));
+    }
+    return Any(least == 0.0f);
+  }
+
+  HWY_NOINLINE void Analyse(const Sample* const* x) {
+    if (next - oldest == capacity_) Resize(2 * capacity_);
+    const int64_t start = (next - 1) * kHop, offset = start - position_;
+    Bins* out = &spectra_[Slot(next) * size_];
+    Note& note = notes_[Slot(next++)] = {};
+    if (x && offset >= 0) {
+      float sum = 0;  // every sample counts in bin 0, so a bad one shows there
+      for (int m = 0; m < size_; ++m) {
+        for (int t = 0; t < kHop; t += 8) __builtin_prefetch(x[m] + offset + 2 * kBins + t);
+        transform_.Forward(x[m] + offset, out[m]);
+        sum += std::abs(out[m].re[0]) + std::abs(out[m].im[0]);
+      }
+      note.has_zero = HasZero(x[0] + offset);
+      if (sum > 0 && sum < kLargest) return;
+    }
+    // Across two chunks, at an end of the stream, silent or bad. A bad sample is zeroed on every
+    // element, so that the hole has no signature of its own.
+    for (int m = 0; m < size_; ++m) {
+      for (int t = 0; t < kBins; ++t) {
+        const int64_t at = offset + t;
+        Sample& value = gathered_[m * kBins + t] = 0;
+        if (at >= 0 && x) value = x[m][at];
+        if (at < 0 && at >= -kBins) value = recent_[m * kBins + kBins + at];
+        const bool good = std::abs(value.real()) + std::abs(value.imag()) < kLargest;
+        note.non_finite |= uint64_t{!good} << t;
+      }
+    }
+    note.has_zero = HasZero(gathered_.data());
+    bool silent = true;
+    for (int m = 0; m < size_; ++m) {
+      for (int t = 0; t < kBins && note.non_finite; ++t) {
+        if (note.non_finite >> t & 1) gathered_[m * kBins + t] = 0;
+      }
+      transform_.Forward(&gathered_[m * kBins], out[m]);
+      silent &= out[m][0] == 0.0f && out[m][1] == 0.0f;
+    }
+    if (silent) note.kind = Kind::kSilent;
+    if (note.non_finite || start < begin || start + kBins > end) note.kind = Kind::kBad;
+  }
+
+  const Transform& transform_;
+  const int size_;
+  int64_t position_ = 0, capacity_ = 0;    // the index of the chunk's first sample; a power of two
+  std::vector<Sample> recent_, gathered_;  // (size, kBins); the first ends at `position_`
+  std::vector<Bins> spectra_;              // (capacity, size)
+  std::vector<Note> notes_;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif

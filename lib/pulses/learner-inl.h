@@ -1,0 +1,125 @@
+// Chooses the frames from which a background is learnt.
+
+#if defined(AIEMUSIC_PULSES_LEARNER_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef AIEMUSIC_PULSES_LEARNER_INL_H_
+#undef AIEMUSIC_PULSES_LEARNER_INL_H_
+#else
+#define AIEMUSIC_PULSES_LEARNER_INL_H_
+#endif
+
+#include "pulses/background-inl.h"
+#include "pulses/frames-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aiemusic::HWY_NAMESPACE::pulses {
+
+using SharedBackground = std::shared_ptr<const Background>;
+
+class Learner {
+ public:
+  // The window is at least twice the longest pulse.
+  Learner(int size, int64_t max_width)
+      : count(std::max(128, 16 * size)),  // the noise is then known to a fifteenth
+        stride(2 * std::max<int64_t>(2, (max_width - 1) / (kHop * count) + 1)),
+        window(stride * count),
+        size_(size),
+        kept_(count * size),
+        kinds_(count) {}
+
+  // Keeps one frame of each stride. It is drawn, or a radar could keep step with it.
+  HWY_INLINE void Note(const Frames& frames, int64_t frame) {
+    if (frame < 0 || frame % stride != Draw(frame / stride, stride)) return;
+    const int slot = frame / stride % count;
+    std::copy_n(frames[frame], size_, &kept_[slot * size_]);
+    kinds_[slot] = frames.kind(frame);
+  }
+
+  // From those kept of the window that ends before this frame. Null if too few are good.
+  SharedBackground FromPast(int64_t frame) const {
+    std::vector<const Bins*> good;
+    size_t silent = 0;
+    for (int i = 0; i < count; ++i) {
+      const int slot = (frame / stride + i) % count;
+      if (kinds_[slot] == Kind::kGood) good.push_back(&kept_[slot * size_]);
+      silent += kinds_[slot] == Kind::kSilent;
+    }
+    return Learn(good, silent);
+  }
+
+  // The same from frames that are still held.
+  SharedBackground FromHeld(const Frames& frames, int64_t first, int64_t end) const {
+    std::vector<const Bins*> all, good;
+    size_t silent = 0;
+    for (int64_t frame = first; frame < end; ++frame) {
+      if (frames.kind(frame) == Kind::kGood) all.push_back(frames[frame]);
+      silent += frames.kind(frame) == Kind::kSilent;
+    }
+    const size_t taken = std::min<size_t>(all.size(), count);
+    for (size_t i = 0; i < taken; ++i) {
+      const size_t from = i * all.size() / taken, to = (i + 1) * all.size() / taken;
+      good.push_back(all[from + Draw(i, to - from)]);
+    }
+    return Learn(good, taken ? silent * taken / all.size() : silent);
+  }
+
+  SharedBackground Silence() const { return Make({}, 0); }
+
+  const int count;               // of the frames learnt from
+  const int64_t stride, window;  // frames: between those, and that they span
+
+ private:
+  static constexpr float kLeastNoise = 1e-22f;  // in a bin; less could overflow
+  // Where there is no noise, this much of the strongest bin stands in for it.
+  static constexpr float kSimulatedNoise = 1e-7f;
+
+  static int64_t Draw(uint64_t turn, uint64_t choices) {
+    const uint64_t mixed = (turn + 1) * 0x9E3779B97F4A7C15u;
+    return ((mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9u >> 32) * choices >> 32;
+  }
+
+  SharedBackground Make(const std::vector<const Bins*>& frames, float strongest) const {
+    return SharedBackground(
+        new Background(size_, frames, kSimulatedNoise * strongest + kLeastNoise));
+  }
+
+  // Whether the elements are exact multiples of each other, as only a simulation's are.
+  bool IsNoiseFree(const Bins* frame) const {
+    for (int m = 1; m < size_; ++m) {
+      C dot = Zero<float>();
+      R first = 0.0f, other = 0.0f;
+      for (int k = 0; k < kBins; k += kLanes) {
+        dot = ConjMulAdd(frame[0].Get(k), frame[m].Get(k), dot);
+        first += Norm(frame[0].Get(k)), other += Norm(frame[m].Get(k));
+      }
+      if (std::norm(Exact(Total(dot))) <= (1 - 1e-5) * Total(first) * Total(other)) return false;
+    }
+    return true;
+  }
+
+  // Zeros are the background of a simulation with no noise. Beside noise, they are what a receiver
+  // puts in place of lost samples.
+  SharedBackground Learn(std::vector<const Bins*>& good, size_t silent) const {
+    bool silence = false;
+    for (const Bins* frame : good) silence |= 3 * silent > good.size() && IsNoiseFree(frame);
+    if (!silence) {
+      if (std::ssize(good) < 2 * size_ + 8) return nullptr;
+      const SharedBackground background = Make(good, 0);
+      if (!background->noise_free()) return background;
+    }
+    R top = 0.0f;
+    for (const Bins* frame : good) {
+      for (int k = 0; k < kBins; k += kLanes) top = Max(top, Norm(frame->Get(k)));
+    }
+    if (silence) good.clear();
+    return Make(good, Highest(top));
+  }
+
+  const int size_;
+  std::vector<Bins> kept_;  // (count, size)
+  std::vector<Kind> kinds_;
+};
+
+}  // namespace aiemusic::HWY_NAMESPACE::pulses
+HWY_AFTER_NAMESPACE();
+
+#endif
