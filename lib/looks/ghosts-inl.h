@@ -36,7 +36,10 @@ class Examiner {
     if (found_.no_q) return found_;
     if (reasons & looks::kRails) found_.clipped = declipper_.FindRails();
     if (waves_.num_samples < 2 * size_) return found_;  // too few to tell any of this from chance
-    if (found_.clipped) declipper_.Restore(found_.clipped), found_.mended = true;
+    found_.mended = found_.clipped > 0;
+    // Holes would spread a signal over the band, which matters only where that is wide.
+    const bool may_blank = antennas_.band * antennas_.aperture < limits_.blanked_delay;
+    if (found_.mended && !(may_blank && declipper_.Blank())) declipper_.Restore(found_.clipped);
     if (reasons & ~looks::kRails) TakeApart(reasons);
     if (found_.mended) {
       std::copy_n(x, antennas_.num_elements * waves_.num_samples, y);
@@ -158,10 +161,13 @@ class Examiner {
   }
 
   int32_t NoiseStep(bool misfit) {
-    if (order_.empty()) return 1;
-    const size_t last =
-        misfit ? std::min<size_t>(order_.size(), limits_.narrow_rows) : order_.size();
-    if (last < (misfit ? 2 : size_) || Lag(Rest(order_[last - 1])) < limits_.narrow_lag) return 1;
+    // Many elements can have more waveforms than such noise fills, and the rest are rounding.
+    size_t last = order_.size();
+    const float rounding = last ? limits_.rounding * Energy(Rest(order_[0]), length_) : 0;
+    while (last > 2 * limits_.narrow_rows && Energy(Rest(order_[last - 1]), length_) < rounding) --last;
+    if (misfit) last = std::min<size_t>(last, limits_.narrow_rows);
+    if (last < 2 || Lag(Rest(order_[last - 1])) < limits_.narrow_lag) return 1;
+    if (!misfit && order_.size() < size_) return 1;  // there is no noise at all
     // A waveform beyond the number of independent samples is quicker than the noise.
     size_t lag = 1;
     for (size_t k = last; k; --k) {

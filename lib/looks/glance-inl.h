@@ -79,20 +79,22 @@ class Glancer {
       central |= IsCentral(first + k);
     }
     uint8_t reasons = 0;
-    const size_t seen = least_db < top_db + harmonic_db_ ? in_.num_samples : few_;
+    const double* values = found_.eigenvalues + row * antennas_.num_elements;
+    const bool crowded = values[1] > spread_ * values[size_ - 1];
+    const bool faint = least_db < top_db + harmonic_db_ || values[1] < limits_.harmonic_share * values[0];
+    const size_t seen = crowded && faint ? in_.num_samples : few_;
     if (LacksQ(loudest) || LacksQ(faintest) || HasPile(loudest, seen)) reasons |= looks::kRails;
     if (!count) return reasons;
-    const double* values = found_.eigenvalues + row * antennas_.num_elements;
     const bool poor = flags & found_.poor_fit;
     // The paths of a lone signal share one eigenvalue, and a ghost would have another.
-    const bool echoes = flags & found_.echo, crowded = values[1] > spread_ * values[size_ - 1];
+    const bool echoes = flags & found_.echo;
     if (least_db < top_db + ghost_db_ && MayHaveImage(first, count, top_db, crowded))
       reasons |= looks::kImage;
     if (central || poor || echoes || antennas_.fits_anything) {
       const bool hidden = least_db < top_db + weaker_db_;  // from a glance, by a stronger signal
       const bool anywhere = poor || (crowded && (echoes || antennas_.fits_anything));
       if (IsLarge(Mean(loudest, few_), top_db + 2 * weaker_db_ * (count > 1 && !echoes)) ||
-          (hidden && anywhere) || (hidden && central && IsLarge(GrandMean(row), least_db))) {
+          (hidden && anywhere) || (hidden && central && IsLarge(GrandMean(row), least_db + 2 * weaker_db_))) {
         reasons |= looks::kConstant;
       }
     }

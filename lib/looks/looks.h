@@ -16,7 +16,7 @@ using Vector = std::array<double, 3>;
 
 // clang-format off
 #define AIEMUSIC_LOOK_LIMITS(X)                                                                  \
-  X(narrow_edge) X(ridge) X(scan_sigmas) X(scan_share) X(least_visible) X(clear_share) X(cleared_leak) X(path_sigmas)              \
+  X(narrow_edge) X(ridge) X(scan_sigmas) X(scan_share) X(least_visible) X(blanked_share) X(blanked_delay) X(rounding) X(clear_share) X(cleared_leak) X(path_sigmas)              \
   X(gain_advantage) X(gain_share) X(settled) X(ghost_share) X(ghost_explains) X(proper_share)    \
   X(harmonic_share) X(weaker_share) X(constant_share) X(rail_ties) X(rail_near) X(narrow_lag)    \
   X(narrow_rows) X(narrow_valid) X(narrow_step) X(slow_correlation) X(noise_spread)

@@ -61,33 +61,63 @@ class Declipper {
       const float sign = i % 2 ? -1 : 1;
       const Pile pile =
           FindPile([&](size_t t) HWY_ATTR { return part[2 * t] * sign; }, waves_.length, limits_);
-      rails_[i] = sign * (pile.at_peak ? pile.peak : INFINITY);
+      rails_[i] = sign * (pile.peak > 0 ? pile.peak : INFINITY);
       at_peak += pile.at_peak, at_next += pile.at_next, approached |= pile.approached;
     }
     if (!approached || at_peak < 2 * at_next + limits_.rail_ties) return 0;
     return at_peak / float(2 * size_ * waves_.num_samples);
   }
 
+  // Zeroes each instant at which any channel is clipped, if that leaves enough of them.
+  bool Blank() {
+    Reals spoilt = 0.0f;
+    for (size_t t = 0; t < waves_.length; ++t) spoilt += Where(IsClipped(t));
+    if (Total(spoilt) > limits_.blanked_share * waves_.num_samples) return false;
+    double before = 0, after = 1e-30;
+    for (size_t t = 0; t < waves_.length; ++t) {
+      const Reals kept = Where(!IsClipped(t));
+      for (size_t m = 0; m < size_; ++m) waves_[m][t] = waves_[m][t] * kept;
+    }
+    for (size_t m = 0; m < size_; ++m) before += waves_.energy[m], after += Energy(waves_[m], waves_.length);
+    waves_.scale *= std::sqrt(after / before);  // which keeps the power
+    return true;
+  }
+
   void Restore(float clipped) {
     double power = 0;
     for (const float energy : waves_.energy) power += energy / size_;
-    Invert(kLeastLoad * power);
-    double trace = 0;
-    for (size_t m = 0; m < size_; ++m) trace += inverse_[m * size_ + m].real();
-    const double least = kLoadOverNoise * size_ / trace;  // the eigenvalues' harmonic mean
-    double load = clipped * power;
+    double load = clipped * power, least = 0;
     for (size_t round = 0; round < kMaxRounds; ++round, load *= kLoadFall) {
+      if (round % kNoiseRounds == 0) least = kLoadOverNoise * Noise(kLeastLoad * power);
       Invert(std::max(load, least));
       double moved = 0;
       for (size_t i = 0; i < kSweeps * size_; ++i) moved += Predict(i % size_);
-      if (load < least && moved < kSettled * least * clipped * size_) break;
+      if (round % kNoiseRounds == 0 && load < least && moved < kSettled * least * clipped * size_) break;
     }
   }
 
  private:
-  static constexpr size_t kMaxRounds = 24, kSweeps = 3;
+  static constexpr size_t kMaxRounds = 24, kSweeps = 3, kNoiseRounds = 4;
   static constexpr double kLeastLoad = 1e-6, kLoadOverNoise = 2, kLoadFall = 0.45, kSettled = 0.02;
   static constexpr float kOverRelaxation = 1.6f;
+
+  HWY_INLINE Mask<float> IsClipped(size_t t) const {
+    Mask<float> any = FirstLanes<float>(0);
+    for (size_t m = 0; m < size_; ++m) {
+      const float* rail = &rails_[4 * m];
+      const Lanes& z = waves_[m][t];
+      any = any | (z.re >= rail[0]) | (z.re <= rail[1]) | (z.im >= rail[2]) | (z.im <= rail[3]);
+    }
+    return any;
+  }
+
+  // The eigenvalues' harmonic mean, which falls to the noise as the distortion goes.
+  double Noise(double load) {
+    Invert(load);
+    double trace = 0;
+    for (size_t m = 0; m < size_; ++m) trace += inverse_[m * size_ + m].real();
+    return size_ / trace;
+  }
 
   void Invert(double load) {
     for (size_t i = 0; i < size_; ++i) {

@@ -51,5 +51,10 @@ class SecondLooks:
     def _centred(self, x: Samples) -> Samples:
         return self._kernels.without_means(x) if self._remove_dc else x
 
-    def _steered(self, run: Run, x: Samples) -> Result:
-        return self._focuser.estimate(self._centred(x), run)
+    def _steered(self, run: Run, x: Samples, floor: float = 0.0) -> Result:
+        least = floor
+
+        def floored(x: Samples, floor: float = 0.0) -> Result:
+            return run(x, max(floor, least))
+
+        return self._focuser.estimate(self._centred(x), floored)

@@ -10,6 +10,7 @@ from ..result import FIELDS, Result, Status, field_names
 from .kernels import Rows, Samples
 
 PART_BYTES = 1 << 21  # samples are rewritten this much at a time, so that they stay in cache
+HEALTH = np.uint32(Status.DEAD_CHANNEL | Status.DUPLICATE_CHANNEL)
 # A snapshot has these if one of its bearings does.
 FROM_BEARINGS = np.uint32(Status.AMBIGUOUS | Status.AT_DC | Status.POOR_FIT)
 
@@ -29,6 +30,13 @@ def strongest_db(result: Result, rows: Rows) -> NDArray[np.float32]:
     return np.asarray(np.fmax.reduce(result.power_db[rows], axis=1, keepdims=True))
 
 
+def keep_health(result: Result, received: Result) -> Result:
+    """`result` of mended samples, with what the samples as `received` said of each channel."""
+    result.channel_power, result.channel_status = received.channel_power, received.channel_status
+    result.status = result.status & ~HEALTH | received.status & HEALTH
+    return result
+
+
 def drop_bearings(result: Result, rows: Rows, unwanted: NDArray[np.bool_]) -> None:
     """Removes the bearings marked in (rows, max_sources), and the flags that only they gave."""
     touched = unwanted.any(axis=1)
@@ -44,6 +52,19 @@ def drop_bearings(result: Result, rows: Rows, unwanted: NDArray[np.bool_]) -> No
     result.num_sources[rows] = np.isfinite(result.azimuth_deg[rows]).sum(axis=1)
     after = np.bitwise_or.reduce(result.source_status[rows], axis=1)
     result.status[rows] &= ~(before & ~after & FROM_BEARINGS)
+
+
+def add_bearing(result: Result, source: Result, columns: Rows, wanted: NDArray[np.bool_]) -> None:
+    """Copies one bearing of each `wanted` row of `source` into that row, if it has room."""
+    rows = np.flatnonzero(wanted & (result.num_sources < result.widths.source))
+    for name in field_names("source"):
+        getattr(result, name)[rows, -1] = getattr(source, name)[rows, columns[rows]]
+    order = np.argsort(result.azimuth_deg[rows], axis=1)
+    for name in field_names("source"):
+        values = getattr(result, name)
+        values[rows] = np.take_along_axis(values[rows], order, axis=1)
+    result.num_sources[rows] += 1
+    result.status[rows] |= source.source_status[rows, columns[rows]] & FROM_BEARINGS
 
 
 def flag_bearings(result: Result, rows: Rows, marked: NDArray[np.bool_], flag: Status) -> None:

@@ -6,7 +6,6 @@ one; their samples are examined, mended where they can be, and estimated again.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,17 +15,15 @@ from ..geometry import direction
 from ..model import Model
 from ..result import Result, Status
 from .antennas import Antennas
-from .edits import drop_bearings, flag_bearings, in_parts, strongest_db
+from .edits import Run, add_bearing, drop_bearings, flag_bearings, in_parts, keep_health, strongest_db
 from .kernels import Kernels, Rows, Samples
 from .limits import LIMITS
 
-# What is left of clipping's harmonics after mending, below the strongest bearing: this much with
-# four fifths of the values on a rail, and a decibel lower for each percent fewer.
-HARMONIC_DB, HOPELESS_SHARE = -6.0, 0.8
-LEAST_HARMONIC_DB = -60.0
+# What mending leaves of clipping, below the signal, by the share of the values on a rail.
+CLIPPED_SHARES, DISTORTION_DB = (0.0, 0.01, 0.1, 0.5, 0.6, 0.8), (-60, -50, -42, -35, -24, -9)
+DISTORTION_STEP_DB = 3  # snapshots within one such step share a pass
+FAINT_ECHO = 0.03  # mending misjudges each channel's level a little, which looks like such an echo
 ALL_IN_PHASE = 0.5  # of a response's power is common to its channels, if it may be an offset
-
-Estimate = Callable[[Samples], Result]
 
 
 class GhostCheck:
@@ -37,7 +34,7 @@ class GhostCheck:
         self._mends = model.settings.joint_fit  # textbook MUSIC only gets the flags
         self._drops = self._mends and not isinstance(model.settings.num_sources, int)
 
-    def estimate(self, x: Samples, run: Estimate) -> Result:
+    def estimate(self, x: Samples, run: Run) -> Result:
         result = run(x)
         reasons = self._kernels.glance(x, result)
         if reasons is not None:
@@ -49,7 +46,7 @@ class GhostCheck:
     def _act(
         self,
         x: Samples,
-        run: Estimate,
+        run: Run,
         result: Result,
         rows: Rows,
         findings: NDArray[Any],
@@ -58,28 +55,29 @@ class GhostCheck:
         mended, steps, clipped = findings["mended"], findings["step"], findings["clipped"]
         again = (mended | (steps > 1)) & self._mends
         y[again & ~mended] = x[rows[again & ~mended]]
-        for step in np.unique(steps[again]):
+        levels_db = np.interp(clipped, CLIPPED_SHARES, DISTORTION_DB)
+        floors = (clipped > 0) * 10 ** (np.ceil(levels_db / DISTORTION_STEP_DB) * DISTORTION_STEP_DB / 10)
+        for step, floor in set(zip(steps[again].tolist(), floors[again].tolist(), strict=True)):
             # Narrow noise has few independent samples, and the count must know how few.
-            chosen = again & (steps == step)
-            second = run(y if chosen.all() and step == 1 else y[chosen, :, ::step].copy())
-            second.channel_power = result.channel_power[rows[chosen]]
-            result[rows[chosen]] = second
+            chosen = again & (steps == step) & (floors == floor)
+            second = run(y if chosen.all() and step == 1 else y[chosen, :, ::step].copy(), floor)
+            result[rows[chosen]] = keep_health(second, result[rows[chosen]])
         result.status[rows] |= findings["no_q"] * np.uint32(Status.NO_Q)
         if clipped.any():
-            self._drop_harmonics(result, rows[clipped > 0], clipped[clipped > 0])
+            self._drop_harmonics(result, rows[clipped > 0], floors[clipped > 0])
         if self._drops and findings["real"].any():
             self._drop_mirrored_echoes(result, rows[findings["real"]])
         if findings["constant"].any() and not self._model.settings.remove_dc:
-            self._flag_constants(x, result, rows[findings["constant"]])
+            signal = self._flag_constants(x, result, rows[findings["constant"]])
+            offset = rows[findings["constant"]][~signal & ~again[findings["constant"]]]
+            self._refit_beside_constants(x, run, result, offset)
 
-    def _drop_harmonics(self, result: Result, rows: Rows, clipped: NDArray[np.float32]) -> None:
+    def _drop_harmonics(self, result: Result, rows: Rows, floors: NDArray[np.float64]) -> None:
         result.status[rows] |= np.uint32(Status.CLIPPED)
         if self._drops:
-            below_db = np.clip(
-                HARMONIC_DB - 100 * (HOPELESS_SHARE - clipped), LEAST_HARMONIC_DB, HARMONIC_DB
-            )
-            floor_db = strongest_db(result, rows) + below_db[:, None]
-            drop_bearings(result, rows, result.power_db[rows] < floor_db)
+            share = 10 ** ((result.power_db[rows] - strongest_db(result, rows)) / 10)
+            echo = result.source_status[rows] & int(Status.ECHO) > 0
+            drop_bearings(result, rows, share < np.maximum(floors[:, None], echo * FAINT_ECHO))
 
     def _drop_mirrored_echoes(self, result: Result, rows: Rows) -> None:
         """A real-valued signal, such as BPSK at 0 Hz, is coherent with its own image."""
@@ -92,8 +90,11 @@ class GhostCheck:
         echo = result.source_status[rows] & int(Status.ECHO) > 0
         drop_bearings(result, rows, echo & (mirrored & weaker).any(axis=2))
 
-    def _flag_constants(self, x: Samples, result: Result, rows: Rows) -> None:
-        """A constant that arrives as one clean plane wave, off broadside, is a signal at 0 Hz."""
+    def _flag_constants(self, x: Samples, result: Result, rows: Rows) -> NDArray[np.bool_]:
+        """A constant that arrives as one clean plane wave, off broadside, is a signal at 0 Hz.
+
+        Returns the rows that have one.
+        """
         antennas, most = self._antennas, max(1, int(result.num_sources[rows].max()))
         azimuth_deg, elevation_deg = (
             result.azimuth_deg[rows, :most],
@@ -118,6 +119,22 @@ class GhostCheck:
         marked = np.zeros(result.azimuth_deg[rows].shape, bool)
         marked[:, :most] = constant & (common | arbitrary)
         flag_bearings(result, rows, marked, Status.AT_DC)
+        return np.asarray((constant & ~marked[:, :most]).any(axis=1))
+
+    def _refit_beside_constants(self, x: Samples, run: Run, result: Result, rows: Rows) -> None:
+        """An offset that fits no direction pulls other bearings aside, so they do without it."""
+        flags = np.bitwise_or.reduce(result.source_status[rows], axis=1)
+        rows = rows[flags & int(Status.POOR_FIT | Status.ECHO) > 0]
+        if not (len(rows) and self._drops):
+            return
+        first = result[rows]
+        second = keep_health(run(self._kernels.without_means(x[rows])), first)
+        constant = first.source_status & int(Status.AT_DC) > 0
+        strongest = np.where(constant, first.power_db, -np.inf).argmax(axis=1)
+        better = second.num_sources > 0
+        add_bearing(second, first, strongest, constant.any(axis=1))
+        second.status |= np.uint32(Status.AT_DC)
+        result[rows[better]] = second[better]
 
     def _response(self, azimuth_deg: NDArray[Any], elevation_deg: NDArray[Any]) -> NDArray[Any]:
         array, calibration = self._model.array, self._model.calibration

@@ -26,14 +26,17 @@ class LookLimits:
     weaker_share: float = 0.25  # a bearing this much weaker is hidden from a glance
     constant_share: float = 0.3  # of a waveform; chance gives one part in the number of samples
     # Clipping.
-    harmonic_share: float = 0.01  # a bearing this weak may come of clipping too rare for a glance
+    harmonic_share: float = 0.03  # a bearing this weak may come of clipping too rare for a glance
     rail_ties: float = 8  # values on the rails, beyond twice those one step below
     rail_near: float = 0.9  # of a rail's level: a converter also gives values just short of it
+    blanked_share: float = 0.55  # of the instants may be left out, rather than restored
+    blanked_delay: float = 0.02  # samples across the array, under which they may
     # Narrow noise.
     noise_spread: float = 1.5  # times the spread of white noise's eigenvalues is not white
     slow_correlation: float = 0.7  # of neighbouring samples, as in 45% of the band
     narrow_lag: float = 3  # samples over which noise must stay alike, as in 30% of the band
     narrow_rows: float = 4  # narrow waveforms that fit no direction are noise
+    rounding: float = 1e-11  # of the strongest waveform: what complex64 leaves
     narrow_valid: float = 0.25  # waveform k of too few samples has a lag of a third of N / k
     narrow_step: float = 1.65  # a flat band's correlation halves in 0.6 of a Nyquist interval
 

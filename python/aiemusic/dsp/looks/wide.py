@@ -16,7 +16,7 @@ from ..geometry import direction
 from ..model import Model
 from ..result import Result, Status
 from .antennas import Antennas
-from .edits import Run, flag_bearings, in_parts
+from .edits import HEALTH, Run, flag_bearings, in_parts, keep_health
 from .kernels import Focused, Focusing, Kernels, Rows, Samples
 from .pooled import emitters_in_scatter, match_paths, report_paths
 
@@ -28,7 +28,7 @@ TOLERATED_DEG = 0.1
 
 MIN_SAMPLES = 32  # fewer leave nothing between the guards
 MAX_PATHS = 8
-# Of the square root of the snapshot's length: 8 samples, 3 samples and an eighth of the band, of 128.
+# By the square root of the length: at 128, 8 samples, 3 samples and an eighth of the band.
 GUARD, RAMP, EDGE = 0.7, 0.27, 1.4
 CAREFUL = 3  # times the guard, beside a signal so strong that the usual one leaks
 # What focusing leaves of a signal's spread, as measured. The pass is told to ignore that much.
@@ -38,7 +38,6 @@ EDGE_LEAK = 1e-2  # of a signal at the edge of the band
 RAMP_LEAK = 1.5  # over the number of samples: what the fit sees in the faded ends
 WORSE = 4.0  # times the eigenvalues' product: the samples had no delays for focusing to undo
 ALIAS_MISMATCH = 0.2  # a signal's width must put this share between a direction and its alias
-HEALTH = np.uint32(Status.DEAD_CHANNEL | Status.DUPLICATE_CHANNEL)
 
 
 class Focuser:
@@ -191,6 +190,4 @@ class Focuser:
             twins | (result.status & (HEALTH | np.uint32(Status.POOR_FIT)) > 0)
         )
         if len(suspect):
-            raw = run(x[rows[suspect]])
-            result.channel_status[suspect] = raw.channel_status
-            result.status[suspect] = result.status[suspect] & ~HEALTH | raw.status & HEALTH
+            result[suspect] = keep_health(result[suspect], run(x[rows[suspect]]))
