@@ -40,7 +40,13 @@ class Examiner {
     // Holes would spread a signal over the band, which matters only where that is wide.
     const bool may_blank = antennas_.band * antennas_.aperture < limits_.blanked_delay;
     if (found_.mended && !(may_blank && declipper_.Blank())) declipper_.Restore(found_.clipped);
-    if (reasons & ~looks::kRails) TakeApart(reasons);
+    if (reasons & looks::kNarrow) {
+      TakeApart(reasons & looks::kConstant);
+      found_.step = NoiseStep(reasons & looks::kMisfit);
+    }
+    // Among few independent samples, chance makes images.
+    const uint8_t wanted = looks::kImage | (reasons & looks::kNarrow ? 0 : looks::kConstant);
+    if (reasons & wanted && found_.step == 1) TakeApart(reasons);
     if (found_.mended) {
       std::copy_n(x, antennas_.num_elements * waves_.num_samples, y);
       waves_.Store(y);
@@ -101,7 +107,6 @@ class Examiner {
     found_.constant =
         reasons & looks::kConstant &&
         constant > std::max<double>(limits_.constant_share * waves_.num_samples, size_);
-    if (reasons & looks::kNarrow) found_.step = NoiseStep(reasons & looks::kMisfit);
   }
 
   HWY_INLINE std::complex<double> Match(const Lanes* a, const Lanes* b, float energy_of_a) const {
@@ -164,17 +169,19 @@ class Examiner {
     // Many elements can have more waveforms than such noise fills, and the rest are rounding.
     size_t last = order_.size();
     const float rounding = last ? limits_.rounding * Energy(Rest(order_[0]), length_) : 0;
-    while (last > 2 * limits_.narrow_rows && Energy(Rest(order_[last - 1]), length_) < rounding) --last;
+    while (last > 2 * limits_.narrow_rows && Energy(Rest(order_[last - 1]), length_) < rounding)
+      --last;
     if (misfit) last = std::min<size_t>(last, limits_.narrow_rows);
     if (last < 2 || Lag(Rest(order_[last - 1])) < limits_.narrow_lag) return 1;
     if (!misfit && order_.size() < size_) return 1;  // there is no noise at all
-    // A waveform beyond the number of independent samples is quicker than the noise.
-    size_t lag = 1;
+    // A waveform beyond the number of independent samples is quicker than the noise, and a
+    // signal's may be slower.
+    size_t first = 0, longest = 0;
     for (size_t k = last; k; --k) {
-      lag = Lag(Rest(order_[k - 1]));
-      if (lag * k < limits_.narrow_valid * waves_.num_samples) break;
+      first = Lag(Rest(order_[k - 1]));
+      if (first * k < limits_.narrow_valid * waves_.num_samples) longest = std::max(longest, first);
     }
-    return std::min<size_t>(waves_.num_samples, limits_.narrow_step * lag);
+    return std::min<size_t>(waves_.num_samples, limits_.narrow_step * (longest ? longest : first));
   }
 
   const looks::Antennas& antennas_;

@@ -81,7 +81,8 @@ class Glancer {
     uint8_t reasons = 0;
     const double* values = found_.eigenvalues + row * antennas_.num_elements;
     const bool crowded = values[1] > spread_ * values[size_ - 1];
-    const bool faint = least_db < top_db + harmonic_db_ || values[1] < limits_.harmonic_share * values[0];
+    const bool faint =
+        least_db < top_db + harmonic_db_ || values[1] < limits_.harmonic_share * values[0];
     const size_t seen = crowded && faint ? in_.num_samples : few_;
     if (LacksQ(loudest) || LacksQ(faintest) || HasPile(loudest, seen)) reasons |= looks::kRails;
     if (!count) return reasons;
@@ -94,7 +95,8 @@ class Glancer {
       const bool hidden = least_db < top_db + weaker_db_;  // from a glance, by a stronger signal
       const bool anywhere = poor || (crowded && (echoes || antennas_.fits_anything));
       if (IsLarge(Mean(loudest, few_), top_db + 2 * weaker_db_ * (count > 1 && !echoes)) ||
-          (hidden && anywhere) || (hidden && central && IsLarge(GrandMean(row), least_db + 2 * weaker_db_))) {
+          (hidden && anywhere) ||
+          (hidden && central && IsLarge(GrandMean(row), least_db + 2 * weaker_db_))) {
         reasons |= looks::kConstant;
       }
     }

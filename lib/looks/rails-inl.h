@@ -54,18 +54,22 @@ class Declipper {
 
   // The share of all values that lie on a rail; 0 unless they pile up there.
   float FindRails() {
-    size_t at_peak = 0, at_next = 0;
-    bool approached = false;
+    const Reals* values = &waves_[0]->re;
+    // Light clipping shows only in all channels together; rails that differ, only in each apart.
+    const Pile all = FindPile([&](size_t i) HWY_ATTR { return Abs(values[i]); },
+                              2 * size_ * waves_.length, limits_);
+    Pile sides;
     for (size_t i = 0; i < 4 * size_; ++i) {
       const Reals* part = &waves_[i / 4]->re + i / 2 % 2;
       const float sign = i % 2 ? -1 : 1;
       const Pile pile =
           FindPile([&](size_t t) HWY_ATTR { return part[2 * t] * sign; }, waves_.length, limits_);
-      rails_[i] = sign * (pile.peak > 0 ? pile.peak : INFINITY);
-      at_peak += pile.at_peak, at_next += pile.at_next, approached |= pile.approached;
+      rails_[i] = sign * (pile.at_peak || pile.peak == all.peak ? pile.peak : INFINITY);
+      sides.at_peak += pile.at_peak, sides.at_next += pile.at_next;
+      sides.approached |= pile.approached;
     }
-    if (!approached || at_peak < 2 * at_next + limits_.rail_ties) return 0;
-    return at_peak / float(2 * size_ * waves_.num_samples);
+    if (!IsRail(all, limits_.rail_ties / 2) && !IsRail(sides, limits_.rail_ties)) return 0;
+    return std::max(all.at_peak, sides.at_peak) / float(2 * size_ * waves_.num_samples);
   }
 
   // Zeroes each instant at which any channel is clipped, if that leaves enough of them.
@@ -78,7 +82,8 @@ class Declipper {
       const Reals kept = Where(!IsClipped(t));
       for (size_t m = 0; m < size_; ++m) waves_[m][t] = waves_[m][t] * kept;
     }
-    for (size_t m = 0; m < size_; ++m) before += waves_.energy[m], after += Energy(waves_[m], waves_.length);
+    for (size_t m = 0; m < size_; ++m)
+      before += waves_.energy[m], after += Energy(waves_[m], waves_.length);
     waves_.scale *= std::sqrt(after / before);  // which keeps the power
     return true;
   }
@@ -92,7 +97,8 @@ class Declipper {
       Invert(std::max(load, least));
       double moved = 0;
       for (size_t i = 0; i < kSweeps * size_; ++i) moved += Predict(i % size_);
-      if (round % kNoiseRounds == 0 && load < least && moved < kSettled * least * clipped * size_) break;
+      if (round % kNoiseRounds == 0 && load < least && moved < kSettled * least * clipped * size_)
+        break;
     }
   }
 
@@ -100,6 +106,10 @@ class Declipper {
   static constexpr size_t kMaxRounds = 24, kSweeps = 3, kNoiseRounds = 4;
   static constexpr double kLeastLoad = 1e-6, kLoadOverNoise = 2, kLoadFall = 0.45, kSettled = 0.02;
   static constexpr float kOverRelaxation = 1.6f;
+
+  static bool IsRail(const Pile& pile, float ties) {
+    return pile.approached && pile.at_peak >= 2 * pile.at_next + ties;
+  }
 
   HWY_INLINE Mask<float> IsClipped(size_t t) const {
     Mask<float> any = FirstLanes<float>(0);

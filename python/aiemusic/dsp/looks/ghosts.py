@@ -15,14 +15,23 @@ from ..geometry import direction
 from ..model import Model
 from ..result import Result, Status
 from .antennas import Antennas
-from .edits import Run, add_bearing, drop_bearings, flag_bearings, in_parts, keep_health, strongest_db
+from .edits import (
+    Run,
+    add_bearing,
+    drop_bearings,
+    flag_bearings,
+    in_parts,
+    keep_health,
+    strongest_db,
+)
 from .kernels import Kernels, Rows, Samples
 from .limits import LIMITS
 
 # What mending leaves of clipping, below the signal, by the share of the values on a rail.
 CLIPPED_SHARES, DISTORTION_DB = (0.0, 0.01, 0.1, 0.5, 0.6, 0.8), (-60, -50, -42, -35, -24, -9)
 DISTORTION_STEP_DB = 3  # snapshots within one such step share a pass
-FAINT_ECHO = 0.03  # mending misjudges each channel's level a little, which looks like such an echo
+FAINT_ECHO = 0.03  # of the strongest: in a clipped snapshot, a fainter echo is distortion
+SPLIT_FLOOR = 0.05  # a pass that is blind below this no longer splits a distorted signal
 ALL_IN_PHASE = 0.5  # of a response's power is common to its channels, if it may be an offset
 
 
@@ -52,32 +61,52 @@ class GhostCheck:
         findings: NDArray[Any],
         y: Samples,
     ) -> None:
-        mended, steps, clipped = findings["mended"], findings["step"], findings["clipped"]
-        again = (mended | (steps > 1)) & self._mends
-        y[again & ~mended] = x[rows[again & ~mended]]
-        levels_db = np.interp(clipped, CLIPPED_SHARES, DISTORTION_DB)
-        floors = (clipped > 0) * 10 ** (np.ceil(levels_db / DISTORTION_STEP_DB) * DISTORTION_STEP_DB / 10)
+        again = (findings["mended"] | (findings["step"] > 1)) & self._mends
+        if again.any():
+            y[again & ~findings["mended"]] = x[rows[again & ~findings["mended"]]]
+            self._estimate_again(run, result, rows, findings, y, again)
+        result.status[rows] |= findings["no_q"] * np.uint32(Status.NO_Q)
+        result.status[rows] |= (findings["clipped"] > 0) * np.uint32(Status.CLIPPED)
+        if self._drops and findings["real"].any():
+            self._drop_mirrored_echoes(result, rows[findings["real"]])
+        if (constant := findings["constant"]).any() and not self._model.settings.remove_dc:
+            is_signal = self._flag_constants(x, result, rows[constant])
+            self._refit_beside_constants(
+                x, run, result, rows[constant][~is_signal & ~again[constant]]
+            )
+
+    def _estimate_again(
+        self,
+        run: Run,
+        result: Result,
+        rows: Rows,
+        findings: NDArray[Any],
+        y: Samples,
+        again: NDArray[np.bool_],
+    ) -> None:
+        steps, clipped = findings["step"], findings["clipped"]
+        notches = np.ceil(np.interp(clipped, CLIPPED_SHARES, DISTORTION_DB) / DISTORTION_STEP_DB)
+        floors = (clipped > 0) * 10 ** (notches * DISTORTION_STEP_DB / 10)
         for step, floor in set(zip(steps[again].tolist(), floors[again].tolist(), strict=True)):
             # Narrow noise has few independent samples, and the count must know how few.
             chosen = again & (steps == step) & (floors == floor)
-            second = run(y if chosen.all() and step == 1 else y[chosen, :, ::step].copy(), floor)
+            samples = y if chosen.all() and step == 1 else y[chosen, :, ::step].copy()
+            second = run(samples, floor)
+            if floor and self._drops:
+                self._drop_distortion(run, samples, floor, second)
             result[rows[chosen]] = keep_health(second, result[rows[chosen]])
-        result.status[rows] |= findings["no_q"] * np.uint32(Status.NO_Q)
-        if clipped.any():
-            self._drop_harmonics(result, rows[clipped > 0], floors[clipped > 0])
-        if self._drops and findings["real"].any():
-            self._drop_mirrored_echoes(result, rows[findings["real"]])
-        if findings["constant"].any() and not self._model.settings.remove_dc:
-            signal = self._flag_constants(x, result, rows[findings["constant"]])
-            offset = rows[findings["constant"]][~signal & ~again[findings["constant"]]]
-            self._refit_beside_constants(x, run, result, offset)
 
-    def _drop_harmonics(self, result: Result, rows: Rows, floors: NDArray[np.float64]) -> None:
-        result.status[rows] |= np.uint32(Status.CLIPPED)
-        if self._drops:
-            share = 10 ** ((result.power_db[rows] - strongest_db(result, rows)) / 10)
-            echo = result.source_status[rows] & int(Status.ECHO) > 0
-            drop_bearings(result, rows, share < np.maximum(floors[:, None], echo * FAINT_ECHO))
+    def _drop_distortion(self, run: Run, y: Samples, floor: float, result: Result) -> None:
+        """Mending misjudges the channels' levels, which looks like a faint or near echo."""
+        u = self._antennas.seen(direction(result.azimuth_deg, result.elevation_deg))
+        near = np.linalg.norm(u[:, :, None] - u[:, None], axis=-1) < 0.5 / self._antennas.aperture
+        split = ((near.sum(axis=2) > 1) & (result.source_status & int(Status.ECHO) > 0)).any(axis=1)
+        if split.any():
+            result[split] = run(y[split], max(floor, SPLIT_FLOOR))
+        rows = np.arange(len(y))
+        share = 10 ** ((result.power_db - strongest_db(result, rows)) / 10)
+        echo = result.source_status & int(Status.ECHO) > 0
+        drop_bearings(result, rows, share < np.maximum(floor, echo * FAINT_ECHO))
 
     def _drop_mirrored_echoes(self, result: Result, rows: Rows) -> None:
         """A real-valued signal, such as BPSK at 0 Hz, is coherent with its own image."""
@@ -132,7 +161,7 @@ class GhostCheck:
         constant = first.source_status & int(Status.AT_DC) > 0
         strongest = np.where(constant, first.power_db, -np.inf).argmax(axis=1)
         better = second.num_sources > 0
-        add_bearing(second, first, strongest, constant.any(axis=1))
+        add_bearing(second, first, strongest, constant.sum(axis=1) > 0)
         second.status |= np.uint32(Status.AT_DC)
         result[rows[better]] = second[better]
 

@@ -1,0 +1,184 @@
+"""What a receiver adds to the signals gives no bearing, or a flagged one."""
+
+import numpy as np
+import pytest
+from gnuradio import aiemusic as am
+from gnuradio.aiemusic.dsp.core import Core
+from gnuradio.aiemusic.dsp.looks import SecondLooks
+from gnuradio.aiemusic.dsp.looks.plain import PlainKernels
+from gnuradio.aiemusic.dsp.model import Model
+from scenes import gaussian, steering
+from wide_scenes import CARRIER_HZ, circle, line, share_exact, wide_snapshots
+
+BATCH, SAMPLES = 60, 200
+TIME = np.arange(SAMPLES)
+on_each_array = pytest.mark.parametrize("array", [line(6), line(12), circle(7, 0.5)], ids=repr)
+
+
+class Air:
+    def __init__(self, array):
+        self.array, self.rng = array, np.random.default_rng(0)
+        self.mirror_deg = -22 if array.is_line else -158
+
+    def noise(self):
+        return gaussian(self.rng, BATCH, self.array.num_elements, SAMPLES)
+
+    def narrow_noise(self, share):
+        spectra = gaussian(self.rng, BATCH, self.array.num_elements, 1024)
+        inside = np.abs(np.fft.fftfreq(1024)) < share / 2
+        return np.fft.ifft(spectra * inside, norm="ortho")[..., :SAMPLES] / share**0.5
+
+    def source(self, azimuth_deg, snr_db, waveform=None):
+        waveform = gaussian(self.rng, BATCH, 1, SAMPLES) if waveform is None else waveform
+        return 10 ** (snr_db / 20) * steering(self.array, [azimuth_deg]) * waveform
+
+    def carrier(self):
+        return np.exp(1j * np.cumsum(self.rng.normal(-0.7, 0.1, (BATCH, 1, SAMPLES)), axis=2))
+
+    def each_channel(self):
+        return gaussian(self.rng, BATCH, self.array.num_elements, 1)
+
+    def estimate(self, x, **options):
+        return am.Music(self.array, **options).estimate(x)
+
+
+def clipped(x, high, low=None):
+    return np.clip(np.ascontiguousarray(x).view(float), -high if low is None else low, high).view(
+        complex
+    )
+
+
+def share_flagged(result, flag):
+    return np.mean(result.status & int(flag) > 0)
+
+
+@on_each_array
+@pytest.mark.parametrize("kind", ["noise", "tone", "bpsk", "uneven mixers", "two sources"])
+def test_an_iq_image_gives_no_bearing(array, kind):
+    air, truth = Air(array), [22]
+    waveforms = {"tone": np.exp(0.9j * TIME), "bpsk": air.rng.choice([-1, 1], (BATCH, 1, SAMPLES))}
+    x = air.source(22, 35, waveforms.get(kind)) + air.noise()
+    if kind == "two sources":
+        x, truth = x + air.source(-60, 33), [-60, 22]
+    image = 0.04 * (air.each_channel() if kind == "uneven mixers" else 1j) * x.conj()
+    assert share_exact(air.estimate(x + image), truth, 0.5) >= 0.95
+
+
+@on_each_array
+def test_an_emitter_where_the_image_falls_keeps_its_bearing(array):
+    air = Air(array)
+    x = air.source(22, 35) + air.source(air.mirror_deg, 8) + air.noise()
+    assert share_exact(air.estimate(x + 0.04 * x.conj()), [22, air.mirror_deg], 1.5) >= 0.95
+
+
+def test_a_weak_tone_at_the_opposite_frequency_is_no_image():
+    air = Air(line(8))
+    x = air.source(22, 35, np.exp(0.9j * TIME)) + air.source(-50, 10, np.exp(-0.9j * TIME))
+    assert share_exact(air.estimate(x + air.noise()), [-50, 22], 0.5) == 1
+
+
+def test_the_image_of_a_wide_signal_gives_no_bearing():
+    x = wide_snapshots(line(8), 0.1, [(35, 35, 0.2, 0.3)])
+    result = am.Music(line(8), samp_rate=0.1 * CARRIER_HZ).estimate(x + 0.04 * x.conj())
+    assert share_exact(result, [35], 0.2) >= 0.95
+
+
+@on_each_array
+@pytest.mark.parametrize(
+    ("waveform", "over_db"), [("carrier", 1), ("carrier", 4), ("noise", -4), ("noise", 2)]
+)
+def test_clipping_is_flagged_and_its_harmonics_give_no_bearing(array, waveform, over_db):
+    air = Air(array)
+    x = air.source(22, 38, air.carrier() if waveform == "carrier" else None) + air.noise()
+    result = air.estimate(clipped(x, 10 ** ((38 - over_db) / 20)))
+    assert share_exact(result, [22], 1) >= 0.95 and share_flagged(result, am.Status.CLIPPED) >= 0.95
+
+
+def test_an_emitter_where_a_harmonic_falls_keeps_its_bearing():
+    air, harmonic_deg = Air(line(8)), np.degrees(np.arcsin(2 - 3 * np.sin(np.radians(22))))
+    x = air.source(22, 38, air.carrier()) + air.source(harmonic_deg, 22) + air.noise()
+    assert share_exact(air.estimate(clipped(x, 56)), [22, harmonic_deg], 1) >= 0.95
+
+
+def test_whole_numbers_are_clipped_only_at_a_rail():
+    air = Air(line(4))
+    for level, share in ((1.5, 0), (6, 0), (70, 1)):
+        x = clipped(np.round(level * (air.source(22, 10) + air.noise())), 127, -128)
+        assert share_flagged(air.estimate(x), am.Status.CLIPPED) == share
+
+
+@pytest.mark.parametrize("period", [4, 16, 37.3])
+def test_a_noise_free_tone_is_not_clipped(period):
+    air = Air(line(8))
+    x = np.array([air.source(az, 0, np.exp(2j * np.pi * TIME / period)) for az in (0, 22, 30)])
+    assert not air.estimate(x).status.any()
+
+
+@on_each_array
+def test_samples_with_no_q_are_flagged(array):
+    air = Air(array)
+    x = air.source(22, 20) + air.noise()
+    x[:20].imag, x[20:40, 3].imag = 0, 0
+    assert (air.estimate(x).status & int(am.Status.NO_Q) > 0).tolist() == [True] * 40 + [False] * 20
+
+
+@on_each_array
+@pytest.mark.parametrize("share", [0.015, 0.04, 0.2])
+def test_narrow_noise_gives_no_bearing_and_hides_no_signal(array, share):
+    air = Air(array)
+    assert share_exact(air.estimate(air.narrow_noise(share)), [], 1) >= 0.95
+    x = air.narrow_noise(share) + air.source(22, 25, np.exp(0.04j * TIME))
+    assert share_exact(air.estimate(x), [22], 2) >= 0.9
+
+
+@on_each_array
+@pytest.mark.parametrize("even", [True, False])
+@pytest.mark.parametrize("offset", [1, 100])
+def test_a_dc_offset_is_flagged_or_removed(array, even, offset):
+    air = Air(array)
+    x = air.source(35, 25) + air.noise() + offset * (1 + 1j if even else air.each_channel())
+    assert share_exact(air.estimate(x), [35], 1) >= 0.95
+    removed = air.estimate(x, remove_dc=True)
+    assert share_exact(removed, [35], 0.3) == 1 and not removed.status.any()
+
+
+def test_a_signal_at_0_hz_is_found_and_flagged_only_where_an_offset_would_be():
+    air = Air(line(8))
+    for azimuth_deg, flag in ((25, 0), (0, am.Status.AT_DC)):
+        result = air.estimate(air.source(azimuth_deg, 15, 1) + air.noise())
+        np.testing.assert_allclose(result.azimuth_deg[:, 0], azimuth_deg, atol=0.2)
+        assert (result.source_status[:, 0] == flag).all() and (result.status == flag).all()
+    assert not air.estimate(air.source(0, 15) + air.noise()).status.any()
+
+
+def test_textbook_music_keeps_its_ghosts():
+    air = Air(line(8))
+    x = air.source(22, 35) + air.noise()
+    assert share_exact(air.estimate(x + 0.04 * x.conj(), joint_fit=False), [-22, 22], 1) == 1
+
+
+def test_the_native_kernels_agree_with_the_plain_ones(target):
+    air = Air(line(6))
+    x = air.source(22, 35) + air.noise()
+    carrier = air.source(22, 35, air.carrier()) + air.noise()
+    faults = (
+        x,
+        x + 0.04 * x.conj(),
+        x + 3,
+        x.real + 0j,
+        clipped(x, 90),
+        clipped(carrier, 40),
+        air.narrow_noise(0.03),
+    )
+    x = np.concatenate([fault[:4] for fault in faults]).astype(np.complex64)
+    model = Model(air.array, am.Settings())
+
+    def run(x, floor=0.0):
+        return Core(model).run(
+            x.shape[2], max(floor, 1e-14), False, x.astype(np.complex64, order="C")
+        )
+
+    fast, plain = air.estimate(x), SecondLooks(model, PlainKernels).estimate(x, run)
+    np.testing.assert_array_equal(fast.status, plain.status)
+    np.testing.assert_allclose(fast.azimuth_deg, plain.azimuth_deg, atol=0.03)
+    np.testing.assert_allclose(fast.power_db, plain.power_db, atol=0.1)
