@@ -76,7 +76,8 @@ class Focuser {
     const double restore = Analyse(out_.at_edge[index]) * unscale;
     if (out_.max_paths) {
       const double leak = out_.leak * fit_.Start();
-      if (fit_.Extend(leak, out_.careful) && out_.careful) {
+      fit_.Extend(leak, out_.careful);
+      if (out_.careful && fit_.count) {
         ClearEnds();
         fit_.Descend();
         fit_.Extend(leak * antennas_.limits.cleared_leak, true);

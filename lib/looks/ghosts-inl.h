@@ -27,7 +27,9 @@ class Examiner {
         rest_(size_ * length_),
         images_(2 * kMaxImages * length_),
         line_(length_),
-        left_(size_) {}
+        left_(size_),
+        response_(size_),
+        strengths_(size_) {}
 
   looks::Finding Run(const looks::Sample* x, uint8_t reasons, looks::Sample* y) {
     found_ = {.clipped = 0, .step = 1, .no_q = 0, .mended = 0, .constant = 0, .real = 0};
@@ -60,6 +62,7 @@ class Examiner {
   // The conjugate of a waveform, `whole`, and the `part` of it that no waveform so far explains.
   struct Image {
     Lanes *whole, *part;
+    bool of_first;               // waveform
     float parent, energy, left;  // the energy of all that was left then, of `whole`, of `part`
   };
 
@@ -87,13 +90,15 @@ class Examiner {
       order_.push_back(pivot);
       const Lanes* wave = Rest(pivot);
       for (size_t m = 0; m < size_; ++m) {
-        if (left_[m] > 0) left_[m] = Subtract(Match(wave, Rest(m), energy), wave, Rest(m), length_);
+        const std::complex<double> match = left_[m] > 0 ? Match(wave, Rest(m), energy) : m == pivot;
+        if (left_[m] > 0) left_[m] = Subtract(match, wave, Rest(m), length_);
+        if (order_.size() == 1) response_[m] = match;
       }
       // An image needs room below its parent, so the weaker half have none that shows.
       if (reasons & looks::kImage && made < std::min(kMaxImages, (size_ + 1) / 2)) {
         Lanes* whole = images_ + 2 * made++ * length_;
         for (size_t t = 0; t < length_; ++t) whole[t] = whole[length_ + t] = Conj(wave[t]);
-        pending_.push_back({whole, whole + length_, total, energy, energy});
+        pending_.push_back({whole, whole + length_, order_.size() == 1, total, energy, energy});
         for (size_t i = 0; i + 1 < order_.size(); ++i) Exclude(Rest(order_[i]), pending_.back());
       }
       for (Image& image : pending_) Exclude(wave, image);
@@ -126,15 +131,14 @@ class Examiner {
       if (image.left < limits_.proper_share * image.energy) continue;
       double explained = 0;
       for (size_t m = 0; m < size_; ++m) {
-        if (left_[m] > 0)
-          explained += std::norm(Match(image.part, Rest(m), image.left)) * image.left;
+        strengths_[m] = left_[m] > 0 ? Match(image.part, Rest(m), image.left) : 0;
+        explained += std::norm(strengths_[m]) * image.left;
       }
       if (!(explained > (limits_.ghost_explains + 4.0 / waves_.num_samples) * total)) continue;
+      const std::complex<double> own = image.of_first ? OwnImage() : 0;
       for (size_t m = 0; m < size_; ++m) {
-        if (!(left_[m] > 0)) continue;
-        const std::complex<double> strength = Match(image.part, Rest(m), image.left);
-        left_[m] = Subtract(strength, image.part, Rest(m), length_);
-        Subtract(strength, image.whole, waves_[m], length_);
+        if (left_[m] > 0) left_[m] = Subtract(strengths_[m], image.part, Rest(m), length_);
+        Subtract(strengths_[m] + own * response_[m], image.whole, waves_[m], length_);
       }
       pending_.erase(pending_.begin() + i);
       for (Image& other : pending_) {
@@ -145,6 +149,18 @@ class Examiner {
       return found_.mended = true;
     }
     return false;
+  }
+
+  // The first waveform is a channel's, with that channel's own image in it. With like mixers,
+  // the strengths are then that one's times conj(response) - response.
+  std::complex<double> OwnImage() const {
+    std::complex<double> sum = 0;
+    double norm = 0;
+    for (size_t m = 0; m < size_; ++m) {
+      const std::complex<double> gap = std::conj(response_[m]) - response_[m];
+      sum += std::conj(gap) * strengths_[m], norm += std::norm(gap) + limits_.ghost_share;
+    }
+    return sum / norm;
   }
 
   // The first lag, of a ladder, at which a waveform is less than half like itself.
@@ -193,6 +209,8 @@ class Examiner {
   std::vector<float> left_;    // the energy of each channel's rest; 0 once it is a waveform
   std::vector<size_t> order_;  // the channels whose rests are the waveforms
   std::vector<Image> pending_;
+  std::vector<std::complex<double>> response_;   // of each channel to the first waveform
+  std::vector<std::complex<double>> strengths_;  // of an image in each
   looks::Finding found_{};
 };
 

@@ -118,7 +118,8 @@ class Glancer {
     const Pile pile = FindPile(
         [&](size_t i) HWY_ATTR { return Abs(Reals(hn::LoadU(Tag<float>(), values + i * kLanes))); },
         2 * n / kLanes, limits_);
-    return pile.at_peak > pile.at_next;
+    // Whole numbers reach one further below zero than above, so their pile has two steps.
+    return pile.at_peak > pile.at_next || (pile.approached && pile.at_peak + pile.at_next > n / 4);
   }
 
   // Whether a bearing is near the direction that reaches all elements at once.

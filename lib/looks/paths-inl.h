@@ -69,16 +69,16 @@ class PathFit {
     return energy_ = Total(sum);
   }
 
-  // Adds paths while they stand above the noise. True if it stopped at one beside another, with
+  // Adds paths while they stand above the noise. It also stops at one beside another, with
   // under `leak` of energy, since the faded ends of a snapshot can look like that.
-  bool Extend(double leak, bool careful) {
+  void Extend(double leak, bool careful) {
     for (size_t gain_steps = 0; count < max_paths_;) {
       const double spare = size_ - count, before = energy_, chance = 1 / spare;
       const double by_noise = chance * (1 + limits_.scan_sigmas / std::sqrt(num_samples_ / kGroup));
       const double scan_limit = std::min<double>(limits_.scan_share, by_noise);
       const auto [best, share] = Scan();
       if (count && (share - chance) * before < leak && share > scan_limit && IsBesidePath(best))
-        return true;
+        break;
       const bool unclear = share < limits_.clear_share && (careful || share > scan_limit);
       if (count && unclear && gain_steps < kMaxGainSteps && RefitGains(share - chance)) {
         ++gain_steps;
@@ -95,7 +95,6 @@ class PathFit {
       Descend();
       break;
     }
-    return false;
   }
 
   // Refits the paths that there are.

@@ -67,8 +67,8 @@ class GhostCheck:
             self._estimate_again(run, result, rows, findings, y, again)
         result.status[rows] |= findings["no_q"] * np.uint32(Status.NO_Q)
         result.status[rows] |= (findings["clipped"] > 0) * np.uint32(Status.CLIPPED)
-        if self._drops and findings["real"].any():
-            self._drop_mirrored_echoes(result, rows[findings["real"]])
+        if self._drops and (coherent := findings["real"] | findings["mended"]).any():
+            self._drop_mirrored_echoes(result, rows[coherent])
         if (constant := findings["constant"]).any() and not self._model.settings.remove_dc:
             is_signal = self._flag_constants(x, result, rows[constant])
             self._refit_beside_constants(
@@ -109,7 +109,11 @@ class GhostCheck:
         drop_bearings(result, rows, share < np.maximum(floor, echo * FAINT_ECHO))
 
     def _drop_mirrored_echoes(self, result: Result, rows: Rows) -> None:
-        """A real-valued signal, such as BPSK at 0 Hz, is coherent with its own image."""
+        """A real-valued signal, such as BPSK at 0 Hz, is coherent with its own image.
+
+        So is the trace, twice as many decibels down, that subtracting any other image leaves.
+        """
+        rows = rows[result.num_sources[rows] > 1]
         u = self._antennas.seen(direction(result.azimuth_deg[rows], result.elevation_deg[rows]))
         power = 10 ** (result.power_db[rows].astype(float) / 10)
         mirrored = (

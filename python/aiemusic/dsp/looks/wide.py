@@ -36,7 +36,7 @@ LEAK, CAREFUL_LEAK = 1e-5, 2e-7
 NARROW_LEAK, NARROW_WIDTH = 1e-10, 0.04  # careful, of signals with this RMS width or less
 EDGE_LEAK = 1e-2  # of a signal at the edge of the band
 RAMP_LEAK = 1.5  # over the number of samples: what the fit sees in the faded ends
-WORSE = 4.0  # times the eigenvalues' product: the samples had no delays for focusing to undo
+WORSE = 2.0  # times each eigenvalue, on average: the samples had no delays for focusing to undo
 ALIAS_MISMATCH = 0.2  # a signal's width must put this share between a direction and its alias
 
 
@@ -47,6 +47,9 @@ class Focuser:
         self._model, self._antennas, self._kernels = model, antennas, kernels
         self._band, self._has_skews = antennas.band, bool(antennas.skews.any())
         self._max_paths = min(MAX_PATHS, len(antennas.channels) - 1) if antennas.band else 0
+        self._first_paths = (
+            self._max_paths if antennas.band > NARROW_BAND or not self._has_skews else 0
+        )
         seen = antennas.seen(antennas.positions)[:, : model.dims + 1]
         moments = np.linalg.eigvalsh(seen.T @ seen / len(seen))
         # The share of a signal as wide as the band that falls outside one steering vector.
@@ -69,7 +72,7 @@ class Focuser:
         """What the first pass sees."""
         if not self.rewrites or x.shape[2] < MIN_SAMPLES:
             return x
-        return self._focus(x, np.arange(len(x)), self._max_paths).samples
+        return self._focus(x, np.arange(len(x)), self._first_paths).samples
 
     def estimate(self, x: Samples, run: Run) -> Result:
         if x.shape[2] < MIN_SAMPLES or not (self._band or self._has_skews):
@@ -79,7 +82,9 @@ class Focuser:
         result = run(x)
         for rows in in_parts(x, self._in_doubt(result)):
             second = self._focused(x, rows, run)
-            better = self._log_volume(second) < self._log_volume(result[rows]) + math.log(WORSE)
+            better = self._log_volume(second) < self._log_volume(
+                result[rows]
+            ) + self._model.size * math.log(WORSE)
             better &= second.num_sources > 0
             result[rows[better]] = second[better]
         return result
@@ -107,8 +112,10 @@ class Focuser:
         return result.eigenvalues[:, 0] * share > result.eigenvalues[:, self._model.size - 1]
 
     def _log_volume(self, result: Result) -> NDArray[np.float64]:
+        """Of the eigenvalues' product, in units of the least of them."""
         values = result.eigenvalues[:, : self._model.size]
-        return np.asarray(np.log(np.maximum(values, 1e-13 * values[:, :1] + 1e-300)).sum(axis=1))
+        logs = np.log(np.maximum(values, 1e-13 * values[:, :1] + 1e-300))
+        return np.asarray((logs - logs[:, -1:]).sum(axis=1))
 
     def _in_doubt(self, result: Result) -> Rows:
         """Where a signal's width may have split it, or its frequency may have moved it."""
@@ -123,7 +130,7 @@ class Focuser:
         return np.flatnonzero(doubt)
 
     def _focused(self, x: Samples, rows: Rows, run: Run, careful: bool = False) -> Result:
-        focused = self._focus(x, rows, self._max_paths, careful)
+        focused = self._focus(x, rows, self._max_paths if careful else self._first_paths, careful)
         result = self._run_above_leaks(focused, run, careful)
         result.channel_power = focused.channel_power
         found = np.count_nonzero(focused.paths["evidence"], axis=1)
@@ -164,7 +171,7 @@ class Focuser:
     def _flag_aliases(self, focused: Focused, result: Result) -> None:
         """Above the carrier, half waves are too far apart for a narrow signal near endfire."""
         model, paths = self._model, focused.paths
-        if model.spacing * (1 + self._band / 2) <= 0.5:
+        if model.spacing * (1 + self._band / 2) <= 0.5 or not paths.size:
             return
         cosines = paths["u"] @ model.axes[0].astype(np.float32)
         period = 1 / (model.spacing * (1 + self._band * paths["centre"]))

@@ -144,10 +144,15 @@ def _take_apart(x: Complex, seek_images: bool) -> tuple[list[Complex], Complex]:
     if not ghosts:
         return waves, np.zeros_like(x)
     basis = np.array(ghosts + parents)
-    scale = np.linalg.norm(basis, axis=1, keepdims=True)
-    return waves, (x @ np.linalg.pinv(basis / scale))[:, : len(ghosts)] @ (basis / scale)[
-        : len(ghosts)
-    ]
+    scale = np.linalg.norm(basis, axis=1)
+    strengths = (x @ np.linalg.pinv(basis / scale[:, None]) / scale)[:, : len(ghosts)]
+    # The first waveform holds its own channel's image, which like mixers give away.
+    response = x @ waves[0].conj() / _energy(waves[0])
+    gap = response.conj() - response
+    for k in np.flatnonzero((np.array(ghosts) == waves[0].conj()).all(axis=1)):
+        own = np.vdot(gap, strengths[:, k]) / (_energy(gap) + len(x) * LIMITS.ghost_share)
+        strengths[:, k] += own * response
+    return waves, strengths @ np.array(ghosts)
 
 
 def _lag(wave: Complex) -> int:

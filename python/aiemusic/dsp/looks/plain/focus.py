@@ -33,7 +33,8 @@ def focus(
     on_time = np.exp(2j * np.pi * np.outer(f, antennas.skews))
     fit = _Fit(antennas, f, bins * on_time / antennas.gains * (restore * taper)[:, None], length)
     leak = how.leak * fit.energy
-    if fit.extend(how.max_paths, leak) and how.careful:
+    fit.extend(how.max_paths, leak)
+    if how.careful and len(fit.u):
         ends = _fade((0.85 * how.guard - inside) / (0.25 * how.guard))
         fit.bins = fit.bins - np.fft.fft(np.fft.ifft(fit.residual.T) * ends).T
         fit.descend()
@@ -62,8 +63,8 @@ class _Fit:
         turns = np.multiply.outer(1 + self.antennas.band * f, self.antennas.positions @ u.T)
         return self.gains[:, None] * np.exp(2j * np.pi * turns)
 
-    def extend(self, max_paths: int, leak: float) -> bool:
-        """Adds paths. True if it stopped at one that may be the leak of another."""
+    def extend(self, max_paths: int, leak: float) -> None:
+        """Adds paths, up to one that may be noise or the leak of another."""
         gain_steps = 0
         while len(self.u) < max_paths:
             kept, before, spare = self.u, self.energy, len(self.gains) - len(self.u)
@@ -72,7 +73,7 @@ class _Fit:
             worth_a_fit = share > min(LIMITS.scan_share, by_noise)
             beside = (np.linalg.norm(kept - best, axis=1) * self.antennas.aperture < 1).any()
             if worth_a_fit and beside and (share - 1 / spare) * before < leak:
-                return True
+                break
             unclear = len(kept) and share < LIMITS.clear_share and gain_steps < MAX_GAIN_STEPS
             if unclear and self._refit_gains(share - 1 / spare):
                 gain_steps += 1
@@ -87,7 +88,6 @@ class _Fit:
                 self.descend()
                 break
             self.evidence.append(evidence)
-        return False
 
     def descend(self) -> None:
         """Gauss-Newton steps, each no longer than a third of a beam."""
