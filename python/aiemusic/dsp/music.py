@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .ambiguity import Alternatives, alternatives
 from .calibration import Calibration, as_calibration
 from .checks import complex_batch, whole_number
 from .core import Core
@@ -98,6 +99,15 @@ class Music:
         return self._in_chunks(
             matrices, lambda part: run(np.array(part, complex, order="C")), spectrum
         )
+
+    def alternatives(self, result: Result) -> Alternatives:
+        """The other directions that would explain each bearing flagged AMBIGUOUS.
+
+        Returns:
+            `azimuth_deg` and `elevation_deg`, each (batch, max_sources, most), the best first
+            and NaN after the last.
+        """
+        return alternatives(self._model, result)
 
     def covariance(self, x: ArrayLike) -> NDArray[np.complex128]:
         """E[x x^H] of each snapshot, summed in double precision over `samples_used`.
