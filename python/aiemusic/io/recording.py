@@ -249,7 +249,7 @@ class Recording:
                 for at, count in self._spans(hashed, segment.start):
                     self.read(at, count)  # so that the checksum need not go back
                 hashed = segment.stop
-            breaks = self._breaks(before, segment) if before else Break.NONE
+            breaks = self.breaks_between(before, segment) if before else Break.NONE
             clock, array = self.clock(segment), None
             with suppress(ValueError):  # the caller may know better than a geometry that is none
                 array = self.array(segment)
@@ -272,7 +272,7 @@ class Recording:
         size = max(1, CHUNK_VALUES // self._stored)
         return ((at, min(size, stop - at)) for at in range(start, stop, size))
 
-    def _breaks(self, before: Segment, segment: Segment) -> Break:
+    def breaks_between(self, before: Segment, segment: Segment) -> Break:
         """A new position or a slight turn is no break, so that a moving array loses nothing."""
         old, new = self.clock(before), self.clock(segment)
         late_ns = abs(new.time_ns - old.time_ns_of(segment.start))
