@@ -50,12 +50,7 @@ def collect(block, spectrum=True):
     block.subscribe(parts.append, spectrum)
 
     def joined():
-        stamps = ("snapshot", "sample_index", "time_s", "freq_hz", "width_s")
-        done = list(parts)
-        return am.Report(
-            am.Result.concatenate([part.result for part in done]),
-            *(np.concatenate([getattr(part, name) for part in done]) for name in stamps),
-        )
+        return am.Report.concatenate(list(parts))
 
     joined.parts = parts
     return joined

@@ -1,4 +1,4 @@
-#include "framing.h"
+#include "streams/framing.h"
 
 #include <algorithm>
 #include <cstring>

@@ -44,7 +44,7 @@ def test_a_weak_emitter_is_found_beside_a_tone_40_db_stronger_outside_the_band(k
 
 
 @KINDS
-def test_stock_filters_match_the_selector_without_gnu_radio(kind):
+def test_the_block_matches_the_selector_without_gnu_radio(kind):
     x = gaussian(np.random.default_rng(0), 4, 40_000).astype(np.complex64)
     y, tags, selector = filtered(x, kind=kind)
     plain = am.BandSelector(selector.band)
@@ -106,9 +106,12 @@ def test_the_filters_recover_from_a_bad_sample(kind):
     np.testing.assert_allclose(y[2, -1000:], y[0, -1000:], atol=1e-4, equal_nan=False)
 
 
-def test_a_stream_at_another_rate_is_an_error():
-    with pytest.raises(ValueError, match=r"1e\+06.*rx_rate tag says 2e\+06"):
-        filtered(np.ones((4, 5000), complex), [tag(0, "rx_rate", 2e6)])
+def test_the_given_rate_outranks_the_tag_but_a_change_of_rate_is_an_error(caplog):
+    x, tags = np.ones((4, 5000), complex), [tag(0, "rx_rate", 2e6), tag(4000, "rx_rate", 4e6)]
+    assert (0, "rx_rate", RATE / 8) in filtered(x, tags[:1])[1]
+    assert "samp_rate is 1e+06, but the stream's rx_rate tag says 2e+06" in caplog.text
+    with pytest.raises(ValueError, match=r"set for 1e\+06 samples/s, but the stream now has 2e\+06"):
+        filtered(x, tags)
 
 
 def test_a_band_that_outgrows_the_output_rate_is_refused():

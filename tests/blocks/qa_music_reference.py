@@ -152,7 +152,8 @@ def test_a_calibration_tag_applies_from_its_snapshot_without_its_delays():
     x = snapshots(ARRAY, [20], 20, batch=6) * GAINS[:, None]
     tags = [tag(3, "calibration", calibration_to_pmt(calibration))]
     azimuth_deg, report, _ = through(am.music_reference(ARRAY, 128, 1), x, tags)
-    assert report.result.status.tolist() == [am.Status.POOR_FIT] * 3 + [0] * 3
+    assert (report.result.status[:3] & am.Status.POOR_FIT).all()
+    assert not report.result.status[3:].any()
     np.testing.assert_allclose(azimuth_deg[3:], 20, atol=0.1)
 
 

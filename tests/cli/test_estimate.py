@@ -151,7 +151,7 @@ def test_gaps_retunes_calibration_captures_and_heading(tmp_path):
     ]
     captures = [
         {"core:datetime": "2026-01-01T00:00:00Z", "spatial:aperture_azimuth": 270},
-        {"core:sample_start": 200, "core:global_index": 1000},
+        {"core:sample_start": 200, "core:global_index": 1000, "spatial:aperture_azimuth": 280},
         {"core:sample_start": 330, "spatial:calibration": {"caltype": "tone"}},
         {"core:sample_start": 458, "core:frequency": 6e8},
     ]
@@ -159,7 +159,7 @@ def test_gaps_retunes_calibration_captures_and_heading(tmp_path):
     for flags in ((), LINE, ("--samples", "all")):
         found = estimate(path, *flags)
         assert found["azimuth_deg"] == pytest.approx([20, -40, 50], abs=0.4)
-        assert found["bearing_deg"] == pytest.approx([250, 310, 220], abs=0.4)
+        assert found["bearing_deg"] == pytest.approx([250, 320, np.nan], abs=0.4, nan_ok=True)
         assert found["time_s"] - 1_767_225_600 == pytest.approx([0, 1000e-6, 1258e-6], abs=3e-7)
         assert found["freq_hz"].tolist() == [FREQ_HZ, FREQ_HZ, 6e8]
         assert "800 samples were lost" in found.err and "1 calibration capture left" in found.err

@@ -27,10 +27,13 @@ def test_the_band_passes_to_0_hz_and_all_else_is_stopped(kind):
 def test_pieces_of_any_length_give_the_plain_filter_of_the_whole(kind, bandwidth_hz):
     rng, band = np.random.default_rng(1), am.Band(RATE, 70e3, bandwidth_hz, kind)
     x = gaussian(rng, 2, 30_000).astype(np.complex64)
-    whole = signal.lfilter(band.taps, 1, x) if kind == "fir" else signal.sosfilt(band.sections, x)
+    moved = x * tones([-70e3])
+    whole = signal.sosfilt(band.low_pass_sections, moved)
+    if kind == "fir":
+        whole = signal.lfilter(band.low_pass_taps, 1, moved)
     selector = am.BandSelector(band)
     first = round(selector.first_sample + band.delay_samples)
-    expected = (whole * tones([-70e3]))[:, first :: band.step]
+    expected = whole[:, first :: band.step]
     pieces = np.split(x, np.sort([5, 5, 6, *rng.integers(0, 30_000, 30)]), axis=1)
     for _ in range(2):
         np.testing.assert_allclose(np.hstack([*map(selector.feed, pieces)]), expected, atol=1e-5)

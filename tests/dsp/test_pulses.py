@@ -59,7 +59,7 @@ def test_close_pulses_from_two_radars_do_not_share_a_snapshot():
 def test_a_jammer_that_comes_on_is_reported_once_and_then_is_background():
     emitters = [am.Emitter(-35, 40, start_s=0.0035), radar(20, 15, 50, 2000, 100)]
     pulses = pulses_in(am.Scene(ARRAY, emitters, RATE).samples(15_000), max_width_samples=5000)
-    expected = [(100, 50), (2100, 50), (3500, 5000), (10_100, 50), (12_100, 50), (14_100, 50)]
+    expected = sorted([(3500, 5000), *((start, 50) for start in range(100, 15_000, 2000))])
     np.testing.assert_allclose(edges(pulses), expected, atol=1)
 
 

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "fir.h"
-#include "framing.h"
-#include "synthesis.h"
-#include "whitening.h"
+#include "streams/framing.h"
+#include "streams/kernels.h"
+#include "streams/trigger.h"
+#include "streams/windows.h"
 
 namespace py = pybind11;
 namespace streams = aiemusic::streams;
@@ -17,104 +17,171 @@ namespace streams = aiemusic::streams;
 namespace {
 
 template <class T>
-using Array = py::array_t<T, py::array::c_style>;
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 using Samples = Array<streams::Sample>;
+using Indices = std::vector<size_t>;
 
 void Require(bool holds, const char* message) {
   if (!holds) throw py::value_error(message);
 }
 
-void Noise(uint64_t key, int64_t start, float amplitude, Samples out) {
-  streams::Sample* samples = out.mutable_data();
-  const size_t count = out.size();
-  py::gil_scoped_release release;
-  streams::Noise(key, start, amplitude, count, samples);
+template <class T>
+std::span<const T> Span(const Array<T>& array) {
+  return {array.data(), static_cast<size_t>(array.size())};
 }
 
-Samples Phasor(const Array<double>& turns) {
-  Samples out(std::vector<py::ssize_t>(turns.shape(), turns.shape() + turns.ndim()));
-  streams::Phasor(turns.data(), turns.size(), out.mutable_data());
-  return out;
+bool AllUnder(const Indices& indices, size_t limit) {
+  return std::all_of(indices.begin(), indices.end(), [=](size_t i) { return i < limit; });
 }
 
-void Mix(const Samples& signal, const Samples& weights, size_t step, size_t skip, Samples out) {
-  const size_t count = out.size();
-  Require(signal.size() == out.size(), "signal and out must be equally long");
-  Require(skip < step && (count + skip + step - 1) / step <= static_cast<size_t>(weights.size()),
-          "weights must cover every step");
-  streams::Mix(signal.data(), weights.data(), step, skip, count, out.mutable_data());
-}
-
-Samples Multiply(const Samples& a, const Samples& b) {
-  Require(a.size() == b.size(), "the factors must be equally long");
-  Samples out(a.size());
-  streams::Multiply(a.data(), b.data(), a.size(), out.mutable_data());
-  return out;
-}
-
-Samples Interpolate(const Samples& signal, const Array<double>& position,
-                    const Array<float>& taps) {
-  Require(taps.size() == streams::kPhases * streams::kTaps * 2,
-          "taps must have shape (PHASES, TAPS, 2)");
-  const double last = static_cast<double>(signal.size()) - streams::kTaps;
-  Require(std::all_of(position.data(), position.data() + position.size(),
-                      [last](double p) { return p >= 0 && p <= last; }),
-          "every position must leave room for the taps");
-  Samples out(position.size());
-  streams::Interpolate(signal.data(), position.data(), taps.data(), position.size(),
-                       out.mutable_data());
-  return out;
-}
-
-void Frame(const std::vector<Samples>& inputs, size_t start, size_t hop, Samples out) {
-  Require(out.ndim() == 3 && out.size() > 0 && out.shape(1) == std::ssize(inputs),
-          "out must have shape (count, streams, samples)");
-  const size_t count = out.shape(0), num_samples = out.shape(2);
+// Where each of `count` equally long streams has its sample `start`.
+std::vector<const streams::Sample*> Firsts(const std::vector<Samples>& rows, size_t count,
+                                           size_t start = 0) {
+  Require(count > 0 && rows.size() == count, "there must be a stream for each channel");
   std::vector<const streams::Sample*> firsts;
-  for (const Samples& input : inputs) {
-    const size_t size = input.size();
-    Require(hop > 0 && start <= size && num_samples <= size - start &&
-                count - 1 <= (size - start - num_samples) / hop,
-            "every stream must hold all the snapshots");
-    firsts.push_back(input.data() + start);
+  for (const Samples& row : rows) {
+    Require(row.size() == rows[0].size(), "the streams must be equally long");
+    firsts.push_back(row.data() + start);
   }
+  return firsts;
+}
+
+void Frame(const std::vector<Samples>& rows, size_t start, size_t hop, Samples out) {
+  Require(out.ndim() == 3 && out.size() > 0, "out must have shape (count, streams, samples)");
+  const auto firsts = Firsts(rows, out.shape(1), start);
+  const size_t count = out.shape(0), num_samples = out.shape(2), size = rows[0].size();
+  Require(hop > 0 && start <= size && num_samples <= size - start &&
+              count - 1 <= (size - start - num_samples) / hop,
+          "every stream must hold all the snapshots");
   streams::Sample* snapshots = out.mutable_data();
   py::gil_scoped_release release;
   streams::Frame(firsts, count, num_samples, hop, snapshots);
 }
 
-Array<double> WhitenedPower(const Samples& whitener, const Samples& x) {
-  Require(x.ndim() == 2 && whitener.size() == x.shape(0) * x.shape(0),
-          "the whitener must be square, with a column for each row of x");
-  Array<double> out(x.shape(1));
-  streams::WhitenedPower(whitener.data(), x.data(), x.shape(0), x.shape(1), out.mutable_data());
+Samples Correlate(const Array<float>& taps, const Samples& x) {
+  Require(taps.size() > 0 && taps.size() <= x.size(), "x must be as long as the taps");
+  Samples out(x.size() - taps.size() + 1);
+  streams::Sample* to = out.mutable_data();
+  const size_t count = out.size();
+  py::gil_scoped_release release;
+  streams::Correlate(Span(taps), x.data(), count, to);
   return out;
 }
 
-Samples Correlate(const Samples& taps, const Samples& x, size_t step) {
-  Require(step > 0, "step must be positive");
-  const size_t count = x.size() < taps.size() ? 0 : (x.size() - taps.size()) / step + 1;
-  Samples out(count);
-  streams::Correlate({taps.data(), static_cast<size_t>(taps.size())}, x.data(), step, count,
-                     out.mutable_data());
-  return out;
+struct BandFilter {
+  BandFilter(size_t num_channels, size_t step, size_t skip, int64_t first, double turns,
+             const Array<float>& taps, const Array<double>& sections)
+      : channels(num_channels) {
+    Require(num_channels > 0 && step > 0 && Span(taps).size() <= skip + 1 &&
+                sections.size() % 6 == 0 && !taps.size() != !sections.size(),
+            "give taps that have settled by the first output, or sections");
+    filter = streams::BandFilter::Make(
+        {num_channels, step, skip, first, turns, Span(taps), Span(sections)});
+  }
+
+  Samples Feed(const std::vector<Samples>& rows) {
+    const auto firsts = Firsts(rows, channels);
+    const size_t count = rows[0].size();
+    Samples out({channels, filter->Outputs(count)});
+    streams::Sample* to = out.mutable_data();
+    py::gil_scoped_release release;
+    filter->Feed(firsts, count, to);
+    return out;
+  }
+
+  size_t channels;
+  std::unique_ptr<streams::BandFilter> filter;
+};
+
+py::tuple Split(const Samples& x, const Array<float>& taps, size_t num_frames,
+                const Indices& delays, const Indices& channels, float least_coherence) {
+  const size_t size = taps.size() / streams::Bank::kTapsEach;
+  Require(x.ndim() == 3 && size > 1 && num_frames > 0,
+          "x must be a batch, and split in two or more");
+  const size_t batch = x.shape(0), elements = x.shape(1), num_samples = x.shape(2);
+  const size_t needed = (num_frames + streams::Bank::kTapsEach - 1) * size;
+  Require(needed <= num_samples && delays.size() == elements &&
+              AllUnder(delays, num_samples - needed + 1),
+          "every element must hold all the frames");
+  Require(!channels.empty() && AllUnder(channels, elements), "channels must be among the elements");
+  const streams::Bank bank{size,   elements, num_frames,     Span(taps),
+                           delays, channels, least_coherence};
+  Samples narrow({size, batch, elements, num_frames});
+  Array<bool> kept({size, batch});
+  Array<int64_t> loudest(batch);
+  {
+    const auto [to, flags, which] =
+        std::tuple(narrow.mutable_data(), kept.mutable_data(), loudest.mutable_data());
+    py::gil_scoped_release release;
+    streams::Split(bank, x.data(), batch, num_samples, to, flags, which);
+  }
+  return py::make_tuple(narrow, kept, loudest);
+}
+
+struct PowerTrigger : streams::PowerTrigger {
+  PowerTrigger(size_t num_elements, size_t length, size_t max_width)
+      : streams::PowerTrigger(num_elements, length, max_width),
+        elements(num_elements),
+        num_samples(length) {
+    Require(num_elements > 0 && length > 0 && max_width > 0, "the sizes must be positive");
+  }
+
+  void FeedRows(const std::vector<Samples>& rows) {
+    const auto firsts = Firsts(rows, elements);
+    const size_t count = rows[0].size();
+    py::gil_scoped_release release;
+    Feed(firsts, count);
+  }
+
+  py::tuple Take(size_t most) {
+    const size_t count = std::min(most, found.size());
+    Samples x({count, elements, num_samples});
+    Array<int64_t> starts(count), widths(count);
+    for (size_t i = 0; i < count; ++i, found.pop_front()) {
+      found.front().Write(elements, num_samples, x.mutable_data(i));
+      starts.mutable_at(i) = found.front().start;
+      widths.mutable_at(i) = static_cast<int64_t>(found.front().width);
+    }
+    return py::make_tuple(x, starts, widths);
+  }
+
+  const size_t elements, num_samples;
+};
+
+Array<int64_t> Slide(streams::Windows& windows, Array<std::complex<double>> r,
+                     const Indices& channels) {
+  const py::ssize_t size = windows.num_elements;
+  Require(r.ndim() == 3 && r.shape(1) == size && r.shape(2) == size && AllUnder(channels, size),
+          "r must have shape (count, elements, elements)");
+  Array<int64_t> members(r.shape(0));
+  windows.Slide(r.mutable_data(), r.shape(0), channels, members.mutable_data());
+  return members;
 }
 
 }  // namespace
 
 PYBIND11_MODULE(_streams, m) {
-  m.doc() = "The inner loops of what makes, filters and cuts sample streams; see lib/streams.";
-  m.def("noise", Noise, py::arg("key"), py::arg("start"), py::arg("amplitude"),
-        py::arg("out").noconvert());
-  m.def("phasor", Phasor, py::arg("turns"));
-  m.def("mix", Mix, py::arg("signal"), py::arg("weights"), py::arg("step"), py::arg("skip"),
-        py::arg("out").noconvert());
-  m.def("frame", Frame, py::arg("streams"), py::arg("start"), py::arg("hop"),
-        py::arg("out").noconvert());
-  m.def("whitened_power", WhitenedPower, py::arg("whitener"), py::arg("x"));
-  m.def("correlate", Correlate, py::arg("taps"), py::arg("x"), py::arg("step"));
-  m.def("multiply", Multiply, py::arg("a"), py::arg("b"));
-  m.attr("TAPS") = streams::kTaps;
-  m.attr("PHASES") = streams::kPhases;
-  m.def("interpolate", Interpolate, py::arg("signal"), py::arg("position"), py::arg("taps"));
+  using namespace py::literals;
+  m.doc() = "The inner loops of the stream stages; lib/streams has their contracts.";
+  m.attr("TAPS_PER_SUBBAND") = streams::Bank::kTapsEach;
+  m.def("frame", Frame, "streams"_a, "start"_a, "hop"_a, "out"_a.noconvert());
+  m.def("correlate", Correlate, "taps"_a, "x"_a);
+  m.def("split", Split, "x"_a, "taps"_a, "num_frames"_a, "delays"_a, "channels"_a,
+        "least_coherence"_a);
+  py::class_<BandFilter>(m, "BandFilter")
+      .def(py::init<size_t, size_t, size_t, int64_t, double, Array<float>, Array<double>>(),
+           "num_channels"_a, "step"_a, "skip"_a, "first"_a, "turns"_a, "taps"_a, "sections"_a)
+      .def("feed", &BandFilter::Feed);
+  py::class_<PowerTrigger>(m, "PowerTrigger")
+      .def(py::init<size_t, size_t, size_t>())
+      .def_readwrite("threshold", &PowerTrigger::threshold)
+      .def_property_readonly("is_waiting", &PowerTrigger::IsWaiting)
+      .def("restart", &PowerTrigger::Restart)
+      .def("feed", &PowerTrigger::FeedRows)
+      .def("flush", &PowerTrigger::Flush)
+      .def("take", &PowerTrigger::Take);
+  py::class_<streams::Windows>(m, "Windows")
+      .def(py::init<size_t, size_t>())
+      .def("reset", &streams::Windows::Reset)
+      .def("slide", Slide, "r"_a.noconvert(), "channels"_a);
 }

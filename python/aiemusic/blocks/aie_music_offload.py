@@ -18,10 +18,13 @@ from ..dsp.geometry import Array
 from ..dsp.music import Music
 from ..dsp.result import Result
 from ..link.pipeline import Pipeline
-from ..stream.averaging import Averager
+from ..stream.estimator import centred_pulses
+from ..stream.snapshots import Snapshots
 from .base import Buffers
 from .messages import to_pmt
-from .music_base import Batch, MusicBlock
+from .music_base import MusicBlock
+from .tags import Tag
+from .tuning import CalibrationSource
 
 STATUS_INTERVAL_S = 0.25
 # A wait cannot see new input, so it is short while there is room for some.
@@ -42,12 +45,26 @@ class aie_music_offload(MusicBlock):
         *,
         encoding: str = "float32",
         keys: str | Path | None = None,
-        **options: Any,
+        num_bins: int = 256,
+        method: str = "music",
+        forward_backward: bool = False,
+        subarray_size: int | None = None,
+        elevation: bool = False,
+        masked_channels: Sequence[int] = (),
+        threshold: float = 0.05,
+        joint_fit: bool = True,
+        sector_deg: tuple[float, float] | None = None,
+        remove_dc: bool = False,
+        calibration: CalibrationSource = None,
+        threads: int = 1,
+        samp_rate: float | None = None,
+        converter_hz: float | None = None,
+        max_sources: int | None = None,
+        detection_rate_hz: float = 20.0,
+        average: int = 1,
+        covariance_input: bool = False,
     ) -> None:
-        super().__init__("aie_music_offload", array, num_samples, num_sources, **options)
-        if self.covariance_input and self.average > 1:
-            raise ValueError("average works on snapshots; average covariances before this block")
-        self._averager = Averager(self.music, self.average)
+        super().__init__("aie_music_offload", locals())
         # Snapshots can share a request only if they have the same job object.
         self._job_for = lru_cache(16)(self._make_job)
         job = self._make_job(self.music, spectrum=False)
@@ -55,7 +72,8 @@ class aie_music_offload(MusicBlock):
             endpoint, job, on_failure, timeout_s, encoding, keys, threads=self.music.threads
         )
         weakref.finalize(self, self._pipeline.close).atexit = False  # type: ignore[misc]
-        self._owed: deque[Batch] = deque()
+        self._owed: deque[Snapshots] = deque()
+        self._tags: deque[Tag] = deque()
         self._ready: deque[Result] = deque()
         self._unfinished = False
         self._backend, self._rate_hz = "", 0.0
@@ -87,13 +105,15 @@ class aie_music_offload(MusicBlock):
 
     def on_start(self) -> None:
         # With new buffers it is a new stream, and GNU Radio has dropped what the old ones held.
-        if self._unfinished and not self.gateway.nitems_read(0):
+        if self._unfinished and not self.nitems_read(0):
             self._pipeline.clear()
             self._owed.clear()
+            self._tags.clear()
             self._ready.clear()
         self._counted = time.monotonic(), self._pipeline.delivered
 
     def on_stop(self) -> None:
+        super().on_stop()
         self._unfinished = bool(self._owed or self._pipeline.failure)
         self._pipeline.rest()
 
@@ -105,10 +125,10 @@ class aie_music_offload(MusicBlock):
         if not self._ready:
             room = self._pipeline.room if output_items or not self._owed else 0
             if taking := min(room, len(input_items[0])):
-                batch = self.take(input_items[0][:taking], output_items)
-                self._submit(batch)
+                for snapshots, tags in self.runs(input_items[0][:taking]):
+                    self._submit(snapshots, tags, self.wants_spectrum(output_items))
                 if output_items:
-                    self.gateway.consume_each(len(batch))
+                    self.consume_each(taking)
             try:
                 wait_s = 0 if taking else WAIT_S if room else FULL_WAIT_S
                 self._ready.extend(answer.result for answer in self._pipeline.poll(wait_s))
@@ -117,39 +137,47 @@ class aie_music_offload(MusicBlock):
         done = self._deliver(output_items)
         if not output_items:
             # GNU Radio ends a sink as soon as its input is gone, so that stays until answered.
-            self.gateway.consume_each(done)
+            self.consume_each(done)
         return done
 
-    def _make_job(self, music: Music, spectrum: bool, members: int = 1) -> Job:
-        if self.average == 1:
-            return Job.of(music, self.num_samples, spectrum, self.covariance_input)
-        samples = max(1, self.num_samples - music.delay_span)  # windows come aligned and cropped
-        return Job.of(music.aligned, members * samples, spectrum, covariance=True)
+    def _make_job(self, music: Music, spectrum: bool, window_samples: int = 0) -> Job:
+        if self.average > 1:  # windows come aligned and focused
+            samples = window_samples or max(1, music.samples_used(self.num_samples))
+            job = Job.of(music.aligned, samples, spectrum, covariance=True)
+        else:
+            job = Job.of(music, self.num_samples, spectrum, self.covariance_input)
+        if music.is_wideband and not job.covariance:
+            return job
+        # The rate changes nothing here, so a back end need not know what to do with one.
+        return replace(job, settings=replace(job.settings, samp_rate=None))
 
-    def _submit(self, batch: Batch) -> None:
-        spectrum = batch.spectrum or self._pipeline.always_has_spectra
+    def _submit(self, snapshots: Snapshots, tags: list[Tag], spectrum: bool) -> None:
+        spectrum = spectrum or self._pipeline.always_has_spectra
+        music = self.averager.steered(snapshots.origin)
         if self.average == 1:
-            self._pipeline.submit(self._job_for(batch.music, spectrum), batch.x.copy())
+            x = np.array(centred_pulses(music, snapshots))
+            self._pipeline.submit(self._job_for(music, spectrum), x)
         else:
             # A window spans requests and servers, so it is summed here.
-            if batch.restart or not batch.first:
-                self._averager.reset()
-            self._averager.music = batch.music
-            r, members = self._averager.windows(batch.x)
-            cuts = np.flatnonzero(np.diff(members)) + 1
-            for run, count in zip(np.split(r, cuts), members[[0, *cuts]], strict=True):
-                self._pipeline.submit(self._job_for(batch.music, spectrum, int(count)), run)
-        self._owed.append(replace(batch, x=np.empty(0, np.complex64)))
+            if snapshots.breaks:
+                self.averager.reset()
+            for r, samples in self.averager.windows(music, snapshots.x):
+                self._pipeline.submit(self._job_for(music, spectrum, samples), r)
+        self._owed.append(replace(snapshots, x=snapshots.x[:, :0].copy()))
+        self._tags += tags
 
     def _deliver(self, output_items: Buffers) -> int:
         done, room = 0, len(output_items[0]) if output_items else sys.maxsize
         while self._ready and done < room:
             count = min(len(self._owed[0]), len(self._ready[0]), room - done)
-            batch, result = _pop(self._owed, count), _pop(self._ready, count)
+            snapshots, result = _pop(self._owed, count), _pop(self._ready, count)
             if len(output_items) > 1 and not result.spectrum.shape[1]:
                 # The port was connected while these were under way.
                 result.spectrum = np.ones((count, len(self.grid_deg)), np.float32)
-            done += self.emit(batch, result, output_items, done)
+            tags = []
+            while self._tags and self._tags[0].offset < snapshots.first + count:
+                tags.append(self._tags.popleft())
+            done += self.emit(snapshots, tags, result, output_items, done)
         return done
 
     def _update_status(self) -> None:

@@ -74,16 +74,16 @@ class Inlet:
         count = min(*map(len, streams), BEYOND_ANY_BUFFER if most is None else most)
         if first != self._next:
             self._restart(first)
-        start, state = 0, self._state()
+        start, state = 0, self._follower.state()
         bursts: list[tuple[int, int | None]] = []
         for offset, found in self._tags(first, first + count):
             breaks = self._follow(offset, found)
             # A time that only goes on with the clock, or a tag of no meaning here, cuts nothing.
-            if breaks or self._state() != state:
+            if breaks or self._follower.state() != state:
                 if offset - first > start:
                     yield self._chunk(streams, first, start, offset - first, state, bursts)
                     start, bursts = offset - first, []
-                state, self._breaks = self._state(), self._breaks | breaks
+                state, self._breaks = self._follower.state(), self._breaks | breaks
             tags = _without_copies(found) if self._keep_tags or self._burst_tag else []
             bursts += [(offset, self._length(t.value)) for t in tags if t.key == self._burst_tag]
             if self._keep_tags:
@@ -143,10 +143,6 @@ class Inlet:
             if tag.key in FOLLOWED:
                 said.setdefault(port, {})[tag.key] = tag.value
         return self._follower.follow(offset, said) if said else Break.NONE
-
-    def _state(self) -> dict[str, Any]:
-        names = ("clock", "heading_deg", "aligned", "calibration", "stray_channels")
-        return {name: getattr(self._follower, name) for name in names}
 
     def _chunk(
         self,

@@ -1,27 +1,26 @@
 """MUSIC in every occupied sub-band."""
 
-import math
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..dsp.checks import finite
 from ..dsp.geometry import Array
 from ..dsp.music import Music
-from ..stream.channeliser import Channeliser
-from ..stream.report import Report
+from ..stream import channeliser
 from .base import Buffers
 from .music_base import MusicBlock
-
-CACHED_TUNINGS = 32
+from .tuning import CalibrationSource
 
 
 class music_channeliser(MusicBlock):
     """As `music_reference`, but output 0 holds `max_sources` azimuths for each sub-band.
 
     Output 1 is the highest of the occupied sub-bands' spectra. Reports have a row for each.
+    `num_subbands` and `min_snr_db` are those of `Channeliser`.
     """
+
+    batch_bytes = channeliser.BATCH_BYTES
 
     def __init__(
         self,
@@ -31,49 +30,55 @@ class music_channeliser(MusicBlock):
         *,
         num_subbands: int = 64,
         min_snr_db: float = 0.0,
-        **options: Any,
+        num_bins: int = 256,
+        method: str = "music",
+        forward_backward: bool = False,
+        subarray_size: int | None = None,
+        elevation: bool = False,
+        masked_channels: Sequence[int] = (),
+        threshold: float = 0.05,
+        joint_fit: bool = True,
+        sector_deg: tuple[float, float] | None = None,
+        remove_dc: bool = False,
+        calibration: CalibrationSource = None,
+        threads: int = 1,
+        samp_rate: float | None = None,
+        converter_hz: float | None = None,
+        max_sources: int | None = None,
+        detection_rate_hz: float = 20.0,
     ) -> None:
-        # The rate may come with the stream; any will do to check the rest.
-        trial = Channeliser(Music(Array.ula(2)), 1.0, num_subbands, min_snr_db)
-        self.num_subbands = self.rows_per_item = trial.num_subbands
-        self._min_snr_db = trial.min_snr_db
-        super().__init__("music_channeliser", array, num_samples, num_sources, **options)
-        trial.num_frames(self.num_samples)
-        if self.covariance_input or self.average > 1:
-            raise ValueError(
-                "the channeliser takes neither covariances nor average; use longer snapshots"
-            )
-        self._channeliser = lru_cache(CACHED_TUNINGS)(Channeliser)
+        options = locals()
+        self._bank = channeliser.Channeliser(Music(Array.ula(2)), None, num_subbands, min_snr_db)
+        self.num_subbands = self.rows_per_item = self._bank.num_subbands
+        super().__init__("music_channeliser", options)
+        self._bank.num_frames(self.num_samples)
 
     def set_min_snr_db(self, min_snr_db: float) -> None:
-        self._min_snr_db = finite("min_snr_db", min_snr_db, 300)
+        self._bank.min_snr_db = finite("min_snr_db", min_snr_db, 300)
 
     def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
-        room = len(output_items[0]) if output_items else None
-        batch = self.take(input_items[0][:room], output_items)
-        if math.isnan(batch.samp_rate):
-            raise ValueError("the stream has no rx_rate tag, so samp_rate must be given")
-        bank = self._channeliser(batch.music, batch.samp_rate, self.num_subbands, self._min_snr_db)
-        result, rows, subband, offset_hz = bank.estimate(batch.x, batch.spectrum)
-        result, count = result.with_width(self.max_sources), len(batch)
-        self.gateway.consume_each(count)
-        if output_items:
-            azimuth_deg = output_items[0][:count].reshape(count, self.num_subbands, -1)
-            azimuth_deg[:] = np.nan
-            azimuth_deg[rows, subband] = result.azimuth_deg
-        if len(output_items) > 1:
-            firsts = np.searchsorted(rows, np.arange(count))
-            output_items[1][:count] = np.maximum.reduceat(result.spectrum_db, firsts)
-        self.pass_tags(batch, len(output_items))
-        self.log_faults(result, batch.music)
-        if self.has_audience:
-            report = Report(
-                result,
-                batch.first + rows,
-                batch.sample_index[rows],
-                batch.time_s[rows],
-                np.nan_to_num(batch.freq_hz) + offset_hz,
-                batch.width_s[rows],
-            )
-            self.report(report, batch.music, bank.num_frames(self.num_samples), batch.samp_rate)
-        return count
+        bank, done, room = self._bank, 0, len(output_items[0]) if output_items else None
+        for snapshots, tags in self.runs(input_items[0][:room]):
+            bank.music, count = self.averager.music, len(snapshots)
+            report, subband = bank.feed_subbands(snapshots, self.wants_spectrum(output_items))
+            result = report.result = report.result.with_width(self.max_sources)
+            rows = report.snapshot - snapshots.first
+            if output_items:
+                azimuth_deg = output_items[0][done : done + count]
+                azimuth_deg[:] = np.nan
+                azimuth_deg.reshape(count, self.num_subbands, -1)[rows, subband] = (
+                    result.azimuth_deg
+                )
+            if len(output_items) > 1:
+                firsts = np.searchsorted(rows, np.arange(count))
+                output_items[1][done : done + count] = np.maximum.reduceat(
+                    result.spectrum_db, firsts
+                )
+            self.pass_tags(tags, len(output_items), done - snapshots.first)
+            music = bank.steered(snapshots.origin)
+            self.reporter.log_faults(result, music)
+            frames = bank.num_frames(self.num_samples, music)
+            self.reporter.report(report, music, frames, snapshots.origin.samp_rate)
+            done += count
+        self.consume_each(done)
+        return done

@@ -3,34 +3,64 @@
 from __future__ import annotations
 
 import math
+import mmap
 import time
 from collections import deque
+from typing import Any
 
 import numpy as np
-import pmt
 from gnuradio import gr
-from numpy.typing import NDArray
 
-from .. import _streams  # type: ignore[attr-defined]
 from ..dsp.checks import whole_number
-from ..dsp.geometry import MAX_ELEMENTS
-from ..stream.triggers import MAX_WIDTH_SAMPLES, MarkedTrigger, Pulse, PulseTrigger
+from ..stream.chunk import Samples
+from ..stream.clock import Clock
+from ..stream.cutter import BATCH_BYTES, MAX_SNAPSHOT_BYTES
+from ..stream.framer import Framer, make_cutter
+from ..stream.snapshots import Snapshots
+from ..stream.triggers import MAX_WIDTH_SAMPLES, PulseTrigger, Trigger
 from .base import Block, Buffers
-from .messages import to_pmt
-from .music_base import batch_items, snapshot_samples
-from .tags import FRAME, TIME, TIMING, Clock, Tag, time_to_pmt, write_tag
-from .timeline import Timeline
+from .frames import Framing, frame_to_pmt
+from .inlet import Inlet
+from .tags import FRAME, TIME, Tag, time_ns_to_pmt, write_tag
 
-TRIGGERS = (None, "power", "tag")
-TRIGGER_CHUNK_SAMPLES = 1 << 14
+MAX_BATCH = 1024
+MAX_BUFFER_BYTES = 1 << 30
+LEAST_TRIGGER_SAMPLES = 1 << 12  # a trigger is fed this many at a time, or 256 for each of a batch
 IDLE_S = 1.0  # Python cannot ask whether a stream has ended; this long a silence stands for it
+
+
+def batch_items(item_bytes: int, batch_bytes: int = BATCH_BYTES) -> int:
+    return min(MAX_BATCH, max(1, batch_bytes // item_bytes))
+
+
+def snapshot_samples(num_elements: int, num_samples: int) -> int:
+    """The length of a snapshot, if a GNU Radio buffer can hold such items."""
+    count = whole_number("num_samples", num_samples, 1, MAX_SNAPSHOT_BYTES // (8 * num_elements))
+    # GNU Radio's buffers hold a whole number of items and also of pages.
+    if (least_bytes := math.lcm(8 * num_elements * count, mmap.PAGESIZE)) > MAX_BUFFER_BYTES:
+        raise ValueError(
+            f"GNU Radio would need a buffer of {least_bytes / 1e9:.1f} GB for snapshots of "
+            f"{count} samples; make num_samples a multiple of {mmap.PAGESIZE // 8}"
+        )
+    return count
 
 
 class snapshot_framer(Block):
     """`num_elements` streams in, (num_elements, num_samples) snapshots out.
 
-    A snapshot starts every `hop` samples or, with a `trigger`, at each pulse. None spans a gap
-    or a retune. `samp_rate` is needed for times only if no rx_rate tag gives it.
+    No snapshot spans a gap or a retune. A tag goes to the first one that holds its sample or
+    comes after it.
+
+    Args:
+        num_elements: The number of inputs.
+        num_samples: Of each input, in a snapshot.
+        hop: Samples from one snapshot's start to the next; by default `num_samples`.
+        samp_rate: Outranks the rx_rate tag, which a stock decimator passes on unscaled.
+        trigger: "power" starts a snapshot at each pulse, and "tag" at each `burst_tag`.
+        threshold_db: Of a pulse over the background.
+        burst_tag: True or False starts or ends a burst; a whole number starts one of that
+            length, and anything else one of `num_samples`.
+        max_width_samples: A longer pulse is reported with this width.
     """
 
     def __init__(
@@ -45,155 +75,115 @@ class snapshot_framer(Block):
         burst_tag: str = "burst",
         max_width_samples: int = MAX_WIDTH_SAMPLES,
     ) -> None:
-        self.num_elements = whole_number("num_elements", num_elements, 2, MAX_ELEMENTS)
-        self.num_samples = snapshot_samples(self.num_elements, num_samples)
-        self.hop = self.num_samples if hop is None else whole_number("hop", hop, 1, 1 << 48)
-        if trigger not in TRIGGERS:
-            raise ValueError(f'trigger must be None, "power" or "tag", got {trigger!r}')
-        if trigger and self.hop != self.num_samples:
-            raise ValueError("hop does not apply with a trigger: each pulse starts a snapshot")
-        self.trigger: PulseTrigger | MarkedTrigger | None = None
-        shape = self.num_elements, self.num_samples
-        if trigger == "power":
-            self.trigger = PulseTrigger(*shape, threshold_db, max_width_samples)
-        elif trigger == "tag":
-            self.trigger = MarkedTrigger(*shape, max_width_samples)
-        self.burst_tag = burst_tag if trigger == "tag" else None
-        size = math.prod(shape)
-        super().__init__("snapshot_framer", [np.complex64] * shape[0], [(np.complex64, (size,))])
+        self._cutter = cutter = make_cutter(
+            num_elements, num_samples, hop, trigger, threshold_db, max_width_samples
+        )
+        self.num_elements = cutter.num_elements
+        self.num_samples = snapshot_samples(num_elements, num_samples)
+        self.hop = cutter.hop if isinstance(cutter, Framer) else self.num_samples
+        size = self.num_elements * self.num_samples
+        super().__init__(
+            "snapshot_framer", [np.complex64] * num_elements, [(np.complex64, (size,))]
+        )
         self.set_tag_propagation_policy(gr.TPP_DONT)
         # Only buffer sizes follow from the rate: the inputs must hold whole snapshots.
         self.set_relative_rate(1, self.num_samples)
         self.arrange_buffers(batch_items(8 * size))
-        self._pulses: deque[tuple[NDArray[np.complex64], list[Tag]]] = deque()
-        self._read = self._next = 0  # the first sample not consumed; the next snapshot's first
-        self._rewind(Clock.at_rate(samp_rate))
+        self._inlet = Inlet(
+            self,
+            num_elements,
+            samp_rate,
+            keep_tags=True,
+            burst_tag=burst_tag if trigger == "tag" else None,
+            burst_samples=self.num_samples,
+        )
+        self._pulses: deque[Snapshots] = deque()
+        self._fed_s = time.monotonic()
+        # A MUSIC block assumes that snapshots lie end to end, at no known rate, until told.
+        self._told = Framing(self.num_samples, Clock())
+        self._told_pmt: Any = self._told.to_pmt()
 
     def set_threshold_db(self, threshold_db: float) -> None:
-        if isinstance(self.trigger, PulseTrigger):
-            self.trigger.threshold_db = threshold_db
+        if isinstance(self._cutter, PulseTrigger):
+            self._cutter.threshold_db = threshold_db
 
-    def on_start(self) -> None:
-        if self.nitems_read(0) != self._read:
-            self._rewind(self._timeline.latest.recounted_from(self._read))
+    def on_stop(self) -> None:
+        self._inlet.stop()
 
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
-        if self.trigger is not None:
-            return [0 if self._pulses or self.trigger.is_waiting else 1] * ninputs
-        return [self.num_samples if self._next <= self._read else 1] * ninputs
+        if isinstance(self._cutter, Trigger):
+            return [0 if self._pulses or self._cutter.is_waiting else 1] * ninputs
+        needed = self._cutter.samples_for(1)
+        return [needed if needed <= self.num_samples else 1] * ninputs
 
     def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
-        stop = self._read + min(map(len, input_items))
         out = output_items[0].reshape(-1, self.num_elements, self.num_samples)
-        if self.trigger is None:
-            made, used = self._frame(input_items, stop, out)
-        else:
-            used = self._read if self._pulses else self._feed(self.trigger, input_items, stop)
-            made = min(len(out), len(self._pulses))
-            for row in range(made):
-                out[row], tags = self._pulses.popleft()
-                self._write(tags, row)
-        self.gateway.consume_each(used - self._read)
-        self._read = used
+        if isinstance(self._cutter, Framer):
+            return self._frame(self._cutter, input_items, out)
+        if not self._pulses:
+            self._find_pulses(self._cutter, input_items)
+        made = 0
+        while self._pulses and made < len(out):
+            pulses = self._pulses.popleft()
+            if len(pulses) > len(out) - made:
+                self._pulses.appendleft(pulses[len(out) - made :])
+                pulses = pulses[: len(out) - made]
+            out[made : made + len(pulses)] = pulses.x
+            made += self._tag(pulses, made)
         return made
 
-    def _rewind(self, clock: Clock) -> None:
-        self._timeline = Timeline(clock)
-        self._read = self._next = 0
-        # A MUSIC block assumes that snapshots lie end to end, at no known rate, until told.
-        self._untold = self.hop != self.num_samples or clock.samp_rate > 0 or clock.freq_hz > 0
-        self._fed_s = time.monotonic()
-        if self.trigger is not None:
-            self.trigger.restart(0)
+    def _frame(self, framer: Framer, streams: Buffers, out: Samples) -> int:
+        # Whole snapshots where there are any, so that nothing need be held and copied twice.
+        most = min(*map(len, streams), len(out) * self.num_samples)
+        if count := min(len(out), framer.count_for(most)):
+            most = framer.samples_for(count)
+        framer.room, made = out, 0
+        for chunk in self._inlet.chunks(streams, most):
+            for snapshots in framer.cut(chunk):
+                made += self._tag(snapshots, made)
+        return made
 
-    def _frame(self, streams: Buffers, stop: int, out: NDArray[np.complex64]) -> tuple[int, int]:
-        """Returns the snapshots made, and the first sample that is still needed."""
-        timeline, made = self._timeline, 0
-        timeline.scan(self, self.num_elements, stop)
-        while True:
-            broken = timeline.next_break()
-            limit = stop if broken is None else broken
-            fitting = (limit - self._next - self.num_samples) // self.hop + 1
-            if fitting > 0 and made < len(out):
-                count = min(fitting, len(out) - made)
-                _streams.frame(streams, self._next - self._read, self.hop, out[made : made + count])
-                self._carry_tags(made, count)
-                made += count
-                self._next += count * self.hop
-            elif fitting <= 0 and broken is not None:
-                timeline.advance(broken + 1)
-                self._next, self._untold = broken, True
-            else:
-                timeline.advance(min(self._next, limit))
-                return made, min(self._next, limit)
+    def _find_pulses(self, trigger: Trigger, streams: Buffers) -> None:
+        if all(map(len, streams)):
+            for chunk in self._inlet.chunks(
+                streams, max(LEAST_TRIGGER_SAMPLES, 256 * trigger.batch)
+            ):
+                self._pulses += trigger.cut(chunk)
+            self._fed_s = time.monotonic()
+        elif (idle_s := time.monotonic() - self._fed_s) > IDLE_S:
+            self._pulses += trigger.cut_rest()
+        else:
+            time.sleep(min(idle_s / 4, 0.001))
 
-    def _carry_tags(self, first_row: int, count: int) -> None:
-        """Each tag goes to the first snapshot that holds its sample or comes after it."""
-        row, events = 0, self._timeline.events
-        while row < count:
-            self._write(self._tags_for(self._next + row * self.hop), first_row + row)
-            if not events:
-                break
-            row = (events[0].offset - self._next - self.num_samples) // self.hop + 1
+    def _tag(self, snapshots: Snapshots, at: int) -> int:
+        """Tags these, which lie from output item `at` on. Returns their number."""
+        first = self.nitems_written(0) + at
+        self._pass_tags(snapshots, first)
+        origin, is_pulses = snapshots.origin, bool(snapshots.width_samples[0])
+        framing = Framing(self.hop, origin.clock, origin.stray_channels)
+        if is_news := bool(snapshots.breaks) or framing != self._told:
+            self._told, self._told_pmt = framing, framing._replace(breaks=snapshots.breaks).to_pmt()
+        if is_news or is_pulses:
+            rows = slice(None if is_pulses else 1)
+            starts, widths = snapshots.sample_index[rows], snapshots.width_samples[rows]
+            for row, (start, width) in enumerate(
+                zip(starts.tolist(), widths.tolist(), strict=True)
+            ):
+                frame = frame_to_pmt(self._told_pmt, start, width, origin.clock.time_ns_of(start))
+                write_tag(self, Tag(start, FRAME, frame), first + row)
+                if snapshots.breaks and is_pulses and not row:
+                    self._told_pmt = framing.to_pmt()
+        return len(snapshots)
 
-    def _tags_for(self, start: int, width: int | None = None) -> list[Tag]:
-        self._timeline.advance(start + (width or self.num_samples))
-        tags, clock = self._timeline.take_tags(), self._timeline.clock
-        time_s = clock.time_of(start)
-        for i, tag in enumerate(tags):
-            if tag.key == TIME and tag.offset != start and math.isfinite(time_s):
-                tags[i] = tag._replace(value=time_to_pmt(time_s))
-        if width or self._untold or any(tag.key in TIMING for tag in tags):
-            self._untold = False
-            frame = {
-                "sample_index": start,
-                "time_s": time_s,
-                "hop": self.hop,
-                "width_samples": width or 0,
-                "samp_rate": clock.samp_rate,
-                "freq_hz": clock.freq_hz,
-                "clock_index": clock.sample_index,
-                "clock_time_s": clock.time_s,
-            }
-            tags.append(Tag(start, FRAME, to_pmt(frame)))
-        return tags
-
-    def _write(self, tags: list[Tag], row: int) -> None:
-        for tag in tags:
-            write_tag(self, tag, self.gateway.nitems_written(0) + row)
-
-    def _feed(self, trigger: PulseTrigger | MarkedTrigger, streams: Buffers, stop: int) -> int:
-        """Gives the trigger the samples up to the next break. Returns where it got to."""
-        if stop == self._read:
-            if time.monotonic() - self._fed_s > IDLE_S:
-                self._queue(trigger.flush())
-            time.sleep(0.001)
-            return stop
-        timeline, stop = self._timeline, min(stop, self._read + TRIGGER_CHUNK_SAMPLES)
-        timeline.scan(self, self.num_elements, stop)
-        marks = [e for e in timeline.events if self.burst_tag and e.offset >= self._read]
-        if timeline.next_break() == self._read:
-            self._queue(trigger.flush())
-            timeline.advance(self._read + 1)
-            trigger.restart(self._read)
-        stop = min(stop, timeline.next_break() or stop)
-        if isinstance(trigger, MarkedTrigger):
-            for tag in (tag for event in marks if event.offset < stop for tag in event.tags):
-                if tag.key == self.burst_tag:
-                    trigger.mark(tag.offset, self._burst_length(tag))
-        self._queue(trigger.feed(np.stack([stream[: stop - self._read] for stream in streams])))
-        timeline.advance(trigger.undecided_from)
-        self._fed_s = time.monotonic()
-        return stop
-
-    def _burst_length(self, tag: Tag) -> int | None:
-        if pmt.is_bool(tag.value):
-            return None if pmt.to_bool(tag.value) else 0
-        if pmt.is_integer(tag.value) or pmt.is_uint64(tag.value):
-            return max(0, pmt.to_python(tag.value))
-        return self.num_samples
-
-    def _queue(self, pulses: list[Pulse]) -> None:
-        for pulse in pulses:
-            tags = self._tags_for(pulse.sample_index, pulse.width_samples)
-            self._pulses.append((pulse.snapshot, tags))
+    def _pass_tags(self, snapshots: Snapshots, first: int) -> None:
+        inlet, starts, widths = self._inlet, snapshots.sample_index, snapshots.width_samples
+        if inlet.next_tag_index is None:
+            return
+        ends = np.maximum.accumulate(starts + np.where(widths, widths, self.num_samples))
+        while (index := inlet.next_tag_index) is not None and index < ends[-1]:
+            row = int(ends.searchsorted(index, "right"))
+            for tag in inlet.tags_before(int(ends[row])):
+                if tag.key == TIME and tag.offset != starts[row]:
+                    time_ns = snapshots.origin.clock.time_ns_of(starts[row])
+                    tag = tag._replace(value=time_ns_to_pmt(time_ns))
+                write_tag(self, tag, first + row)

@@ -12,13 +12,12 @@ from ..dsp.calibration import Calibration
 from ..dsp.checks import finite, positive
 from ..dsp.geometry import Array
 from ..stream.chunk import Break
-from ..stream.clock import NO_TIME, NS_PER_S, Clock
+from ..stream.clock import NO_TIME, NS_PER_S, SAME_RATE, Clock
 from ..stream.timekeeper import Timekeeper
 from .calibration_tag import CALIBRATION, calibration_from_pmt
 from .tags import FREQ, GAP, HEADING, RATE, TIME, number_in, time_ns_from_pmt
 
 FOLLOWED = frozenset((TIME, FREQ, RATE, GAP, HEADING, CALIBRATION))
-SAME_RATE = 1e-4  # a radio's true rate is this near to the one that was asked for
 SAME_CARRIER = 1e-6  # synthesisers that are set alike report frequencies this near
 SAME_TIME_NS = 2_000_000  # less than this between channels is a skew, for a calibration to remove
 MAX_CARRIER_RATIO = 2.0  # an array is not built for one frequency and first used an octave away
@@ -32,17 +31,20 @@ class Carrier:
     def __init__(self, array: Array | None, converter_hz: float | None) -> None:
         """`converter_hz` is added. Without it, a first carrier far from the array's is refused."""
         self._offset_hz = 0.0 if converter_hz is None else finite("converter_hz", converter_hz)
-        self._expected_hz = array.freq_hz if array and converter_hz is None else None
+        self._is_trusted = converter_hz is not None
+        self.array = array
+        self.band_offset_hz = 0.0  # by which a band selector has moved the tag
 
     def at(self, tuned_hz: float) -> float:
-        if self._expected_hz and tuned_hz > 0:
-            if not 1 / MAX_CARRIER_RATIO <= tuned_hz / self._expected_hz <= MAX_CARRIER_RATIO:
+        expected_hz, radio_hz = self.array and self.array.freq_hz, tuned_hz - self.band_offset_hz
+        if expected_hz and tuned_hz > 0 and not self._is_trusted:
+            if not 1 / MAX_CARRIER_RATIO <= radio_hz / expected_hz <= MAX_CARRIER_RATIO:
                 raise ValueError(
-                    f"the stream is tuned to {tuned_hz / 1e6:g} MHz, but the array is for "
-                    f"{self._expected_hz / 1e6:g} MHz. Behind a frequency converter, give "
-                    f"converter_hz={self._expected_hz - tuned_hz:.0f}; with none, converter_hz=0"
+                    f"the stream is tuned to {radio_hz / 1e6:g} MHz, but the array is for "
+                    f"{expected_hz / 1e6:g} MHz. Behind a frequency converter, give "
+                    f"converter_hz={expected_hz - radio_hz:.0f}; with none, converter_hz=0"
                 )
-            self._expected_hz = None
+            self._is_trusted = True
         if (freq_hz := tuned_hz + self._offset_hz) <= 0:
             raise ValueError(
                 f"converter_hz is {self._offset_hz:g}, which puts a stream tuned to "
@@ -88,9 +90,9 @@ class TagFollower:
         samp_rate: float | None = None,
         carrier: Carrier | None = None,
     ) -> None:
-        self._warn, self._carrier = warn, carrier or Carrier(None, None)
-        self._rate = GivenRate(samp_rate, warn)
-        self._keeper = Timekeeper(Clock(self._rate.samp_rate))
+        self._warn, self.carrier = warn, carrier or Carrier(None, None)
+        self.rate = GivenRate(samp_rate, warn)
+        self._keeper = Timekeeper(Clock(self.rate.samp_rate))
         self._told: dict[str, dict[int, float]] = {RATE: {}, FREQ: {}}  # the latest of each channel
         self._stamps: dict[int, tuple[int, int, float]] = {}  # (sample, time, precision)
         self._strays: dict[str, set[int]] = {RATE: set(), FREQ: set(), TIME: set()}
@@ -102,6 +104,11 @@ class TagFollower:
     @property
     def clock(self) -> Clock:
         return self._keeper.clock
+
+    def state(self) -> dict[str, Any]:
+        """What it knows, as arguments of a `Chunk`."""
+        names = ("clock", "heading_deg", "aligned", "calibration", "stray_channels")
+        return {name: getattr(self, name) for name in names}
 
     def recount(self, sample_index: int, new_index: int) -> None:
         """That sample has this number from now on."""
@@ -123,10 +130,10 @@ class TagFollower:
         if FREQ in tuning:
             # Receivers and files that know no carrier say 0.
             known = {c: hz if 0 < hz < math.inf else math.nan for c, hz in tuning[FREQ].items()}
-            breaks |= self._keeper.set_freq(self._carrier.at(self._agreed(FREQ, known)))
+            breaks |= self._keeper.set_freq(self.carrier.at(self._agreed(FREQ, known)))
         if TIME in values:
             stamps = _parsed(values[TIME], TIME, lambda _, value: time_ns_from_pmt(value))
-            breaks |= self._follow_time(sample_index, stamps)
+            breaks |= self._follow_time(sample_index, stamps, is_broken=bool(breaks))
         if HEADING in values:
             heading_deg = number_in(HEADING, next(iter(values[HEADING].values())))
             self.heading_deg = heading_deg % 360 if math.isfinite(heading_deg) else math.nan
@@ -145,7 +152,7 @@ class TagFollower:
         if bad := [rate for rate in rates.values() if not 0 < rate < math.inf]:
             self._warn(f"an {RATE} tag of {bad[0]:g} was ignored", (RATE, "bad"))
             return Break.NONE
-        breaks = self._keeper.set_rate(sample_index, self._rate.at(self._agreed(RATE, rates)))
+        breaks = self._keeper.set_rate(sample_index, self.rate.at(self._agreed(RATE, rates)))
         if breaks:
             self._stamps.clear()
         return breaks
@@ -159,7 +166,9 @@ class TagFollower:
         lead = self._vote(key, known, share * max(known.values(), default=0))
         return math.nan if lead is None else known[lead]
 
-    def _follow_time(self, sample_index: int, stamps: dict[int, tuple[int, float]]) -> Break:
+    def _follow_time(
+        self, sample_index: int, stamps: dict[int, tuple[int, float]], is_broken: bool
+    ) -> Break:
         self._stamps.update({c: (sample_index, *stamp) for c, stamp in stamps.items()})
         period_ns = NS_PER_S / self.clock.samp_rate if self.clock.samp_rate > 0 else 0
         now_ns = {
@@ -175,8 +184,8 @@ class TagFollower:
         if lead not in stamps:
             return Break.NONE
         was_dated, expected_ns = self.clock.is_dated, self.clock.time_ns_of(sample_index)
-        breaks = self._keeper.set_time(sample_index, *stamps[lead])
-        if breaks and was_dated and sample_index and expected_ns != NO_TIME:
+        breaks = self._keeper.set_time(sample_index, *stamps[lead], is_broken=is_broken)
+        if breaks and not is_broken and was_dated and sample_index and expected_ns != NO_TIME:
             self._warn(
                 f"{TIME} jumps by {(stamps[lead][0] - expected_ns) / NS_PER_S:+.6g} s: samples "
                 f"were lost, or the rate is not {self.clock.samp_rate:g} (give samp_rate)",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from ..dsp.calibration import as_calibration
@@ -74,8 +75,10 @@ class Input:
         samp_rate: None if unknown.
     """
 
-    def __init__(self, args: argparse.Namespace, covariance: bool = False) -> None:
-        recording = open_input(args, args.files, covariance)
+    def __init__(
+        self, args: argparse.Namespace, covariance: bool = False, frames: bool = False
+    ) -> None:
+        recording = open_input(args, args.files, covariance, frames)
         if args.converter_hz is not None:
             recording = _converted(recording, args)
         self.recording, self._args = recording, args
@@ -100,6 +103,19 @@ class Input:
         if key not in self._arrays:
             self._arrays[key] = array_from(self._args, self.recording, segment)
         return self._arrays[key]
+
+    @property
+    def delay_samples(self) -> int:
+        """The longest of the calibration's delays."""
+        return max(self._delayed.delays_samples) if self._delayed else 0
+
+    def stretches(self) -> list[tuple[int, int]]:
+        """(start, stop) of each run of segments that has no gap or retune in it."""
+        found = [(self.segments[0].start, self.segments[0].stop)]
+        for before, segment in pairwise(self.segments):
+            is_broken = self.recording._breaks(before, segment)
+            found.append((segment.start if is_broken else found.pop()[0], segment.stop))
+        return found
 
     def require_rate(self) -> float:
         """`samp_rate`, or an error that names the flag."""

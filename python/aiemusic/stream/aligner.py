@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _streams  # type: ignore[attr-defined]
 from ..dsp.calibration import Calibration
 from .chunk import Break, Chunk, Chunker, Samples
+
+Taps = NDArray[np.float32]
 
 
 class Aligner:
@@ -25,7 +27,7 @@ class Aligner:
     def __init__(self, calibration: Calibration | None) -> None:
         self.calibration = calibration
         self._chunker = Chunker(calibration.array.num_elements if calibration else None)
-        self._taps: tuple[Calibration | None, Samples | None] = None, None
+        self._taps: tuple[Calibration | None, Taps | None] = None, None
         self.reset()
 
     def reset(self) -> None:
@@ -55,7 +57,7 @@ class Aligner:
         out = np.empty((len(joined), count), np.complex64)
         for m, delay in enumerate(delays if count else ()):
             line = joined[m, first + delay - reach : first + delay + count + reach]
-            out[m] = line if taps is None else _streams.correlate(taps[m], line, 1)
+            out[m] = line if taps is None else _streams.correlate(taps[m], line)
         breaks = chunk.breaks | (Break.GAP if 0 < self._given < reach else Break.NONE)
         self._held, self._given = joined[:, first + count - reach :].copy(), reach
         index = chunk.sample_index + (first - held.shape[1]) * chunk.step
@@ -64,12 +66,11 @@ class Aligner:
 
     def flush(self) -> Chunk:
         """An empty chunk: the samples still held lack their partners on some channel."""
-        return replace(self._end.part(len(self._end)), breaks=Break.NONE, bursts=())
+        return self._end.rest()
 
-    def _taps_of(self, calibration: Calibration, chunk: Chunk) -> Samples | None:
+    def _taps_of(self, calibration: Calibration, chunk: Chunk) -> Taps | None:
         if chunk.breaks or self._taps[0] is not calibration:
             calibration.check_rate(chunk.samp_rate if chunk.samp_rate > 0 else None)
         if self._taps[0] is not calibration:
-            taps = calibration.skew_taps()
-            self._taps = calibration, None if taps is None else taps.astype(np.complex64)
+            self._taps = calibration, calibration.skew_taps()
         return self._taps[1]

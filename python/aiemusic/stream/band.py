@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from importlib import import_module
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import signal
 
 from .. import _streams  # type: ignore[attr-defined]
-from ..dsp.checks import channel_samples, finite, positive, whole_number
+from ..dsp.checks import finite, positive, whole_number
+from .chunk import Chunk, Chunker, Samples
+from .clock import SAME_RATE
 
 TRANSITION = 0.1  # of the bandwidth, beyond each edge
 MAX_DECIMATION = 1 << 14
@@ -22,15 +24,25 @@ RIPPLE_DB = 0.5
 
 @dataclass(frozen=True)
 class Band:
-    """A band-pass filter and a decimation; by default the largest that lets nothing fold in."""
+    """A band-pass filter and a decimation.
+
+    Args:
+        samp_rate: Of the input.
+        offset_hz: Of the band's centre from the carrier.
+        bandwidth_hz: Of the passband.
+        kind: "fir", a Kaiser-window filter, or "iir", an elliptic one.
+        decimation: By default the largest that lets nothing fold in.
+        attenuation_db: Of the stopband, from 30 to 120.
+        transition_hz: From each edge to the FIR filter's stopband; by default a tenth of the band.
+    """
 
     samp_rate: float
     offset_hz: float
     bandwidth_hz: float
-    kind: str = "fir"  # or "iir"
+    kind: str = "fir"
     decimation: int | None = None
     attenuation_db: float = 80.0
-    transition_hz: float | None = None  # from each edge to the stopband
+    transition_hz: float | None = None
 
     def __post_init__(self) -> None:
         rate = positive("samp_rate", self.samp_rate)
@@ -71,24 +83,26 @@ class Band:
         return self.samp_rate / self.step
 
     @cached_property
-    def taps(self) -> NDArray[np.complex64]:
-        """Of the FIR filter. Their number depends on `transition_hz`, not on the band."""
+    def low_pass_taps(self) -> NDArray[np.float64]:
+        """Of the FIR filter, which works at 0 Hz. Their number depends on `transition_hz`."""
         count, beta = self._kaiser
         cutoff_hz = min(self.bandwidth_hz + self._transition_hz, 0.999 * self.samp_rate) / 2
-        low_pass = signal.firwin(count, cutoff_hz, window=("kaiser", beta), fs=self.samp_rate)
-        return (low_pass * self._spin(np.arange(count))).astype(np.complex64)
+        return _signal().firwin(count, cutoff_hz, window=("kaiser", beta), fs=self.samp_rate)
 
     @cached_property
-    def sections(self) -> NDArray[np.complex128]:
+    def low_pass_sections(self) -> NDArray[np.float64]:
         """Of the IIR filter, (sections, 6). Their number depends on the attenuation alone."""
-        return np.tile(self._spin(np.arange(3)), 2) * self._low_pass_sections.astype(complex)
+        ripples = RIPPLE_DB, self.attenuation_db
+        order = _signal().ellipord(1, 1 + 2 * TRANSITION, *ripples, analog=True)[0]
+        edge_hz = self.bandwidth_hz / 2
+        return _signal().ellip(order, *ripples, edge_hz, output="sos", fs=self.samp_rate)
 
     @cached_property
     def delay_samples(self) -> float:
         """At the band's centre, in input samples."""
         if self.kind == "fir":
             return (self._kaiser[0] - 1) / 2
-        b, a = self._low_pass_sections[:, :3], self._low_pass_sections[:, 3:]
+        b, a = self.low_pass_sections[:, :3], self.low_pass_sections[:, 3:]
         return float(np.sum(b @ np.arange(3) / b.sum(axis=1) - a @ np.arange(3) / a.sum(axis=1)))
 
     @cached_property
@@ -96,13 +110,8 @@ class Band:
         """How many input samples the filter remembers, down to its attenuation."""
         if self.kind == "fir":
             return self._kaiser[0] - 1
-        slowest = max(np.abs(np.roots(section[3:])).max() for section in self._low_pass_sections)
+        slowest = max(np.abs(np.roots(section[3:])).max() for section in self.low_pass_sections)
         return math.ceil(-self.attenuation_db / (20 * math.log10(slowest)))
-
-    def shift_down(self, first_output: int, count: int) -> NDArray[np.complex64]:
-        """What to multiply these decimated samples by, to move the band to 0 Hz."""
-        index = (first_output + np.arange(count)) * self.step
-        return self._spin(-index).astype(np.complex64)
 
     @property
     def _transition_hz(self) -> float:
@@ -110,73 +119,74 @@ class Band:
 
     @property
     def _kaiser(self) -> tuple[int, float]:
-        count, beta = signal.kaiserord(
+        count, beta = _signal().kaiserord(
             self.attenuation_db + 1, 2 * self._transition_hz / self.samp_rate
         )
         return count | 1, beta
 
-    @cached_property
-    def _low_pass_sections(self) -> NDArray[np.float64]:
-        ripples = RIPPLE_DB, self.attenuation_db
-        order = signal.ellipord(1, 1 + 2 * TRANSITION, *ripples, analog=True)[0]
-        edge_hz = self.bandwidth_hz / 2
-        return signal.ellip(order, *ripples, edge_hz, output="sos", fs=self.samp_rate)
 
-    def _spin(self, index: NDArray[Any]) -> NDArray[np.complex128]:
-        return np.exp(2j * np.pi * (index * (self.offset_hz / self.samp_rate) % 1))
+def _signal() -> Any:
+    """SciPy's filter design takes half a second to load, which a stream with no band is spared."""
+    return import_module("scipy.signal")
 
 
 class BandSelector:
     """Filters, decimates and moves the band to 0 Hz, for a stream fed in pieces of any length.
 
-    Nothing comes out until the filter has settled. Output sample `k` then stands for input
-    sample `first_sample + k * band.step`.
+    Nothing comes out until the filter has settled, at the start and after each break. Output
+    sample `k` then stands for input sample `first_sample + k * band.step`.
     """
 
     def __init__(self, band: Band) -> None:
         self.band = band
-        self._first = -(-band.settling_samples // band.step)
-        self.first_sample = self._first * band.step - band.delay_samples
+        self._skip = -(-band.settling_samples // band.step) * band.step
+        self.first_sample = round(self._skip - band.delay_samples)
+        self._chunker = Chunker(None, band.samp_rate)
         self.reset()
 
     def reset(self) -> None:
         """Starts anew, as after a gap."""
-        self._fed, self._next = 0, self._first
-        self._memory: Any = None
-        self._channels: int | None = None
+        self._chunker.reset()
+        self._filter: Any = None
+        self._end = Chunk(np.empty((1, 0), np.complex64))
 
-    def feed(self, x: ArrayLike) -> NDArray[np.complex64]:
-        """Takes and gives (num_elements, any)."""
-        samples = channel_samples(x, self._channels)
-        self._channels, step = len(samples), self.band.step
-        if not samples.shape[1]:
-            return samples
-        at = self._next * step - self._fed  # where in these samples the next output is due
-        count = max(0, -(-(samples.shape[1] - at) // step))
-        with np.errstate(invalid="ignore"):  # bad samples are flagged further on
-            kept = (self._fir if self.band.kind == "fir" else self._iir)(samples, at, count)
-            kept = kept * self.band.shift_down(self._next, count)
-        self._fed += samples.shape[1]
-        self._next += count
-        return kept.astype(np.complex64, copy=False)
+    @overload
+    def feed(self, x: Chunk) -> Chunk: ...
+    @overload
+    def feed(self, x: ArrayLike) -> Samples: ...
+    def feed(self, x: Chunk | ArrayLike) -> Chunk | Samples:
+        """Takes and gives a chunk, or complex samples of shape (num_elements, any)."""
+        chunk, band = self._chunker.chunk(x), self.band
+        index = self._end.stop_index
+        if chunk.breaks or self._filter is None:
+            self._start(chunk)
+            index = chunk.sample_index + self.first_sample * chunk.step
+        self._end = replace(
+            chunk,
+            streams=self._filter.feed(chunk.streams),
+            sample_index=index,
+            clock=replace(chunk.clock, freq_hz=chunk.freq_hz + band.offset_hz),
+            step=chunk.step * band.step,
+        )
+        return self._end if isinstance(x, Chunk) else self._end.samples
 
-    def _fir(self, x: NDArray[np.complex64], at: int, count: int) -> NDArray[Any]:
-        taps, step = self.band.taps, self.band.step
-        if self._memory is None:
-            self._memory = np.zeros((len(x), len(taps) - 1), np.complex64)
-        joined = np.hstack([self._memory, x])
-        self._memory = joined[:, x.shape[1] :].copy()
-        return np.array([_streams.correlate(taps[::-1], row[at:], step) for row in joined])
+    def flush(self) -> Chunk:
+        """An empty chunk: the filter cannot settle on what follows the stream's end."""
+        return self._end.rest()
 
-    def _iir(self, x: NDArray[np.complex64], at: int, count: int) -> NDArray[Any]:
-        sections = self.band.sections
-        if self._memory is None:
-            self._memory = np.zeros((len(sections), len(x), 2), complex)
-        # Feedback would keep one bad sample for ever, so it goes in as zero and comes out marked.
-        bad = ~np.isfinite(x)
-        y, self._memory = signal.sosfilt(sections, np.where(bad, 0, x), zi=self._memory)
-        kept = y[:, at :: self.band.step]
-        if count:
-            channels, places = np.nonzero(bad)
-            kept[channels, np.clip((places - at) // self.band.step, 0, count - 1)] = np.nan
-        return kept
+    def _start(self, chunk: Chunk) -> None:
+        band, none = self.band, np.empty(0)
+        if abs(chunk.samp_rate / band.samp_rate - 1) > SAME_RATE:
+            raise ValueError(
+                f"the band was set for {band.samp_rate:g} samples/s, "
+                f"but the stream now has {chunk.samp_rate:g}"
+            )
+        self._filter = _streams.BandFilter(
+            num_channels=len(chunk.streams),
+            step=band.step,
+            skip=self._skip,
+            first=chunk.sample_index // chunk.step,
+            turns=band.offset_hz / band.samp_rate,
+            taps=band.low_pass_taps if band.kind == "fir" else none,
+            sections=band.low_pass_sections if band.kind == "iir" else none,
+        )

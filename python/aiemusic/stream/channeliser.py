@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-import warnings
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import fft
 
+from .. import _streams  # type: ignore[attr-defined]
 from ..dsp.checks import complex_batch, finite, positive, whole_number
 from ..dsp.count import limits
-from ..dsp.model import AmbiguityWarning
 from ..dsp.music import Music
-from ..dsp.result import Result, Status
+from ..dsp.result import FIELDS, Result, Status, field_names
+from .chunk import Samples
+from .estimator import Estimator, retuned
+from .pulse_bands import pulse_bands
+from .report import Report
+from .snapshots import Snapshots
 
 MAX_SUBBANDS = 4096
 MIN_FRAMES = 16
-TAPS_PER_SUBBAND = 8  # enough to keep a tone 90 dB down from the next sub-band's centre on
-CHUNK_BYTES = 1 << 22
-ABOUT_BEARINGS = Status.WEAK | Status.POOR_FIT | Status.UNRESOLVED | Status.AMBIGUOUS
+TAPS_PER_SUBBAND: int = _streams.TAPS_PER_SUBBAND
+KAISER_BETA = 9.0  # keeps a tone 90 dB down from the next sub-band's centre on
+BATCH_BYTES = 1 << 24  # enough snapshots to fill the estimator's lanes in each sub-band
+ABOUT_BEARINGS = Status.WEAK | Status.POOR_FIT | Status.UNRESOLVED | Status.AMBIGUOUS | Status.AT_DC
+# These are about the receiver's 0 Hz, which only the middle sub-band holds.
+ABOUT_THE_CARRIER = Status.AT_DC | Status.NO_Q
+
+Indices = NDArray[np.int64]
 
 
 class Subbands(NamedTuple):
@@ -29,138 +39,211 @@ class Subbands(NamedTuple):
     """
 
     result: Result
-    snapshot: NDArray[np.int64]  # the index in the batch
-    subband: NDArray[np.int64]  # 0 is the lowest in frequency
+    snapshot: Indices  # the index in the batch
+    subband: Indices  # 0 is the lowest in frequency
     offset_hz: NDArray[np.float64]  # of its centre from the carrier
 
 
-class Channeliser:
+class _Searched(NamedTuple):
+    """Sub-bands of snapshots that may be occupied."""
+
+    result: Result
+    snapshot: Indices
+    subband: Indices
+    is_occupied: NDArray[np.bool_]
+    is_loudest: NDArray[np.bool_]
+
+
+class Channeliser(Estimator):
     """A polyphase FFT filter bank, then `music` in each sub-band at that one's own frequency.
 
-    A sub-band is occupied if its strongest source has `min_snr_db` there, at each element.
+    Args:
+        music: The estimator, for the array at the carrier.
+        samp_rate: Of the wide band. `feed` takes the stream's own, where it has one.
+        num_subbands: Sub-band `num_subbands // 2` is centred on the carrier.
+        min_snr_db: A sub-band is occupied if its strongest source has this, at each element.
     """
 
     def __init__(
-        self, music: Music, samp_rate: float, num_subbands: int = 64, min_snr_db: float = 0.0
+        self, music: Music, samp_rate: float | None, num_subbands: int = 64, min_snr_db: float = 0.0
     ) -> None:
-        self.num_subbands = whole_number("num_subbands", num_subbands, 2, MAX_SUBBANDS)
+        super().__init__(music)
+        self.samp_rate = None if samp_rate is None else positive("samp_rate", samp_rate)
+        self.num_subbands = size = whole_number("num_subbands", num_subbands, 2, MAX_SUBBANDS)
         self.min_snr_db = finite("min_snr_db", min_snr_db, 300)
-        spacing_hz = positive("samp_rate", samp_rate) / self.num_subbands
-        self.offsets_hz: NDArray[np.float64] = spacing_hz * (
-            np.arange(self.num_subbands, dtype=float) - self.num_subbands // 2
-        )
-        # Delays are whole samples of the wide band, so they come out before it is split.
-        self._delays: tuple[int, ...] = ()
-        if music.calibration is not None and music.calibration.has_delays:
-            music.calibration.check_rate(samp_rate)
-            self._delays = music.calibration.delays_samples
-            music = music.replace(calibration=music.calibration.without_delays())
-        self.music = music
-        self._steered: dict[int, Music] = {}
-        if music.array.freq_hz is not None and music.array.freq_hz + self.offsets_hz[0] <= 0:
-            raise ValueError(
-                f"the carrier, {music.array.freq_hz:g} Hz, must be above half the sample rate"
-            )
+        self._offsets = (np.arange(size) - size // 2) / size  # of the sample rate
+        lag = np.arange(TAPS_PER_SUBBAND * size) - (TAPS_PER_SUBBAND * size - 1) / 2
+        prototype = np.sinc(lag / size) * np.kaiser(len(lag), KAISER_BETA)
+        self._taps = (prototype / prototype.sum()).astype(np.float32)
+        if samp_rate is not None:
+            self._checked_rate(music, samp_rate)
 
-    def num_frames(self, num_samples: int) -> int:
+    @property
+    def offsets_hz(self) -> NDArray[np.float64]:
+        """Of each sub-band's centre from the carrier."""
+        return self._offsets_hz(self._checked_rate(self.music, self.samp_rate))
+
+    def num_frames(self, num_samples: int, music: Music | None = None) -> int:
         """How many samples each sub-band gets from a snapshot of this length."""
-        blocks = (num_samples - max(self._delays, default=0)) // self.num_subbands
+        delay = max(_delays(music or self.music))
+        blocks = (num_samples - delay) // self.num_subbands
         if blocks < MIN_FRAMES:
             raise ValueError(
                 f"{self.num_subbands} sub-bands need snapshots of at least "
-                f"{MIN_FRAMES * self.num_subbands + max(self._delays, default=0)} samples, "
-                f"got {num_samples}"
+                f"{MIN_FRAMES * self.num_subbands + delay} samples, got {num_samples}"
             )
         return blocks - TAPS_PER_SUBBAND + 1
 
-    def split(self, x: ArrayLike) -> NDArray[np.complex64]:
+    def split(self, x: ArrayLike) -> Samples:
         """(batch, elements, samples) to (subbands, batch, elements, frames)."""
-        wide, size = self._checked(x), self.num_subbands
-        frames = self.num_frames(wide.shape[2])
-        length = (frames + TAPS_PER_SUBBAND - 1) * size
-        lag = np.arange(TAPS_PER_SUBBAND * size) - (TAPS_PER_SUBBAND * size - 1) / 2
-        prototype = np.sinc(lag / size) * np.kaiser(len(lag), 9.0)
-        # On interleaved floats, so that the real taps cost no complex multiply.
-        taps = np.repeat(prototype / prototype.sum(), 2).astype(np.float32).reshape(-1, 2 * size)
-        out = np.empty((size, len(wide), wide.shape[1], frames), np.complex64)
-        for element, delay in enumerate(self._delays or [0] * wide.shape[1]):
-            stream = np.ascontiguousarray(wide[:, element, delay : delay + length], np.complex64)
-            blocks = stream.view(np.float32).reshape(len(wide), -1, 2 * size)
-            windows = np.lib.stride_tricks.sliding_window_view(blocks, TAPS_PER_SUBBAND, axis=1)
-            folded = np.einsum("bfkt,tk->bfk", windows, taps, order="C").view(np.complex64)
-            spectra = fft.fft(folded, overwrite_x=True).transpose(2, 0, 1)
-            out[size // 2 :, :, element] = spectra[: size - size // 2]
-            out[: size // 2, :, element] = spectra[size - size // 2 :]
-        return out
+        wide = complex_batch("snapshots", x, self.music.array.num_elements, None)
+        return self._split(self.music, wide, 0.0)[0]
 
     def estimate(self, x: ArrayLike, spectrum: bool = True) -> Subbands:
         """x: complex, (batch, num_elements, num_samples)."""
-        wide = self._checked(x)
-        chunk = max(1, CHUNK_BYTES // (8 * wide.shape[1] * wide.shape[2]))
-        results = [self.music.blank(0, spectrum)]
-        snapshots, subbands = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-        for first in range(0, len(wide), chunk):
-            result, snapshot, subband = self._estimate(wide[first : first + chunk], spectrum)
-            results.append(result)
-            snapshots.append(first + snapshot)
-            subbands.append(subband)
-        subband = np.concatenate(subbands)
-        return Subbands(
-            Result.concatenate(results),
-            np.concatenate(snapshots),
-            subband,
-            self.offsets_hz[subband],
-        )
-
-    def _checked(self, x: ArrayLike) -> NDArray[np.complex64]:
         wide = complex_batch("snapshots", x, self.music.array.num_elements, None)
-        self.num_frames(wide.shape[2])
-        return wide
+        return self._search(self.music, self.samp_rate, wide, np.zeros(len(wide), int), spectrum)
 
-    def _estimate(
-        self, x: NDArray[np.complex64], spectrum: bool
-    ) -> tuple[Result, NDArray[np.int64], NDArray[np.int64]]:
-        narrow = self.split(x)
-        size, batch, elements, frames = narrow.shape
-        # Eigenvalues do not depend on the steering, so one call tells which sub-bands to search.
-        survey = self.music.estimate(narrow.reshape(-1, elements, frames), False)
-        occupied = self._is_occupied(survey, frames).reshape(size, batch)
-        bands, snapshots = np.nonzero(occupied)
-        parts = [
-            self._steered_at(int(band)).estimate(narrow[band, occupied[band]], spectrum)
-            for band in np.unique(bands)
-        ]
-        found = Result.concatenate([self.music.blank(0, spectrum), *parts])
-        real = found.num_sources > 0
-        empty = np.setdiff1d(np.arange(batch), snapshots[real])
-        loudest = np.nan_to_num(survey.eigenvalues[:, 0]).reshape(size, batch).argmax(0)[empty]
-        filler, measured = self.music.blank(len(empty), spectrum), survey[loudest * batch + empty]
-        for name in ("eigenvalues", "channel_power", "channel_status"):
-            setattr(filler, name, getattr(measured, name))
-        filler.status = measured.status & ~np.uint32(ABOUT_BEARINGS)
-        snapshots, bands = np.r_[snapshots[real], empty], np.r_[bands[real], loudest]
-        order = np.lexsort((bands, snapshots))
-        return Result.concatenate([found[real], filler])[order], snapshots[order], bands[order]
+    def feed(self, snapshots: Snapshots, spectrum: bool = False) -> Report:
+        """A row for each occupied sub-band, with its centre as `freq_hz`."""
+        return self.feed_subbands(snapshots, spectrum)[0]
 
-    def _is_occupied(self, survey: Result, frames: int) -> NDArray[np.bool_]:
+    def feed_subbands(self, snapshots: Snapshots, spectrum: bool) -> tuple[Report, Indices]:
+        """As `feed`, with each row's sub-band."""
+        music = self.steered(snapshots.origin)
+        rate = self._checked_rate(music, music.settings.samp_rate or self.samp_rate)
+        found = self._search(music, rate, snapshots.x, snapshots.width_samples, spectrum)
+        report = self.report(snapshots, found.result, found.snapshot)
+        report.freq_hz = np.nan_to_num(report.freq_hz) + found.offset_hz
+        report.bandwidth_hz[:] = rate / self.num_subbands
+        return report, found.subband
+
+    def _search(
+        self, music: Music, samp_rate: float | None, x: Samples, widths: Indices, spectrum: bool
+    ) -> Subbands:
+        """A snapshot with a width holds a pulse, and only that is searched."""
+        rate = self._checked_rate(music, samp_rate)
+        self.num_frames(x.shape[2], music)
+        none = np.empty(0, np.int64)
+        parts = [_Searched(music.blank(0, spectrum), none, none, none > 0, none > 0)]
+        is_short = (widths > 0) & (widths < x.shape[2])
+        for row in np.flatnonzero(is_short):
+            parts += self._search_pulse(music, rate, x[row], row, widths[row], spectrum)
+        whole, batch = (
+            np.flatnonzero(~is_short),
+            max(1, BATCH_BYTES // (8 * x.shape[1] * x.shape[2])),
+        )
+        for first in range(0, len(whole), batch):
+            rows = whole[first : first + batch]
+            some = x[rows] if is_short.any() else x[first : first + batch]
+            parts += self._search_bank(music, rate, some, rows, spectrum)
+        results, *columns = zip(*parts, strict=True)
+        result = Result.concatenate(results)
+        snapshot, subband, is_occupied, is_loudest = map(np.concatenate, columns)
+        is_occupied &= result.num_sources > 0
+        stands_in = is_loudest & ~np.isin(snapshot, snapshot[is_occupied])
+        for name in (*field_names("source"), "num_sources", "spectrum"):
+            getattr(result, name)[stands_in] = FIELDS[name].blank
+        result.status[stands_in] &= ~np.uint32(ABOUT_BEARINGS)
+        aside = subband != self.num_subbands // 2
+        for status in result.status, result.source_status:
+            status[aside] &= ~np.uint32(ABOUT_THE_CARRIER)
+        rows = np.flatnonzero(is_occupied | stands_in)
+        rows = rows[np.lexsort((subband[rows], snapshot[rows]))]
+        offset_hz = self._offsets_hz(rate)[subband[rows]]
+        return Subbands(result[rows], snapshot[rows], subband[rows], offset_hz)
+
+    def _split(self, music: Music, x: Samples, least_coherence: float) -> tuple[Samples, Any, Any]:
+        frames, channels = self.num_frames(x.shape[2], music), music.channels.tolist()
+        with np.errstate(over="ignore"):  # what overflows is flagged as not finite
+            split = _streams.split(x, self._taps, frames, _delays(music), channels, least_coherence)
+        return split  # type: ignore[no-any-return]
+
+    def _search_bank(
+        self, music: Music, rate: float, x: Samples, rows: Indices, spectrum: bool
+    ) -> Iterator[_Searched]:
+        frames, snr = self.num_frames(x.shape[2], music), 10 ** (self.min_snr_db / 10)
+        # Noise has a squared coherence of 1 / frames, and one source (snr / (1 + snr))^2. Several
+        # can cancel, so only what is far below both is passed over.
+        narrow, kept, loudest = self._split(music, x, min(2 / frames, (snr / (1 + snr)) ** 2 / 10))
+        subband, snapshot = np.nonzero(kept)
+        counts = kept.sum(axis=1)
+        result = Result.concatenate(
+            [
+                self._at(music, rate, band).estimate(narrow[band, : counts[band]], spectrum)
+                for band in np.flatnonzero(counts).tolist()
+            ]
+        )
+        is_occupied = self._is_occupied(music, result, frames)
+        yield _Searched(result, rows[snapshot], subband, is_occupied, loudest[snapshot] == subband)
+
+    def _search_pulse(
+        self, music: Music, rate: float, x: Samples, row: int, width: int, spectrum: bool
+    ) -> Iterator[_Searched]:
+        """What fills the snapshot up has seams, which would splash into every sub-band."""
+        rows, delays = np.array([row]), _delays(music)
+        if width >= MIN_FRAMES * self.num_subbands + max(delays):
+            yield from self._search_bank(music, rate, x[None, :, :width], rows, spectrum)
+            return
+        if not np.isfinite(x).all():
+            yield from self._search_bank(music, rate, x[None], rows, spectrum)
+            return
+        aligned = np.array([np.roll(line, -delay) for line, delay in zip(x, delays, strict=True)])
+        frames = self.num_frames(x.shape[1], music)
+        bands = pulse_bands(music, aligned, width, self.num_subbands, self.min_snr_db)
+        for place, (band, r, is_occupied) in enumerate(bands):
+            result = self._at(music, rate, band).estimate_covariance(r[None], frames, spectrum)
+            result.power_db += np.float32(10 * np.log10(x.shape[1] / width))
+            yield _Searched(result, rows, *map(np.atleast_1d, (band, is_occupied, not place)))
+
+    def _is_occupied(self, music: Music, result: Result, frames: int) -> NDArray[np.bool_]:
         """Whether the largest eigenvalue stands out from those of the noise."""
-        size = self.music.settings.subarray_size or len(self.music.channels)
-        live = survey.eigenvalues[:, : min(size, frames)]
+        size = music.settings.subarray_size or len(music.channels)
+        live = result.eigenvalues[:, : min(size, frames)]
         # The smaller half at most: a given count may be less than the sources present.
-        first = np.clip(survey.num_sources, live.shape[1] // 2, live.shape[1] - 1)
+        first = np.clip(result.num_sources, live.shape[1] // 2, live.shape[1] - 1)
         noise = live.mean(axis=1, where=np.arange(live.shape[1]) >= first[:, None])
         chance = 1.5 * limits(size, frames).faint[live.shape[1] - 1]
         with np.errstate(invalid="ignore"):
-            return live[:, 0] > noise * max(chance, 1 + size * 10 ** (self.min_snr_db / 10))
+            return np.asarray(
+                live[:, 0] > noise * max(chance, 1 + size * 10 ** (self.min_snr_db / 10))
+            )
 
-    def _steered_at(self, band: int) -> Music:
-        carrier_hz = self.music.array.freq_hz
-        if carrier_hz is None:
-            return self.music
-        if band not in self._steered:
-            array = self.music.array.at_frequency(carrier_hz + self.offsets_hz[band])
-            with warnings.catch_warnings():
-                # Half a wave at the carrier is a little more above it. Rows carry the flag.
-                warnings.simplefilter("ignore", AmbiguityWarning)
-                self._steered[band] = self.music.replace(array=array)
-        return self._steered[band]
+    def _at(self, music: Music, rate: float, band: int) -> Music:
+        """The estimator for one sub-band, in which a fraction of a sample's delay is a phase."""
+
+        def make() -> Music:
+            array, calibration = music.array, music.calibration
+            if array.freq_hz:
+                array = array.at_frequency(array.freq_hz + self._offsets_hz(rate)[band])
+            if calibration is not None and calibration.has_delays:
+                turns = self._offsets[band] * np.array(calibration.skews_samples)
+                gains = calibration.gains * np.exp(-2j * np.pi * turns)
+                calibration = replace(calibration.without_delays(), gains=gains)
+            remove_dc = music.settings.remove_dc and band == self.num_subbands // 2
+            return retuned(
+                music, array=array, calibration=calibration, samp_rate=None, remove_dc=remove_dc
+            )
+
+        return self._cached((music.array, music.aligned is music, rate, band, "sub-band"), make)
+
+    def _offsets_hz(self, rate: float) -> NDArray[np.float64]:
+        size = self.num_subbands
+        return np.arange(-(size // 2), size - size // 2, dtype=float) * (rate / size)
+
+    def _checked_rate(self, music: Music, samp_rate: float | None) -> float:
+        if samp_rate is None:
+            raise ValueError("the stream has no rx_rate tag, so samp_rate must be given")
+        if music.calibration is not None:
+            music.calibration.check_rate(samp_rate)
+        if music.array.freq_hz and music.array.freq_hz + self._offsets[0] * samp_rate <= 0:
+            raise ValueError(
+                f"the carrier, {music.array.freq_hz:g} Hz, must be above half the sample rate"
+            )
+        return samp_rate
+
+
+def _delays(music: Music) -> list[int]:
+    """Whole samples of the wide band, which come out before it is split."""
+    calibration = music.calibration
+    return list(calibration.delays_samples) if calibration else [0] * music.array.num_elements

@@ -92,6 +92,10 @@ class Chunk:
             bursts=[b for b in self.bursts if (not start or first <= b[0]) and b[0] < last],
         )
 
+    def rest(self) -> Chunk:
+        """The empty chunk that follows on."""
+        return replace(self.part(len(self)), breaks=Break.NONE, bursts=())
+
 
 class Stage(Protocol[Taken, Given]):
     """A step on the way from samples to reports. How the stream is cut changes nothing it gives."""
@@ -122,13 +126,19 @@ class Chunker:
 
     def reset(self) -> None:
         """The next bare array starts at sample 0."""
-        self._next, self._count = 0, self._num_elements
+        self._next, self._count, self._has_begun = 0, self._num_elements, False
 
     def chunk(self, x: Chunk | ArrayLike) -> Chunk:
-        """`x` is a chunk, or complex samples of shape (num_elements, any)."""
+        """`x` is a chunk, or complex samples of shape (num_elements, any).
+
+        A chunk that does not follow on from the last is marked as coming after a gap.
+        """
         if not isinstance(x, Chunk):
             x = Chunk(channel_samples(x, self._count), self._next, self._clock)
         elif self._count not in (None, len(x.streams)):
             raise ValueError(f"expected {self._count} channels, got {len(x.streams)}")
+        elif self._has_begun and x.sample_index != self._next and not x.breaks:
+            x = replace(x, breaks=Break.GAP)
+        self._has_begun = True
         self._next, self._count = x.stop_index, len(x.streams)
         return x

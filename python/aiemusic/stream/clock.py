@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 NS_PER_S = 10**9
 NO_TIME = -(1 << 63)  # a `time_ns` that is unknown; NumPy's datetime64 reads it as NaT
 MAX_TIME_NS = 9 * 10**18  # the year 2255, which leaves a stream room to run before int64 ends
+SAME_RATE = 1e-4  # a radio's true rate is this near to the one that was asked for
 # A rate such as 1e6 / 3 is taken as that fraction, and not as the float nearest to it.
 MAX_RATE_DENOMINATOR = 1 << 20
 

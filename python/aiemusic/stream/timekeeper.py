@@ -52,8 +52,13 @@ class Timekeeper:
         self.clock = replace(self.clock, samp_rate=samp_rate)
         return Break.RETUNE
 
-    def set_time(self, sample_index: int, time_ns: int, precision_ns: float = 0) -> Break:
-        """Takes the stamp of a sample: NO_TIME for a useless one. A float's has a precision."""
+    def set_time(
+        self, sample_index: int, time_ns: int, precision_ns: float = 0, is_broken: bool = False
+    ) -> Break:
+        """Takes the stamp of a sample: NO_TIME for a useless one. A float's has a precision.
+
+        Where the stream `is_broken` anyway, the clock is set to the stamp however near it is.
+        """
         expected_ns = self.clock.time_ns_of(sample_index)
         if time_ns == NO_TIME:
             self._anchor(sample_index, NO_TIME, False)
@@ -71,9 +76,10 @@ class Timekeeper:
             is_gap = abs(error_ns) >= min(slack_ns, NS_PER_S / 2 / self.clock.samp_rate)
             self._anchor(sample_index, time_ns, True)
             return Break.GAP if is_gap else Break.NONE
-        if max(*errors, error_ns) - min(*errors, error_ns) >= slack_ns:
+        is_gap = max(*errors, error_ns) - min(*errors, error_ns) >= slack_ns
+        if is_gap or (is_broken and error_ns):
             self._anchor(sample_index, time_ns, True)
-            return Break.GAP
+            return Break.GAP if is_gap else Break.NONE
         errors.append(error_ns)
         if abs(error_ns) >= slack_ns:  # the sample clock has drifted from the source's watch
             self.clock = replace(self.clock, sample_index=sample_index, time_ns=time_ns)

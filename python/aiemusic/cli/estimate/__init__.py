@@ -2,15 +2,16 @@
 
 import argparse
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from tqdm import tqdm
 
 from ...io.sigmf_annotations import annotating
-from ..inputs import open_input
+from ...stream.rows import csv_lines
+from ..options import Input
 from .arguments import add_arguments, check_arguments
-from .output import Summary, annotate, write_header, write_rows
+from .output import FORMATS, Summary, bearing_annotations, table
 from .scan import Scan
 
 __all__ = ["add_arguments", "run"]
@@ -18,35 +19,33 @@ __all__ = ["add_arguments", "run"]
 
 def run(args: argparse.Namespace) -> int:
     check_arguments(args)
-    recording = open_input(args, args.files, covariance=args.covariance is not None)
-    scan = Scan(args, recording)
-    summary, plot = Summary(recording), None
+    source = Input(args, covariance=args.covariance is not None)
+    recording, scan = source.recording, Scan(args, source)
+    summary, plot = Summary(source, scan), None
     if args.plot:
-        from .plot import Plot
+        from .plot import BearingPlot
 
-        plot = Plot(args.plot, args.overwrite, scan)
+        plot = BearingPlot(args.plot, args.overwrite, scan.music, recording)
+    header = ",".join(FORMATS) + "\n"  # held back, so that a refusal leaves no output
     with ExitStack() as stack:
         add = stack.enter_context(annotating(args.files, args.overwrite)) if args.annotate else None
         bar = stack.enter_context(
             tqdm(total=recording.num_samples, unit="S", unit_scale=True, leave=False, disable=None)
         )
-        started = False
-        for piece in scan:
-            with ExitStack() as printing:
-                if sys.stdout.isatty():
-                    printing.enter_context(bar.external_write_mode())
-                if not started:
-                    write_header(sys.stdout)
-                    started = True
-                write_rows(sys.stdout, piece)
-            summary.add(piece)
+        for report in scan.reports():
+            columns = table(report, recording, args.elevation)
+            with bar.external_write_mode() if sys.stdout.isatty() else nullcontext():
+                sys.stdout.write(header + csv_lines(columns, FORMATS))
+            header = ""
+            summary.add(report)
             if plot:
-                plot.add(piece)
+                plot.add(report, columns)
             if add:
-                annotate(add, piece)
-            bar.update(piece.read_to - bar.n)
-        sys.stdout.flush()
-    summary.log(scan)
+                for annotation in bearing_annotations(columns, args.elevation):
+                    add(annotation)
+            bar.update(min(report.sample_index[-1], bar.total) - bar.n)
+        print(end=header, flush=True)
+    summary.log()
     if plot:
         plot.save(Path(args.files[0]).name)
     return 0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...dsp.checks import whole_number
 from ...stream.triggers import MAX_WIDTH_SAMPLES
+from ..cluster import add_cluster_arguments
 from ..options import add_stream_arguments
 from ..settings import add_settings_arguments
 from ..values import number_or, positive_number
@@ -19,6 +20,8 @@ NEEDS = {
 EXCLUDES = {
     "covariance": ("samples", "hop", "average", "bandwidth_hz", "subbands", "trigger"),
     "samples all": ("hop", "average", "subbands", "trigger"),
+    "workers": ("covariance", "samples all"),
+    "scheduler": ("covariance", "samples all"),
     "trigger": ("hop", "average"),
     "subbands": ("average",),
 }
@@ -55,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _snapshots(parser.add_argument_group("snapshots").add_argument)
     _bands_and_pulses(parser.add_argument_group("crowded bands and pulses").add_argument)
     _estimator(parser.add_argument_group("estimator"))
+    add_cluster_arguments(parser)
     add = parser.add_argument_group("output").add_argument
     add(
         "--plot",

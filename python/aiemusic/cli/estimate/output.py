@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections import Counter
-from collections.abc import Callable
-from typing import TextIO
+from collections.abc import Iterator
 
 import numpy as np
 
-from ...dsp.result import Status
+from ...dsp.result import Status, field_names
 from ...io.recording import Recording
 from ...io.sigmf_annotations import Annotation, bearing_annotation
-from .scan import Piece, Scan
+from ...stream.report import Report
+from ...stream.rows import Columns, bearing_columns
+from ..options import Input
+from .scan import Scan
 
 log = logging.getLogger(__name__)
 
-COLUMNS = {
+FORMATS = {
     "snapshot": "%d",
     "sample_index": "%d",
-    "time_s": "%.9f",
+    "time_s": "%s",
     "freq_hz": "%.1f",
     "azimuth_deg": "%.4f",
     "elevation_deg": "%.4f",
@@ -30,6 +31,8 @@ COLUMNS = {
     "width_s": "%.6g",
     "status": "%s",
 }
+# Any other field that a result has for each bearing follows these.
+FORMATS |= {n: "%.6g" for n in field_names("source") if n not in (*FORMATS, "source_status")}
 ADVICE = {
     Status.NON_FINITE: "hold NaN or infinity, and give no bearings",
     Status.NO_SIGNAL: "hold only zeros, and give no bearings",
@@ -37,99 +40,90 @@ ADVICE = {
     Status.UNRESOLVED: "give fewer bearings than they have sources",
     Status.AMBIGUOUS: "have a bearing with an alias that the spacing cannot rule out",
     Status.OFF_CALIBRATION: "are at another frequency than the calibration",
+    Status.AT_DC: "have a bearing at 0 Hz that could be a DC offset; --remove-dc takes it out",
+    Status.CLIPPED: "are clipped; lower the gain",
+    Status.NO_Q: "have no Q, so a bearing cannot be told from its mirror image",
 }
 CHANNEL_FAULTS = {Status.DEAD_CHANNEL: "is dead", Status.DUPLICATE_CHANNEL: "is a copy of another"}
 
 
-def write_header(out: TextIO) -> None:
-    out.write(",".join(COLUMNS) + "\n")
+def table(report: Report, recording: Recording, has_elevation: bool) -> Columns:
+    """A row a bearing, with the compass bearing where the recording says how the array stood."""
+    columns = bearing_columns(report)
+    index, azimuth_deg = columns["sample_index"], columns["azimuth_deg"].astype(float)
+    columns["bearing_deg"], first = np.empty(len(index)), 0
+    while first < len(index):
+        segment = recording.segment_at(int(index[first]))
+        stop = int(index.searchsorted(segment.stop)) if index[first] < segment.stop else len(index)
+        rows, first = slice(first, stop), stop
+        elevation_deg = columns["elevation_deg"][rows] if has_elevation else None
+        bearing_deg = segment.bearing_deg(azimuth_deg[rows], elevation_deg)
+        columns["bearing_deg"][rows] = bearing_deg.round(4) % 360
+    return columns
 
 
-def write_rows(out: TextIO, piece: Piece) -> None:
-    """A row a bearing. What is unknown is left empty."""
-    report, result = piece.report, piece.report.result
-    rows, sources = np.nonzero(np.isfinite(result.azimuth_deg))
-    heading_deg = math.nan if piece.segment.heading_deg is None else piece.segment.heading_deg
-    azimuth_deg = result.azimuth_deg[rows, sources].astype(float)
-    flags, which = np.unique(result.status[rows], return_inverse=True)
-    columns = (
-        report.snapshot[rows],
-        report.sample_index[rows],
-        report.time_s[rows],
-        report.freq_hz[rows],
-        azimuth_deg,
-        result.elevation_deg[rows, sources],
-        (heading_deg - azimuth_deg).round(4) % 360,
-        result.power_db[rows, sources],
-        result.sigma_deg[rows, sources],
-        report.width_s[rows],
-        np.array([Status(int(flag)).describe() for flag in flags], object)[which],
-    )
-    # A Unix time in a float has no more than microseconds to give.
-    formats = COLUMNS if piece.segment.time_ns is None else COLUMNS | {"time_s": "%.6f"}
-    line = ",".join(formats.values()) + "\n"
-    text = "".join([line % row for row in zip(*(c.tolist() for c in columns), strict=True)])
-    out.write(text.replace(",nan", ","))
-
-
-def annotate(add: Callable[[Annotation], None], piece: Piece) -> None:
-    report, result = piece.report, piece.report.result
-    for row, source in zip(*np.nonzero(np.isfinite(result.azimuth_deg)), strict=True):
-        status, half_hz = Status(int(result.status[row])), piece.bandwidth_hz / 2
-        centre_hz = float(report.freq_hz[row])
-        add(
-            bearing_annotation(
-                int(report.sample_index[row]),
-                int(piece.lengths[row]),
-                float(result.azimuth_deg[row, source]),
-                float(result.sigma_deg[row, source]),
-                float(result.elevation_deg[row, source])
-                if piece.music.settings.elevation
-                else None,
-                (centre_hz - half_hz, centre_hz + half_hz) if half_hz > 0 else None,
-                status.describe() if status else "",
-            )
+def bearing_annotations(columns: Columns, has_elevation: bool) -> Iterator[Annotation]:
+    for values in zip(*(column.tolist() for column in columns.values()), strict=True):
+        row = dict(zip(columns, values, strict=True))
+        centre_hz, half_hz = row["freq_hz"], row["bandwidth_hz"] / 2
+        yield bearing_annotation(
+            row["sample_index"],
+            row["span_samples"],
+            row["azimuth_deg"],
+            row["sigma_deg"],
+            row["elevation_deg"] if has_elevation else None,
+            (centre_hz - half_hz, centre_hz + half_hz) if half_hz > 0 else None,
+            "" if row["status"] == "ok" else row["status"],
         )
 
 
 class Summary:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        self._rows = self._bearings = 0
+    def __init__(self, source: Input, scan: Scan) -> None:
+        self._source, self._scan = source, scan
+        self._rows = self._bearings = self._snapshots = 0
         self._flags: Counter[Status] = Counter()
-        self._faults = {flag: np.zeros(recording.num_channels, int) for flag in CHANNEL_FAULTS}
+        count = source.recording.num_channels
+        self._faults = {flag: np.zeros(count, int) for flag in CHANNEL_FAULTS}
+        self._starts, self._stops = np.transpose(source.stretches())
+        self._covered = self._starts.copy()  # how far the snapshots of each stretch reach
 
-    def add(self, piece: Piece) -> None:
-        result = piece.report.result
+    def add(self, report: Report) -> None:
+        result, used = report.result, self._scan.music.channels
         self._rows += len(result)
         self._bearings += int(result.num_sources.sum())
+        self._snapshots = int(report.snapshot[-1]) + 1
+        last = int(report.sample_index[-1])
+        stretch = self._starts.searchsorted(last, "right") - 1
+        self._covered[stretch] = last + max(report.span_samples[-1], self._scan.hop_samples)
+        if not result.status.any():
+            return
         for flag in ADVICE:
             self._flags[flag] += int(np.count_nonzero(result.status & int(flag)))
-        used = piece.music.channels
         for flag, counts in self._faults.items():
             counts[used] += np.count_nonzero(result.channel_status[:, used] & int(flag), axis=0)
 
-    def log(self, scan: Scan) -> None:
-        array = scan.music(scan.segments[0]).array
+    def log(self) -> None:
+        source, snapshots, array = self._source, self._snapshots, self._source.array
         mirror = "; a line cannot tell front from back" if array.is_line else ""
         log.info("%s%s", repr(array).strip("<>"), mirror)
-        log.info("%s in %s", _count(self._bearings, "bearing"), _count(scan.snapshots, "snapshot"))
-        if scan.snapshots and not self._bearings and not any(self._flags.values()):
+        log.info("%s in %s", _count(self._bearings, "bearing"), _count(snapshots, "snapshot"))
+        if snapshots and not self._bearings and not any(self._flags.values()):
             log.info(
                 "no source stands out; try more --samples, --average, or a number of --sources"
             )
-        rows = f"{self._rows} {'snapshots' if self._rows == scan.snapshots else 'sub-band results'}"
-        if skipped := len(self._recording.segments) - len(scan.segments):
+        rows = f"{self._rows} {'snapshots' if self._rows == snapshots else 'sub-band results'}"
+        if skipped := len(source.recording.segments) - len(source.segments):
             log.info("%s left out (--include-calibration)", _count(skipped, "calibration capture"))
-        if len(scan.segments) > 1:
-            lost = scan.segments[-1].skipped
-            breaks = _count(len(scan.segments) - 1, "break")
+        if len(self._starts) > 1:
+            lost = source.segments[-1].skipped
+            breaks = _count(len(self._starts) - 1, "break")
             log.info("no snapshot spans the %s (gaps, retunes); %d samples were lost", breaks, lost)
-        if scan.left:
-            log.warning("%s left over, too few for a snapshot", _count(scan.left, "sample"))
+        left = int(np.maximum(0, self._stops - self._covered).sum())
+        if left and self._scan.hop_samples:
+            log.warning("%s left over, too few for a snapshot", _count(left, "sample"))
         for flag, counts in self._faults.items():
             for element in np.flatnonzero(counts):
-                channel = self._recording.order[element]
+                channel = source.recording.order[element]
                 name = f"channel {channel}" + (
                     "" if channel == element else f" (element {element})"
                 )

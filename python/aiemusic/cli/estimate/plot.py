@@ -8,51 +8,46 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...dsp.music import Music
+from ...io.recording import Recording
+from ...stream.report import Report
+from ...stream.rows import Columns
 from ..values import check_plot_path
-from .scan import Piece, Scan
 
 log = logging.getLogger(__name__)
 
 MAX_POINTS = 20_000
 
 
-class Plot:
+class BearingPlot:
     """Past MAX_POINTS bearings it keeps a random sample, so that no periodic emitter is missed."""
 
-    def __init__(self, path: Path, overwrite: bool, scan: Scan) -> None:
+    def __init__(self, path: Path, overwrite: bool, music: Music, recording: Recording) -> None:
         check_plot_path(path)
         if path.exists() and not overwrite:
             raise FileExistsError(f"{path} exists; choose another name, or give --overwrite")
-        self._path, self._music = path, scan.music(scan.segments[0])
-        self._rate_hz = scan.recording.sample_rate_hz
+        self._path, self._music = path, music
+        self._recording, self._rate_hz = recording, recording.sample_rate_hz
         self._rng = np.random.default_rng(0)
         self._points = np.empty((0, 6))
         self._spectrum_db = np.zeros(len(self._music.grid_deg))
         self._rows = self._bearings = 0
 
-    def add(self, piece: Piece) -> None:
-        report, result = piece.report, piece.report.result
-        if not len(result):
-            return
-        rows, sources = np.nonzero(np.isfinite(result.azimuth_deg))
-        when = report.snapshot.astype(float)
+    def add(self, report: Report, columns: Columns) -> None:
+        when = columns["snapshot"].astype(float)
         if self._rate_hz:
-            when = (report.sample_index + piece.segment.skipped) / self._rate_hz
-        found = (
-            v[rows, sources] for v in (result.azimuth_deg, result.elevation_deg, result.power_db)
-        )
-        new = np.column_stack(
-            [self._rng.random(len(rows)), when[rows], report.freq_hz[rows], *found]
-        )
+            skipped = self._recording.segment_at(int(report.sample_index[0])).skipped
+            when = (columns["sample_index"] + skipped) / self._rate_hz
+        found = (columns[name] for name in ("freq_hz", "azimuth_deg", "elevation_deg", "power_db"))
+        new = np.column_stack([self._rng.random(len(when)), when, *found])
         self._points = np.concatenate([self._points, new])
         if len(self._points) > MAX_POINTS:
             self._points = self._points[
                 np.argpartition(self._points[:, 0], MAX_POINTS)[:MAX_POINTS]
             ]
-        self._bearings += len(rows)
-        if np.array_equal(piece.music.grid_deg, self._music.grid_deg):
-            self._spectrum_db += result.spectrum_db.sum(axis=0)
-            self._rows += len(result)
+        self._bearings += len(when)
+        self._spectrum_db += report.result.spectrum_db.sum(axis=0)
+        self._rows += len(report)
 
     def save(self, title: str) -> None:
         _, when, freq_hz, azimuth_deg, elevation_deg, power_db = self._points.T

@@ -1,6 +1,7 @@
 """One snapshot for each pulse, found by its power or marked from outside."""
 
-from .cutter import MAX_WIDTH_SAMPLES, MarkedTrigger, Pulse
+from .marked import MarkedTrigger
 from .power import PulseTrigger
+from .trigger import MAX_WIDTH_SAMPLES, Pulse, Trigger
 
-__all__ = ["MAX_WIDTH_SAMPLES", "MarkedTrigger", "Pulse", "PulseTrigger"]
+__all__ = ["MAX_WIDTH_SAMPLES", "MarkedTrigger", "Pulse", "PulseTrigger", "Trigger"]

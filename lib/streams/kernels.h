@@ -1,0 +1,76 @@
+// The SIMD kernels of the stream stages. Each runs on the widest instruction set that the CPU has.
+
+#pragma once
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace aiemusic::streams {
+
+using Sample = std::complex<float>;
+using Rows = std::span<const Sample* const>;  // a pointer for each channel
+
+// The kernels that say so may read, and write, this many items past the end.
+inline constexpr size_t kSlack = 32;
+
+// out[n] = the sum over t of taps[t] x[n + t], for n < count.
+void Correlate(std::span<const float> taps, const Sample* x, size_t count, Sample* out);
+
+// Moves a band to 0 Hz, filters and decimates: y = lowpass(x[n] exp(-j 2 pi turns n)), kept at
+// n = first + skip, first + skip + step, ... No output depends on how the input is cut.
+class BandFilter {
+ public:
+  struct Design {
+    size_t num_channels, step, skip;
+    int64_t first;                     // the number of the first sample
+    double turns;                      // of the band's centre, a sample
+    std::span<const float> taps;       // of a symmetric FIR filter, skip + 1 at most; or
+    std::span<const double> sections;  // of an IIR filter: b0 b1 b2 1 a1 a2 for each
+  };
+
+  static std::unique_ptr<BandFilter> Make(const Design& design);
+  virtual ~BandFilter() = default;
+
+  // How many outputs `count` more samples will give.
+  virtual size_t Outputs(size_t count) const = 0;
+  // out: channels x Outputs(count). An IIR filter takes a sample that is not finite as zero, and
+  // gives NaN in that channel's next output.
+  virtual void Feed(Rows x, size_t count, Sample* out) = 0;
+};
+
+// A polyphase filter bank of K sub-bands, K / 2 at 0 Hz:
+//   y[k][f] = the sum over t of taps[t] x[f K + t] exp(-j 2 pi (k - K / 2) t / K).
+// A sub-band of a snapshot is kept unless it is plainly noise: the mean squared coherence of its
+// channels with the first is under `least_coherence`, and their powers are within a factor of two.
+// The loudest is always kept.
+struct Bank {
+  static constexpr size_t kTapsEach = 8;
+
+  size_t num_subbands, num_elements, num_frames;
+  std::span<const float> taps;       // kTapsEach * num_subbands
+  std::span<const size_t> delays;    // where each element's samples start
+  std::span<const size_t> channels;  // those that are judged
+  float least_coherence;
+};
+
+// x: batch x elements x num_samples. narrow: subbands x batch x elements x frames, with each
+// sub-band's kept snapshots first. kept: subbands x batch. loudest: batch.
+void Split(const Bank& bank, const Sample* x, size_t batch, size_t num_samples, Sample* narrow,
+           bool* kept, int64_t* loudest);
+
+// out[n] = min(|W x[:, n]|^2, ceiling), or -0 where x is not finite, for a lower triangular W
+// given row after row. Row m of x starts at x + m * stride. Uses the slack of x and of out.
+void WhitenedPower(const Sample* whitener, size_t size, const Sample* x, size_t stride,
+                   size_t count, float ceiling, float* out);
+
+// The first n < count at which power[n - window + 1] + ... + power[n] is above `level`, or below
+// it; else `count`. Uses the slack.
+size_t FirstCrossing(const float* power, size_t count, size_t window, float level, bool above);
+
+// r = x x^H / count in double precision, for x of size x count.
+void MeanProduct(const Sample* x, size_t size, size_t count, std::complex<double>* r);
+
+}  // namespace aiemusic::streams

@@ -1,0 +1,360 @@
+#include "streams/trigger.h"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace aiemusic::streams {
+namespace {
+
+constexpr int64_t kUpdateSamples = 2048;       // the background is measured anew this often
+constexpr size_t kCell = 16;                   // samples judged together when it is first learned
+constexpr float kCeiling = 1e9;                // of power, so that sums stay exact enough beside it
+constexpr double kFloor = 1e-13;               // of the strongest power: under it lies rounding
+constexpr size_t kDeepest = 2;                 // a pulse in a pulse in a pulse
+constexpr size_t kInnerSamples = 256;          // an inner background follows its pulse this closely
+constexpr size_t kMostNestedValues = 1 << 23;  // 64 MB; past it the outer pulse is reported early
+
+float Quantile(std::vector<float> values, double share) {
+  const auto at = values.begin() + static_cast<ptrdiff_t>(share * (values.size() - 1));
+  std::nth_element(values.begin(), at, values.end());
+  return *at;
+}
+
+bool IsFinite(const Tape& x, size_t elements, size_t n) {
+  for (size_t m = 0; m < elements; ++m) {
+    if (!std::isfinite(x.Row(m)[n].real()) || !std::isfinite(x.Row(m)[n].imag())) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void Pulse::Write(size_t num_elements, size_t num_samples, Sample* snapshot) const {
+  const size_t own = head.size() / num_elements;
+  const size_t more =
+      std::min(num_samples - own, quiet ? quiet->size() : filler.size() / num_elements);
+  for (size_t m = 0; m < num_elements; ++m, snapshot += num_samples) {
+    const Sample* rest = quiet ? quiet->Row(m) + quiet->size() - more : filler.data() + m * more;
+    std::fill(std::copy_n(rest, more, std::copy_n(&head[m * own], own, snapshot)),
+              snapshot + num_samples, Sample());
+  }
+}
+
+PowerTrigger::PowerTrigger(size_t num_elements, size_t num_samples, size_t max_width, size_t depth)
+    : elements_(num_elements),
+      num_samples_(num_samples),
+      max_width_(max_width),
+      depth_(depth),
+      // Enough terms in each mean that noise, even in a quarter of the band, stays under 6 dB.
+      window_(std::max<size_t>(4, (64 + num_elements - 1) / num_elements)),
+      learning_(depth ? std::max<size_t>(32, 2 * elements_)
+                      : std::max<size_t>(1024, 32 * elements_)),
+      measured_(depth ? std::max(kInnerSamples, 4 * learning_) : learning_),
+      x_(num_elements),
+      quiet_(num_elements),
+      head_(num_elements) {
+  // Each pulse takes one of the array's dimensions from those inside it.
+  if (depth < std::min(kDeepest, elements_ - 1)) {
+    inner_ = std::make_unique<PowerTrigger>(elements_, num_samples, max_width, depth + 1);
+  }
+  Restart(0);
+}
+
+void PowerTrigger::Restart(int64_t index) {
+  x_.KeepLast(0), quiet_.KeepLast(0);
+  background_.reset(), start_.reset(), nested_.clear();
+  position_ = sorted_ = quiet_from_ = index;
+  after_silence_ = reported_ = false;
+}
+
+void PowerTrigger::Feed(Rows x, size_t count) {
+  for (size_t done = 0, size; done < count; done += size) {
+    size = std::min<size_t>(kUpdateSamples / 4, count - done);  // which stay in the L1 cache
+    x_.Append([&](size_t m) { return x[m] + done; }, size);
+    Run(learning_);
+  }
+}
+
+void PowerTrigger::Flush() {
+  if (!depth_) Run(4 * std::max(kCell, elements_));
+  if (start_ && inner_) inner_->Flush(), Collect();
+  Report(x_.size());
+  if (!background_) reported_ = true;  // too few samples to tell anything from
+}
+
+bool PowerTrigger::IsWaiting() const {
+  if (!background_) return !depth_ && x_.size() && !reported_;
+  return start_ && (!reported_ || (inner_ && inner_->IsWaiting()));
+}
+
+// whitener = L^-1 / sqrt(elements), where L L^H is the covariance.
+PowerTrigger::Background PowerTrigger::Measure(const std::vector<Sample>& quiet) const {
+  const size_t n = elements_;
+  Background b;
+  b.covariance.resize(n * n);
+  if (!quiet.empty()) MeanProduct(quiet.data(), n, quiet.size() / n, b.covariance.data());
+  // A pulse's few samples say little of the noise, so the outer background makes up half.
+  for (size_t i = 0; depth_ && i < n * n; ++i) {
+    b.covariance[i] = (b.covariance[i] + outer_.covariance[i]) / 2.0;
+  }
+  double trace = 0;
+  for (size_t i = 0; i < n; ++i) trace += b.covariance[i * n + i].real();
+  const double floor = std::max(kFloor * trace, 1e-70);
+  std::vector<std::complex<double>> l(n * n), inverse(n * n);
+  size_t empty = 0;
+  for (size_t i = 0; i < n; ++i) {
+    for (size_t j = 0; j <= i; ++j) {
+      std::complex<double> sum = b.covariance[i * n + j];
+      for (size_t k = 0; k < j; ++k) sum -= l[i * n + k] * std::conj(l[j * n + k]);
+      if (j < i) l[i * n + j] = sum * inverse[j * n + j].real();
+      if (j == i) inverse[i * n + i] = 1 / std::sqrt(std::max(sum.real() + floor, floor));
+      if (j == i && sum.real() <= 2 * floor) ++empty;
+    }
+    for (size_t j = 0; j <= i; ++j) {
+      std::complex<double> sum = 0;
+      for (size_t k = j; k < i; ++k) sum -= l[i * n + k] * inverse[k * n + j];
+      if (j < i) inverse[i * n + j] = sum * inverse[i * n + i].real();
+      b.whitener.emplace_back(inverse[i * n + j] / std::sqrt(static_cast<double>(n)));
+    }
+  }
+  b.noise_free = empty > (n - 1) / 2;
+  return b;
+}
+
+std::vector<float> PowerTrigger::Power(const Background& background, const Tape& x,
+                                       size_t count) const {
+  std::vector<float> power(count + kSlack);
+  WhitenedPower(background.whitener.data(), elements_, x.Row(0) + x.size() - count, x.stride(),
+                count, kCeiling, power.data());
+  power.resize(count);
+  return power;
+}
+
+void PowerTrigger::Run(size_t least_to_learn) {
+  for (int64_t end; (end = sorted_ + static_cast<int64_t>(x_.size())) > position_;) {
+    if (!background_ && !Learn(least_to_learn)) return;
+    if (position_ == update_at_) Update();
+    if (end > position_) Scan(std::min(end, update_at_));
+  }
+}
+
+// Takes the first background from the first samples that are not zero, if enough have come.
+bool PowerTrigger::Learn(size_t least) {
+  const auto is_zero = [&](size_t n) {
+    for (size_t m = 0; m < elements_; ++m) {
+      if (x_.Row(m)[n] != Sample()) return false;
+    }
+    return true;
+  };
+  size_t zeros = 0;
+  while (zeros < x_.size() && is_zero(zeros)) ++zeros;
+  after_silence_ |= zeros > 0;
+  DropUntil(position_ = sorted_ + static_cast<int64_t>(zeros));
+  reported_ = false;
+  if (x_.size() < least) return false;
+  const size_t count = std::min(learning_, x_.size());
+  quiet_.KeepLast(0);
+  for (size_t n = 0, end; n < count; n = end + 1) {
+    for (end = n; end < count && IsFinite(x_, elements_, end);) ++end;
+    quiet_.Append(x_, n, end - n);
+  }
+  if (depth_) {
+    DropUntil(position_ += static_cast<int64_t>(count));
+  } else {
+    LearnQuietCells(quiet_.size() / kCell);
+    if (after_silence_ && Measure(quiet_.Last(quiet_.size())).noise_free) quiet_.KeepLast(0);
+  }
+  power_.assign(3 * window_, 1.0f);
+  power_from_ = position_ - static_cast<int64_t>(power_.size());
+  update_at_ = position_;
+  return true;
+}
+
+// The first samples may hold pulses. Keeps the cells that fit their own whitening.
+void PowerTrigger::LearnQuietCells(size_t count) {
+  if (!count) return;
+  Tape all(elements_);
+  all.Append(quiet_, 0, count * kCell);
+  std::vector<float> level(count);
+  const auto keep_under = [&](float limit) {
+    quiet_.KeepLast(0);
+    for (size_t c = 0; c < count; ++c) {
+      if (level[c] <= limit) quiet_.Append(all, c * kCell, kCell);
+    }
+  };
+  // Raw power finds long pulses; whitened power then finds those under a jammer.
+  for (size_t c = 0; c < count; ++c) {
+    double sum = 0;
+    for (size_t i = 0; i < elements_ * kCell; ++i) {
+      const Sample sample = all.Row(i / kCell)[c * kCell + i % kCell];
+      sum += double{sample.real()} * sample.real() + double{sample.imag()} * sample.imag();
+    }
+    level[c] = static_cast<float>(std::sqrt(sum));
+  }
+  for (int round = 0; round < 5; ++round) {
+    keep_under(Quantile(level, 0.4));
+    const std::vector<float> power = Power(Measure(quiet_.Last(quiet_.size())), all, all.size());
+    for (size_t c = 0; c < count; ++c) {
+      level[c] = std::accumulate(&power[c * kCell], &power[c * kCell] + kCell, 0.0f);
+    }
+  }
+  keep_under(2 * Quantile(level, 0.2));
+}
+
+void PowerTrigger::Update() {
+  const size_t count = std::min(measured_, quiet_.size());
+  if (!start_ || !background_) background_ = Measure(quiet_.Last(count));
+  if (depth_) {
+    const std::vector<float> power = Power(outer_, quiet_, count);
+    outer_power_ = std::accumulate(power.begin(), power.end(), 1.0f) / std::max<size_t>(1, count);
+    update_at_ += static_cast<int64_t>(std::max(learning_, count));
+  } else {
+    // On a fixed grid, so that a stream picked up in the middle soon gives the same pulses.
+    update_at_ += kUpdateSamples - static_cast<uint64_t>(update_at_) % kUpdateSamples;
+  }
+}
+
+// Extends `power_` from `position_` on.
+void PowerTrigger::Whiten(size_t count) {
+  const size_t past = 3 * window_;
+  const int64_t from = position_ - static_cast<int64_t>(past);
+  std::copy_n(PowerAt(from), past, power_.begin());
+  power_.resize(std::max(power_.size(), past + 2 * (count + kSlack)));
+  power_from_ = from;
+  const Sample* x = x_.Row(0) + (position_ - sorted_);
+  float *power = &power_[past], *outer = power + count + kSlack;
+  WhitenedPower(background_->whitener.data(), elements_, x, x_.stride(), count, kCeiling, power);
+  if (!depth_) return;
+  // The outer pulse may swell, as on a slow edge. Its direction holds about 2 / elements of the
+  // background's power, and a tenth more leaks through a null made from so few samples.
+  WhitenedPower(outer_.whitener.data(), elements_, x, x_.stride(), count, kCeiling, outer);
+  const float share = 2.0f / static_cast<float>(elements_) + 0.1f, scale = 1 / outer_power_;
+  for (size_t n = 0; n < count; ++n) {
+    const float swell = share * std::max(0.0f, outer[n] * scale - 1);
+    if (power[n] > 0) power[n] = std::max(power[n] - swell, std::numeric_limits<float>::min());
+  }
+}
+
+void PowerTrigger::Scan(int64_t stop) {
+  Whiten(stop - position_);
+  const int64_t window = static_cast<int64_t>(window_), longest = static_cast<int64_t>(max_width_);
+  const float release = (1 + threshold) / 2;
+  for (int64_t now = position_;; ++now) {
+    const float level = (start_ ? release : threshold) * static_cast<float>(window_);
+    now += FirstCrossing(PowerAt(now), stop - now, window_, level, !start_);
+    if (start_ && now - *start_ >= longest + 2 * window) {
+      // It is steady, and the background is learned anew with it.
+      SortUntil(*start_ + longest);
+      Finish();
+      background_.reset();
+      position_ = quiet_from_ = sorted_, after_silence_ = false;
+      return;
+    }
+    if (now == stop) break;
+    const int64_t edge = Edge(now, release);
+    if (start_) {
+      SortUntil(edge);
+      Finish();
+      quiet_from_ = edge + window;
+    } else {
+      SortUntil(edge - window);
+      DropUntil(edge);
+      Begin(edge);
+    }
+  }
+  position_ = stop;
+  SortUntil(stop - 3 * window);
+}
+
+// The mean lags. The edge itself is where the running excess turns.
+int64_t PowerTrigger::Edge(int64_t now, float release) const {
+  int64_t edge = std::max(now - 2 * static_cast<int64_t>(window_), sorted_ + (start_ == sorted_));
+  double excess = 0, best = 0;
+  for (int64_t n = edge; n < now; ++n) {
+    excess += (start_ ? 1.0 : -1.0) * (*PowerAt(n) - release);
+    if (excess > best) best = excess, edge = n + 1;
+  }
+  return edge;
+}
+
+void PowerTrigger::SortUntil(int64_t index) {
+  if (!start_) DropUntil(std::min(index, quiet_from_));
+  if (index <= sorted_) return;
+  const size_t count = index - sorted_;
+  if (start_) {
+    head_.Append(x_, 0, std::min(count, num_samples_ - head_.size()));
+    width_ += count;
+    if (inner_) {
+      inner_->threshold = threshold;
+      inner_->x_.Append(x_, 0, count);
+      inner_->Run(inner_->learning_);
+      Collect();
+    }
+  } else {
+    KeepQuiet(count);
+  }
+  DropUntil(index);
+}
+
+void PowerTrigger::DropUntil(int64_t index) {
+  if (index > sorted_) x_.DropFirst(index - sorted_), sorted_ = index;
+}
+
+// Leaves out bad samples, and the zeros that a receiver puts in place of lost ones.
+void PowerTrigger::KeepQuiet(size_t count) {
+  const float* power = PowerAt(sorted_);
+  const bool zeros_count = background_->noise_free;
+  for (size_t n = 0, end; n < count; n = end + 1) {
+    for (end = n; end < count && (power[end] > 0 || (zeros_count && !std::signbit(power[end])));) {
+      ++end;
+    }
+    if (end > n) quiet_.Append(x_, n, end - n);
+  }
+  quiet_.KeepLast(depth_ ? measured_ : std::max(num_samples_, measured_));
+}
+
+void PowerTrigger::Begin(int64_t edge) {
+  start_ = edge, width_ = 0, reported_ = false;
+  head_.KeepLast(0);
+  shared_quiet_.reset();
+  if (inner_) inner_->Restart(edge), inner_->outer_ = *background_;
+}
+
+// Reports the pulse in progress, once.
+void PowerTrigger::Report(size_t unsorted) {
+  if (!start_ || reported_ || !(width_ + unsorted)) return;
+  head_.Append(x_, 0, std::min(unsorted, num_samples_ - head_.size()));
+  const size_t more = depth_ ? 0 : std::min(quiet_.size(), num_samples_ - head_.size());
+  found.push_back({*start_, width_ + unsorted, head_.Last(head_.size()), quiet_.Last(more), {}});
+  reported_ = true;
+  Collect();
+}
+
+void PowerTrigger::Finish() {
+  if (inner_ && inner_->start_) {
+    // A falling edge reaches the antennas at different times, and so looks like a brief new pulse.
+    if (inner_->width_ + inner_->x_.size() < 2 * window_) inner_->reported_ = true;
+    inner_->Flush();
+    Collect();
+  }
+  Report(0);
+  start_.reset();
+}
+
+// Takes over the inner trigger's pulses, which follow the one that they lie in.
+void PowerTrigger::Collect() {
+  for (; inner_ && !inner_->found.empty(); inner_->found.pop_front()) {
+    if (!depth_ && !shared_quiet_) shared_quiet_ = std::make_shared<Tape>(quiet_);
+    nested_.push_back(std::move(inner_->found.front()));
+    nested_.back().quiet = shared_quiet_;
+  }
+  if (reported_) {
+    std::move(nested_.begin(), nested_.end(), std::back_inserter(found));
+    nested_.clear();
+  } else if (!nested_.empty() && width_ * elements_ > kMostNestedValues) {
+    Report(0);
+  }
+}
+
+}  // namespace aiemusic::streams

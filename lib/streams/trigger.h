@@ -1,0 +1,88 @@
+// Finds pulses by their power after whitening, however the stream is cut.
+//
+// With R the covariance of the latest samples between pulses, a sample's power is
+// p = x^H R^-1 x / elements, which is 1 on average for the background, steady emitters and all.
+// A pulse starts when the mean of p over a short window rises above the threshold, and ends when
+// it falls below `release`, half-way to 1. The edges are where the running sum of p - release
+// turns. A pulse's own samples go to an inner trigger, whose background is that pulse.
+
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "streams/tape.h"
+
+namespace aiemusic::streams {
+
+struct Pulse {
+  int64_t start;
+  size_t width;
+  std::vector<Sample> head, filler;   // its first samples, and the quiet ones before it, row by row
+  std::shared_ptr<const Tape> quiet;  // in place of `filler`, for a pulse inside another
+
+  // snapshot: elements x num_samples. What neither fills is zero.
+  void Write(size_t num_elements, size_t num_samples, Sample* snapshot) const;
+};
+
+class PowerTrigger {
+ public:
+  PowerTrigger(size_t num_elements, size_t num_samples, size_t max_width, size_t depth = 0);
+
+  // Forgets all but the pulses found. The next sample has this number.
+  void Restart(int64_t index);
+  void Feed(Rows x, size_t count);
+  // Reports the pulses in progress, with their widths so far. The stream may go on.
+  void Flush();
+  // Whether `Flush` could find one.
+  bool IsWaiting() const;
+
+  float threshold = 4;
+  std::deque<Pulse> found;  // in order of their starts
+
+ private:
+  // What samples are measured against.
+  struct Background {
+    std::vector<std::complex<double>> covariance;
+    std::vector<Sample> whitener;
+    bool noise_free = false;  // as only a simulation is; then zeros are its background
+  };
+
+  Background Measure(const std::vector<Sample>& quiet) const;
+  std::vector<float> Power(const Background& background, const Tape& x, size_t count) const;
+  void Run(size_t least_to_learn);
+  bool Learn(size_t least);
+  void LearnQuietCells(size_t count);
+  void Update();
+  void Whiten(size_t count);
+  void Scan(int64_t stop);
+  int64_t Edge(int64_t now, float release) const;
+  void SortUntil(int64_t index);
+  void DropUntil(int64_t index);
+  void KeepQuiet(size_t count);
+  void Begin(int64_t edge);
+  void Report(size_t unsorted);
+  void Finish();
+  void Collect();
+  const float* PowerAt(int64_t index) const { return &power_[index - power_from_]; }
+
+  const size_t elements_, num_samples_, max_width_, depth_, window_, learning_, measured_;
+  Tape x_, quiet_, head_;  // x_ starts at `sorted_`
+  std::vector<float> power_;
+  std::optional<Background> background_;
+  int64_t position_ = 0, sorted_ = 0, power_from_ = 0, quiet_from_ = 0, update_at_ = 0;
+  bool after_silence_ = false;
+
+  std::optional<int64_t> start_;  // of the pulse in progress
+  size_t width_ = 0;
+  bool reported_ = false;
+
+  std::unique_ptr<PowerTrigger> inner_;
+  std::vector<Pulse> nested_;  // found inside the pulse in progress, and waiting to follow it
+  std::shared_ptr<const Tape> shared_quiet_;
+  Background outer_;       // of an inner trigger: the background of the pulse that it lies in,
+  float outer_power_ = 1;  // and that pulse's latest power against it
+};
+
+}  // namespace aiemusic::streams
