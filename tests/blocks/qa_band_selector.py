@@ -110,7 +110,9 @@ def test_the_given_rate_outranks_the_tag_but_a_change_of_rate_is_an_error(caplog
     x, tags = np.ones((4, 5000), complex), [tag(0, "rx_rate", 2e6), tag(4000, "rx_rate", 4e6)]
     assert (0, "rx_rate", RATE / 8) in filtered(x, tags[:1])[1]
     assert "samp_rate is 1e+06, but the stream's rx_rate tag says 2e+06" in caplog.text
-    with pytest.raises(ValueError, match=r"set for 1e\+06 samples/s, but the stream now has 2e\+06"):
+    with pytest.raises(
+        ValueError, match=r"set for 1e\+06 samples/s, but the stream now has 2e\+06"
+    ):
         filtered(x, tags)
 
 

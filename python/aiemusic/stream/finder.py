@@ -67,7 +67,9 @@ class DirectionFinder:
         self.estimator: Averager | Channeliser = Averager(music, average)
         self.estimator.music = music.aligned
         count, self._spectrum = music.array.num_elements, spectrum
-        self._samp_rate = samp_rate or music.settings.samp_rate or (band.samp_rate if band else None)
+        self._samp_rate = (
+            samp_rate or music.settings.samp_rate or (band.samp_rate if band else None)
+        )
         self._chunker = Chunker(count, self._samp_rate)
         self._aligner = Aligner(music.calibration)
         self._selector = None if band is None else BandSelector(band)
