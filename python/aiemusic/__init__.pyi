@@ -79,6 +79,7 @@ from .stream.band import BandSelector as BandSelector
 from .stream.beams import Beamformer as Beamformer
 from .stream.channeliser import Channeliser as Channeliser
 from .stream.chunk import Chunk as Chunk
+from .stream.finder import DirectionFinder as DirectionFinder
 from .stream.report import Report as Report
 from .stream.triggers import PulseTrigger as PulseTrigger
 
