@@ -113,7 +113,7 @@ class Input:
         """(start, stop) of each run of segments that has no gap or retune in it."""
         found = [(self.segments[0].start, self.segments[0].stop)]
         for before, segment in pairwise(self.segments):
-            is_broken = self.recording._breaks(before, segment)
+            is_broken = self.recording.breaks_between(before, segment)
             found.append((segment.start if is_broken else found.pop()[0], segment.stop))
         return found
 

@@ -236,9 +236,6 @@ class Recording:
         left out, as a gap, unless asked for. At the end of a whole recording, a checksum that
         does not match raises ValueError.
         """
-        if isinstance(start, Segment):
-            yield from ((at, self.read(at, n)) for at, n in self._spans(start.start, start.stop))
-            return
         stop = self.num_samples if stop is None else min(stop, self.num_samples)
         whole, hashed = start <= 0 and stop == self.num_samples, 0
         wanted = [s for s in self.segments if include_calibration or not s.is_calibration]
