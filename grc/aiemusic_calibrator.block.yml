@@ -72,6 +72,12 @@ parameters:
   dtype: real
   default: '0'
   hide: part
+- id: converter_hz
+  label: Converter offset (Hz)
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
 
 inputs:
 - domain: stream
@@ -121,25 +127,27 @@ templates:
         repeat_samples=${repeat_samples},
         settle_samples=${settle_samples},
         samp_rate=${samp_rate} or None,
+        converter_hz=${converter_hz},
     )
   callbacks:
   - set_array(${array})
   - set_azimuth_deg(${azimuth_deg if source == 'angle' else None})
 
 documentation: |-
-  Measures each channel's gain, phase and whole-sample delay while the flowgraph runs. Put it straight after the receiver.
+  Measures each channel's gain, phase and delay while the flowgraph runs. Put it straight after the receiver.
 
   The streams come out aligned and otherwise unchanged. A tag on them hands the calibration to the MUSIC blocks downstream, which need no other wiring.
 
   Calibration file: read at the start if it exists, and again whenever it is replaced. Each new fit replaces it. Leave it empty to keep nothing.
   Source: a splitter feeds every channel the same signal. At a known angle, set the azimuth and ask for a capture at each position; every fit uses all the captures so far.
   Fit coupling, Steering table: take effect from 4 angles on, spread over 30 degrees or more.
-  Calibrate: choose "At start" only if the source is sure to be connected then. Any other signal would be taken for it.
-  Capture: delays of up to a quarter of this are found, given a noise or modulated source. A tone shows none.
+  Calibrate: choose "At start" only if the source is sure to be connected then. Any other signal would be taken for it. A restart of the running flowgraph does not fit again.
+  Capture: delays of up to a quarter of this are found, given a noise or modulated source. A tone leaves them unknown.
   Settling: samples skipped before each capture, while a switch settles.
   Repeat after: samples from one fit to the next capture, for a pilot that is always there; 0 is never. A channel that has stepped is reported.
   Masked channels: left out of the fit. Mask them in the MUSIC block too.
   Sample rate: kept in the file, so that the delays are not used at another rate. 0 takes it from the rx_rate tag.
+  Converter offset: behind a frequency converter, what to add to the rx_freq tag.
 
   calibrate: any message starts a capture, as does a stream tag of that name. A pair or dictionary with azimuth_deg gives the angle for it.
   reset: any message forgets the captures at known angles.

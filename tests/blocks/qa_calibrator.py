@@ -15,6 +15,7 @@ from flowgraphs import (
     run_script,
     tag,
     tags_of,
+    wait_for,
     write_grc,
 )
 from gnuradio import aiemusic as am
@@ -22,6 +23,7 @@ from gnuradio import blocks, gr
 from gnuradio.aiemusic.blocks.messages import from_pmt
 from gnuradio.aiemusic.cli.main import main
 from receivers import Receiver, tone
+from wide_scenes import wide_snapshots
 
 ARRAY = am.Array.ula(4, freq_hz=1e9)
 DELAYS = (0, 11, 3, 40)
@@ -35,7 +37,8 @@ class Bench:
         self.top, self.inbox = gr.top_block(), Inbox()
         self.block = am.calibrator(ARRAY, *args, num_samples=CAPTURE, **options)
         self.radio = blocks.vector_to_streams(gr.sizeof_gr_complex, 4)
-        self.top.connect(blocks.vector_source_c(x.T.ravel(), repeat, 4, list(tags)), self.radio)
+        self.source = blocks.vector_source_c(x.T.ravel(), repeat, 4, list(tags))
+        self.top.connect(self.source, self.radio)
         self.top.msg_connect(self.block, "status", self.inbox, "in")
         self.sinks = [
             blocks.null_sink(gr.sizeof_gr_complex) if repeat else blocks.vector_sink_c()
@@ -339,3 +342,29 @@ def test_from_grc_with_an_awkward_path(tmp_path):
 def test_grc_explains_a_bad_value(tmp_path):
     with pytest.raises(ValueError, match="Masked channels are numbered from 0"):
         flowgraph(tmp_path, masked_channels="[7]")
+
+
+@pytest.mark.parametrize("restart", ["unlock", "stop"])
+def test_a_restart_does_not_fit_again_on_what_is_on_the_air(receiver, tmp_path, restart):
+    path = tmp_path / "c.json"
+    bench = Bench(receiver.capture(samples=1 << 14), path, at_start=True, repeat=True)
+    parts = bench.music(num_sources=1).parts
+    bench.top.start()
+    try:
+        wait_for(lambda: bench.statuses)
+        good = path.read_text()
+        bench.top.lock() if restart == "unlock" else (bench.top.stop(), bench.top.wait())
+        bench.source.set_data(receiver.capture(25.0, 1 << 14).T.ravel())
+        bench.top.unlock() if restart == "unlock" else bench.top.start()
+        wait_for(lambda: parts and abs(np.median(parts[-1].result.azimuth_deg) - 25) < 0.3)
+    finally:
+        bench.top.stop()
+        bench.top.wait()
+    assert len(bench.statuses) == 1 and path.read_text() == good
+
+
+def test_fractions_of_a_sample_come_out_of_the_streams():
+    late = [0.4, 0, 2.3, 0.7]
+    x = wide_snapshots(ARRAY, 0, [(0, 25, 0, 1)], 1, 8192, skews=late)[0]
+    out = Bench(x, at_start=True).run().out[:, CAPTURE:]
+    assert np.mean(np.abs(out - out[1]) ** 2) < 2.5 < np.mean(np.abs(x - x[1]) ** 2) / 50

@@ -14,7 +14,6 @@ from gnuradio.aiemusic.dsp.calibration import (
     SteeringTable,
     as_calibration,
 )
-from gnuradio.aiemusic.dsp.calibration.delays import Aligner
 from gnuradio.aiemusic.io.calibration_watch import CalibrationWatcher
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -191,20 +190,3 @@ def test_a_table_follows_a_smooth_response_and_stays_tame_elsewhere(measured, be
     everywhere = table(np.arange(-181, 181, 0.5))
     assert np.abs(np.abs(everywhere) - 1).max() < 0.2
     assert np.abs(np.diff(everywhere, axis=0)).max() < 0.02
-
-
-@settings(max_examples=50, derandomize=True, deadline=None)
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 40), st.integers(1, 40), st.tuples(*[st.integers(0, 30)] * 2))
-    )
-)
-def test_the_aligner_keeps_its_place_however_the_stream_is_cut_and_the_delays_change(calls):
-    aligner, read, written = Aligner(2), 0, 0
-    for count, room, delays in calls:
-        aligner.delays_samples, out = delays, np.zeros((2, room), np.complex64)
-        made = aligner.run([np.arange(read, read + count).astype(np.complex64)] * 2, out)
-        read += count
-        assert made == np.clip(read - max(delays) - written, 0, room)
-        np.testing.assert_array_equal(out[:, :made], written + np.c_[[*delays]] + np.arange(made))
-        written += made

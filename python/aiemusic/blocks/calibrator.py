@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections import deque
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
@@ -16,16 +15,18 @@ from gnuradio import gr
 
 from ..dsp.calibration import Calibration, describe
 from ..dsp.calibration.capture import CalibrationError
-from ..dsp.calibration.delays import Aligner
 from ..dsp.calibration.session import Session
-from ..dsp.checks import whole_number
 from ..dsp.geometry import Array
 from ..dsp.music import Music
 from ..io.calibration_watch import CalibrationWatcher
+from ..stream.calibrating import StreamCalibrator
+from ..stream.chunk import Chunk
 from .base import Block, Buffers
-from .calibration_tag import CALIBRATION, calibration_from_pmt, calibration_to_pmt
+from .calibration_tag import CALIBRATION, calibration_to_pmt
+from .inlet import Inlet
 from .messages import to_pmt
-from .tags import FREQ, RATE, TIME, Clock, Tag, read_tags, write_tag
+from .outlet import Outlet
+from .tags import Tag
 
 CALIBRATE = "calibrate"
 BATCH_SAMPLES = 1 << 15
@@ -36,6 +37,19 @@ class calibrator(Block):
 
     Gains and phases are left alone: a tag on the outputs hands the calibration to the MUSIC
     blocks downstream, from the very sample at which it applies.
+
+    Args:
+        array: The antennas.
+        path: The calibration file: read if it exists or is replaced, and written by each fit.
+        num_samples: In a capture.
+        azimuth_deg: Where the source stands, or None for a splitter.
+        coupling: Whether to fit that too, once there are angles enough; so for `table`.
+        masked_channels: Left out of the fit.
+        at_start: Asks for one fit, which a restart does not repeat.
+        repeat_samples: From one fit to the next capture; 0 is never.
+        settle_samples: Skipped before each capture.
+        samp_rate: Outranks the rx_rate tag.
+        converter_hz: Behind a frequency converter, what to add to the rx_freq tag.
     """
 
     def __init__(
@@ -52,120 +66,92 @@ class calibrator(Block):
         repeat_samples: int = 0,
         settle_samples: int = 0,
         samp_rate: float | None = None,
+        converter_hz: float | None = None,
     ) -> None:
-        """`azimuth_deg` is where the source stands, or None for a splitter."""
         Music(array, 1, masked_channels=list(masked_channels))  # refuses now what a fit would
-        self._array, self._azimuth_deg = array, _azimuth(azimuth_deg)
         if (coupling or table) and azimuth_deg is None:
             raise ValueError("coupling and table need a source at known angles; give azimuth_deg")
-        self._session = Session(array.num_elements, num_samples, coupling, table, masked_channels)
-        self._at_start = bool(at_start)
-        self._repeat_samples = whole_number("repeat_samples", repeat_samples, 0, 1 << 62)
-        self._settle_samples = whole_number("settle_samples", settle_samples, 0, 1 << 62)
-        self._initial_clock = Clock.at_rate(samp_rate)
+        count = array.num_elements
+        session = Session(count, num_samples, coupling, table, masked_channels)
+        self._stage = StreamCalibrator(
+            array, session, self._on_fit, self.warn, repeat_samples, settle_samples
+        )
+        self._stage.azimuth_deg = _azimuth(azimuth_deg)
         self._file = CalibrationWatcher(path) if path else None
-        self.calibration = self._file.poll() if self._file else None
-        if self.calibration is not None:
-            self.calibration.check(array)
+        if self._file and (stored := self._file.poll()):
+            stored.check(array)
+            self._stage.calibration = stored
         elif self._file and not self._file.path.parent.is_dir():
             raise ValueError(f"there is no folder {self._file.path.parent} for the calibration")
-        self._requests: deque[float | None] = deque(maxlen=1)
-        streams = [np.complex64] * array.num_elements
-        super().__init__("calibrator", streams, streams)
-        self.set_tag_propagation_policy(gr.TPP_ONE_TO_ONE)
+        if at_start:
+            self.calibrate()
+        super().__init__("calibrator", [np.complex64] * count, [np.complex64] * count)
+        self._inlet = Inlet(self, count, samp_rate, array, converter_hz, keep_tags=True)
+        self._outlet = Outlet(self)
+        self.set_tag_propagation_policy(gr.TPP_DONT)
         self.arrange_buffers(BATCH_SAMPLES)
         self.message_input(CALIBRATE, self._on_calibrate)
         self.message_input("reset", lambda _: self.reset())
         self.message_output(CALIBRATION)
         self.message_output("status")
 
+    @property
+    def calibration(self) -> Calibration | None:
+        """The one in use."""
+        return self._stage.calibration
+
     def calibrate(self) -> None:
         """Captures the samples that come next, and fits."""
-        self._requests.append(self._azimuth_deg)
+        self._stage.request(self._stage.azimuth_deg)
 
     def reset(self) -> None:
         """Forgets the captures at known angles. The calibration in use stays."""
-        self._session.forget()
+        self._stage.session.forget()
 
     def set_azimuth_deg(self, azimuth_deg: float | None) -> None:
-        self._azimuth_deg = _azimuth(azimuth_deg)
+        """Where the source stands for the next capture; None is a splitter."""
+        self._stage.azimuth_deg = _azimuth(azimuth_deg)
 
     def set_array(self, array: Array) -> None:
-        if array.num_elements != self._array.num_elements:
-            raise ValueError(f"the array must keep its {self._array.num_elements} elements")
-        if array != self._array:
-            self._array = array
+        """Other antennas, or another carrier, start a sweep anew."""
+        count = self._stage.array.num_elements
+        if not isinstance(array, Array) or array.num_elements != count:
+            raise ValueError(f"the array must keep its {count} elements")
+        if array != self._stage.array:
+            self._stage.array = array
             self.reset()
 
     def on_start(self) -> None:
-        self._aligner, self._clock = Aligner(self._array.num_elements), self._initial_clock
-        self._aligned_upstream, self._announced = False, False
-        self._due = 0 if self._at_start else math.inf
+        self._outlet.start()
 
     def on_stop(self) -> None:
-        if self._session.wanted:
-            self.warn(f"not calibrated: the stream ended {self._session.wanted} samples too soon")
+        self._inlet.stop()
+        if wanted := self._stage.session.wanted:
+            self.warn(f"not calibrated: the stream ended {wanted} samples too soon")
 
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
-        return [int(self._aligner.backlog <= 0)] * ninputs
+        return [0 if len(self._outlet) else 1] * ninputs
 
     def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
-        first, count = self.gateway.nitems_read(0), 0
-        if self._aligner.backlog <= 0 and (available := min(map(len, input_items))):
-            count = self._prepare(first, min(available, len(output_items[0])))
-        taken = [stream[:count] for stream in input_items]
-        made = self._aligner.run(taken, output_items)
-        if made and not self._announced and self.calibration is not None:
-            self._announce(len(output_items))
-        if self._session.add(taken):
-            self._fit()
-            self._due = first + count + (self._repeat_samples or math.inf)
-        self.consume_each(count)
-        return made
+        if not len(self._outlet):
+            self._follow_file()
+            for chunk in self._inlet.chunks(input_items, len(output_items[0])):
+                self._take(chunk, self._inlet.tags_before(chunk.stop_index))
+        return self._outlet.write(output_items)
 
-    def _prepare(self, first: int, count: int) -> int:
-        """Acts on what is due at this sample. Returns how many pass before anything else is."""
-        self._follow_file()
-        for tag in read_tags(self, first, first + count):
-            if tag.key in (TIME, FREQ, RATE, CALIBRATE, CALIBRATION):
-                if tag.offset > first:
-                    count = tag.offset - first
-                    break
-                self._on_tag(tag)
-        if first >= self._due:
-            self.calibrate()
-        if self._requests:
-            self._session.begin(self._requests.popleft(), self._settle_samples)
-            self._due = math.inf
-        if self.calibration is not None and not self._aligned_upstream:
-            self._aligner.delays_samples = self._usable_delays(self.calibration)
-        return int(min(count, self._session.wanted or count, self._due - first))
-
-    def _usable_delays(self, calibration: Calibration) -> Sequence[int]:
-        try:
-            calibration.check_rate(self._samp_rate)
-        except ValueError as error:
-            self.warn(f"the channels are not being aligned: {error}")
-            return calibration.without_delays().delays_samples
-        return calibration.delays_samples
-
-    @property
-    def _samp_rate(self) -> float | None:
-        return None if math.isnan(self._clock.samp_rate) else self._clock.samp_rate
-
-    def _on_tag(self, tag: Tag) -> None:
-        if tag.key == CALIBRATE:
+    def _take(self, chunk: Chunk, tags: list[Tag]) -> None:
+        """Feeds the chunk, with each request made at the sample of its tag."""
+        self._outlet.put(chunk.part(0, 0), tags)
+        for tag in [tag for tag in tags if tag.key == CALIBRATE]:
+            if (before := tag.offset - chunk.sample_index) > 0:
+                self._feed(chunk.part(0, before))
+                chunk = chunk.part(before)
             self._on_calibrate(tag.value)
-        elif tag.key == CALIBRATION:
-            self._aligned_upstream = True
-            self._aligner.delays_samples = (0,) * self._array.num_elements
-            self.calibration = calibration_from_pmt(tag.value) or self.calibration
-        else:
-            before, self._clock = self._clock, self._clock.after(tag, tag.offset)
-            if self._clock.breaks_with(before, tag.offset):
-                self._session.interrupt(self._settle_samples)
-            if tag.key == FREQ and abs(self._clock.freq_hz - before.freq_hz) > 0:
-                self.reset()
+        self._feed(chunk)
+
+    def _feed(self, chunk: Chunk) -> None:
+        for aligned in self._stage.feed(chunk):
+            self._outlet.put(aligned)
 
     def _on_calibrate(self, message: Any) -> None:
         """Any message will do, such as a button's; one named azimuth_deg brings its own angle."""
@@ -177,35 +163,30 @@ class calibrator(Block):
         else:
             return self.calibrate()
         try:
-            self._requests.append(_azimuth(pmt.to_python(value)))
+            self._stage.request(_azimuth(pmt.to_python(value)))
         except ValueError as error:
             self._refuse(error)
 
     def _follow_file(self) -> None:
         try:
             if self._file and (calibration := self._file.poll()):
-                calibration.check(self._array)
-                self._adopt(calibration)
+                calibration.check(self._stage.array)
+                self._stage.calibration = calibration
+                self._announce()
         except (ValueError, OSError) as error:
             self.warn(f"keeping the calibration in use, as its file cannot be used: {error}")
 
-    def _fit(self) -> None:
-        freq_hz, old = self._clock.freq_hz, self.calibration
-        array = self._array if math.isnan(freq_hz) else self._array.at_frequency(freq_hz)
-        try:
-            new = self._session.fit(array, self._samp_rate)
-            if self._aligned_upstream:
-                new = _with_delays_of(old, new)
-        except CalibrationError as error:
-            return self._refuse(error)
+    def _on_fit(self, old: Calibration | None, new: Calibration | CalibrationError) -> None:
+        if isinstance(new, CalibrationError):
+            return self._refuse(new)
         notes = (describe.changes(old, new) if old else []) + describe.cautions(new)
         try:
             if self._file:
                 self._file.save(new)
         except (ValueError, OSError) as error:
             notes.append(f"the calibration is in use, but could not be saved: {error}")
-        self._adopt(new)
-        if old is None or not self._repeat_samples:
+        self._announce()
+        if old is None or not self._stage.repeat_samples:
             gr.logger(self.name()).info(f"calibrated\n{describe.summary(new)}")
         for note in notes:
             self.warn(note)
@@ -220,17 +201,8 @@ class calibrator(Block):
             status["channel"] = error.channel
         self.publish("status", to_pmt(status))
 
-    def _adopt(self, calibration: Calibration) -> None:
-        self.calibration, self._announced = calibration, False
-        if not self._aligned_upstream:
-            self._aligner.delays_samples = self._usable_delays(calibration)
-        self.publish(CALIBRATION, to_pmt({CALIBRATION: calibration_to_pmt(calibration)}))
-
-    def _announce(self, num_ports: int) -> None:
-        tag = Tag(self.gateway.nitems_written(0), CALIBRATION, calibration_to_pmt(self.calibration))
-        for port in range(num_ports):
-            write_tag(self, tag, tag.offset, port)
-        self._announced = True
+    def _announce(self) -> None:
+        self.publish(CALIBRATION, to_pmt({CALIBRATION: calibration_to_pmt(self.calibration)}))
 
 
 def _azimuth(value: object) -> float | None:
@@ -239,13 +211,3 @@ def _azimuth(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise ValueError(f"azimuth_deg must be a number, or None for a splitter, got {value!r}")
     return float(value)
-
-
-def _with_delays_of(old: Calibration | None, new: Calibration) -> Calibration:
-    """A fit to aligned streams sees no delays, but the file must keep those of the receiver."""
-    if new.has_delays:
-        raise CalibrationError(
-            f"the streams were aligned upstream, yet have delays of {list(new.delays_samples)} "
-            "samples; calibrate where they are aligned"
-        )
-    return replace(new, delays_samples=old.delays_samples, samp_rate=old.samp_rate) if old else new

@@ -10,22 +10,24 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..dsp.calibration import Calibration, describe
-from ..dsp.calibration.capture import MIN_SAMPLES
-from ..dsp.calibration.fit import calibrate
+from ..dsp.calibration.capture import MIN_SAMPLES, CalibrationError
+from ..dsp.calibration.fit import as_fitted_when_aligned, calibrate
 from ..dsp.calibration.session import MAX_CAPTURE_VALUES
 from ..dsp.checks import whole_number
 from ..dsp.geometry import Array
 from ..io.recording import Recording, Segment
 from ..io.tables import read_angles
 from . import options
-from .inputs import add_input_arguments, open_input
+from .inputs import FILES_HELP, add_input_arguments, open_input
 from .values import whole_numbers
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Capture:
+class _Take:
+    """A stretch of a recording that serves as one capture."""
+
     name: str
     recording: Recording
     segment: Segment
@@ -33,10 +35,10 @@ class Capture:
 
 
 @dataclass
-class Samples:
+class _TakenSamples:
     """The captures' samples, each read only when its turn comes."""
 
-    captures: list[Capture]
+    captures: list[_Take]
     limit: int
 
     def __len__(self) -> int:
@@ -56,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="FILE",
-        help="SigMF or .npy recordings, one for each angle; or raw files, one for each channel",
+        help=f"one recording for each angle, or a file for each channel of it: {FILES_HELP}",
     )
     add("-o", "--output", type=Path, default=Path("calibration.json"), help="default: %(default)s")
     add("--overwrite", action="store_true", help="replace the output if it exists")
@@ -99,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
     old, captures = _replaced(args), _captures(args)
     array, first = _one_array(args, captures), captures[0]
     most = MAX_CAPTURE_VALUES // array.num_elements
-    samples = Samples(captures, whole_number("--samples", args.samples, MIN_SAMPLES, most))
+    samples = _TakenSamples(captures, whole_number("--samples", args.samples, MIN_SAMPLES, most))
     splitter = first.azimuth_deg is None
     fitted = calibrate(
         array,
@@ -112,11 +114,14 @@ def run(args: argparse.Namespace) -> int:
         names=[capture.name for capture in captures],
     )
     for capture in captures:
-        if fitted.has_delays and capture.segment.aligned:
-            raise ValueError(
-                f"{capture.name} was recorded behind a calibrator, yet has delays of "
-                f"{list(fitted.delays_samples)} samples; record before the calibrator"
-            )
+        capture.recording.verify()
+        if capture.segment.aligned:
+            try:
+                fitted = as_fitted_when_aligned(fitted, None)
+            except CalibrationError as error:
+                raise ValueError(
+                    f"{capture.name} was recorded behind a calibrator: {error}"
+                ) from None
     notes = describe.cautions(fitted) + (describe.changes(old, fitted) if old else [])
     fitted.save(args.output)
     print(describe.summary(fitted))
@@ -126,7 +131,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _captures(args: argparse.Namespace) -> list[Capture]:
+def _captures(args: argparse.Namespace) -> list[_Take]:
     files, angles = args.files, args.azimuth_deg
     if args.angles:
         angles, listed = read_angles(args.angles)
@@ -148,7 +153,7 @@ def _captures(args: argparse.Namespace) -> list[Capture]:
     ]
 
 
-def _whole(recording: Recording, azimuth_deg: float | None) -> Capture:
+def _whole(recording: Recording, azimuth_deg: float | None) -> _Take:
     """The longest unbroken stretch, of those marked for calibration if any are."""
     segments = [s for s in recording.segments if s.is_calibration] or recording.segments
     if len({(s.freq_hz, s.known_azimuth_deg) for s in segments}) > 1:
@@ -157,10 +162,10 @@ def _whole(recording: Recording, azimuth_deg: float | None) -> Capture:
             "so it cannot count as one capture"
         )
     longest = max(segments, key=lambda s: s.stop - s.start)
-    return Capture(recording.name, recording, longest, azimuth_deg)
+    return _Take(recording.name, recording, longest, azimuth_deg)
 
 
-def _labelled(recordings: list[Recording]) -> list[Capture]:
+def _labelled(recordings: list[Recording]) -> list[_Take]:
     """What the metadata says. An unmarked recording may be of anything, so it is not guessed."""
     captures = []
     for recording in recordings:
@@ -172,11 +177,11 @@ def _labelled(recordings: list[Recording]) -> list[Capture]:
             )
         for s in [s for s in known if s.is_calibration] or known:
             name = recording.name + f" from sample {s.start}" * (len(known) > 1)
-            captures.append(Capture(name, recording, s, s.known_azimuth_deg))
+            captures.append(_Take(name, recording, s, s.known_azimuth_deg))
     return captures
 
 
-def _one_array(args: argparse.Namespace, captures: list[Capture]) -> Array:
+def _one_array(args: argparse.Namespace, captures: list[_Take]) -> Array:
     first = captures[0]
     array = options.array_from(args, first.recording, first.segment)
     for capture in captures:

@@ -67,7 +67,7 @@ def measure(samples: NDArray[np.complexfloating], channels: NDArray[np.int64]) -
         raise fault(channels[below_db.argmax()], cause)
     coherence = covariance / np.outer(level, level)
     _refuse_copies(coherence, channels)
-    shared = _common_signal(coherence)
+    shared = common_signal(coherence)
     if np.sum(np.abs(shared) ** 2 >= MIN_SHARE) < 2:
         raise CalibrationError(
             "the channels share no signal; check that the source is on, that they share a clock, "
@@ -99,7 +99,7 @@ def _refuse_copies(coherence: Complex, channels: NDArray[np.int64]) -> None:
             raise fault(copy, f"is a copy of channel {original}, noise and all")
 
 
-def _common_signal(coherence: Complex) -> Complex:
+def common_signal(coherence: Complex) -> Complex:
     """The vector whose outer product best matches the off-diagonal entries.
 
     Its squared magnitudes are the signal's share of each channel. Leaving the diagonal out keeps

@@ -1,4 +1,4 @@
-"""Whole-sample delays between channels: finding them, and taking them out of a stream."""
+"""Whole-sample delays between channels: finding them, and taking them out of a capture."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -32,32 +32,6 @@ def align(x: Samples, delays_samples: Sequence[int] | NDArray[np.int64]) -> Samp
     """A capture (channels, samples) without its delays, and shorter by the longest."""
     length = x.shape[1] - max(delays_samples)
     return np.array([row[d : d + length] for row, d in zip(x, delays_samples, strict=True)])
-
-
-class Aligner:
-    """Output sample t of channel m is input sample t + delays_samples[m], whenever they change.
-
-    It holds the skew itself: a source that writes all its channels in step would stall if some
-    were read further than others.
-    """
-
-    def __init__(self, num_channels: int) -> None:
-        self.delays_samples: Sequence[int] = (0,) * num_channels
-        self._held = [np.empty(0, np.complex64)] * num_channels
-
-    @property
-    def backlog(self) -> int:
-        """Samples that can be given without more input; below zero, how many are lacking."""
-        return len(self._held[0]) - max(self.delays_samples)
-
-    def run(self, inputs: Sequence[Samples], outputs: Sequence[Samples]) -> int:
-        """Takes all of the equally long inputs, and returns how far it filled the outputs."""
-        made = max(0, min(len(outputs[0]), self.backlog + len(inputs[0])))
-        for m, (new, delay) in enumerate(zip(inputs, self.delays_samples, strict=True)):
-            line = np.concatenate([self._held[m], new]) if len(self._held[m]) else new
-            outputs[m][:made] = line[delay : delay + made]
-            self._held[m] = line[made:].astype(np.complex64)
-        return made
 
 
 def _mean_log_misfit(

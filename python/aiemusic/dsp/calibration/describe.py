@@ -4,15 +4,19 @@ import numpy as np
 
 from .calibration import Calibration
 
-STEP_DEG, STEP_DB = 15.0, 2.0  # less than this is drift
+STEP_DEG, STEP_DB, STEP_SAMPLES = 15.0, 2.0, 0.25  # less than this is drift
 
 
 def summary(calibration: Calibration) -> str:
     c = calibration
     lines = [f"{'channel':>7}  {'gain (dB)':>9}  {'phase (deg)':>11}  {'delay (samples)':>15}"]
-    for channel, (gain, delay) in enumerate(zip(c.gains, c.delays_samples, strict=True)):
+    parts = zip(c.gains, c.delays_samples, c.skews_samples, strict=True)
+    for channel, (gain, whole, skew) in enumerate(parts):
         gain_db, phase_deg = 20 * np.log10(abs(gain)), np.angle(gain, deg=True)
-        lines.append(f"{channel:7}  {gain_db:z9.2f}  {phase_deg:z11.1f}  {delay:15}")
+        delay = f"{whole + skew:z.{2 * any(c.skews_samples)}f}" if c.delays_known else "unknown"
+        lines.append(f"{channel:7}  {gain_db:z9.2f}  {phase_deg:z11.1f}  {delay:>15}")
+    if not c.delays_known:
+        lines.append("the source was too narrow to show delays; the gains hold at its frequency")
     if c.coupling is not None:
         strongest = np.abs(c.coupling - np.diag(c.coupling.diagonal())).max()
         lines.append(f"strongest coupling: {20 * np.log10(max(strongest, 1e-15)):.1f} dB")
@@ -60,14 +64,15 @@ def changes(old: Calibration, new: Calibration) -> list[str]:
     # Both are relative to their first channel, which may itself be the one that moved.
     typical = np.abs(np.log(ratio[:, None] / ratio)).sum(axis=0).round(6).argmin()
     ratio /= ratio[typical]
-    slips = np.subtract(new.delays_samples, old.delays_samples)
+    then, now = (np.add(c.delays_samples, c.skews_samples) for c in (old, new))
+    slips = (now - then) * (old.delays_known and new.delays_known)
     slips -= slips[np.abs(slips[:, None] - slips).sum(axis=0).argmin()]
     found = []
     for channel, (factor, slip) in enumerate(zip(ratio, slips, strict=True)):
         step_deg, step_db = np.angle(factor, deg=True), 20 * np.log10(abs(factor))
         steps = [f"{step_deg:+.0f} degrees"] * int(abs(step_deg) > STEP_DEG)
         steps += [f"{step_db:+.1f} dB"] * int(abs(step_db) > STEP_DB)
-        steps += [f"{slip:+d} samples"] * int(slip != 0)
+        steps += [f"{round(slip, 1):+g} samples"] * int(abs(slip) > STEP_SAMPLES)
         if steps:
             by = ", ".join(steps)
             found.append(f"channel {channel} moved by {by} since the last calibration")

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..geometry import Array, wrap_deg
+from ..geometry import Array, direction, wrap_deg
+from ..looks.antennas import fractional_band
+from ..looks.wide import NARROW_BAND
 from ..music import Music
 from . import solve
 from .calibration import Calibration
@@ -18,6 +20,8 @@ from .capture import CalibrationError, Complex, Measurement, measure, usable_sam
 from .delays import align, find_delays
 from .diagnose import refuse_misfit, refuse_mistakes, rms
 from .quality import Quality
+from .skews import KNOWN_SAMPLES, Slopes, advance, combine, measure_slopes
+from .station import refuse_station
 from .table import MAX_ANGLES, SteeringTable, in_front_deg
 
 MIN_ANGLES = 4  # for coupling or a table
@@ -54,6 +58,8 @@ def calibrate(
         )
     if not np.isfinite(angles).all():
         raise ValueError("azimuth_deg must be finite")
+    if (coupling or table) and array.pattern:
+        raise ValueError("a measured pattern holds its own coupling and table; fit gains alone")
     if coupling or table:
         need_spread(array, [] if azimuth_deg is None else angles)
     labels = names or [f"the capture at {a:g} degrees" * (len(angles) > 1) for a in angles]
@@ -65,12 +71,26 @@ def calibrate(
                 x = usable_samples(capture, array.num_elements, channels)
             yield x
 
-    delays = np.zeros(array.num_elements, int)
-    delays[channels] = find_delays(samples)
+    whole = find_delays(samples)
+    # A wave reaches the antennas at different times, which is no delay of the channels'.
+    band = fractional_band(array, samp_rate) if azimuth_deg is not None else 0.0
+    flights = (
+        -band * (band > NARROW_BAND) * direction(angles) @ array.positions_wavelengths[channels].T
+    )
+    flights -= flights[:, :1]
+    slopes = [measure_slopes(align(x, whole)) for x in samples()]
+    skews, known = combine(
+        [Slopes(s.late - flight, s.variance) for s, flight in zip(slopes, flights, strict=True)]
+    )
     measurements = []
-    for label, x in zip(labels, samples(), strict=True):
+    for label, x, flight in zip(labels, samples(), flights, strict=True):
         with _naming(label):
-            measurements.append(measure(align(x, delays[channels]), channels))
+            aligned = advance(align(x, whole), skews + flight)
+            measurements.append(measure(aligned, channels))
+            if azimuth_deg is None:
+                refuse_station(aligned)
+    delays = np.zeros(array.num_elements)
+    delays[channels] = whole + skews - np.min(whole + skews)
     sweep = _Sweep(music, in_front_deg(array, angles), measurements)
     if azimuth_deg is None:
         fitted = Calibration(array, sweep.widen(_normalised(measurements[0].response)))
@@ -80,7 +100,28 @@ def calibrate(
         refuse_mistakes(sweep.measured, sweep.ideal, mirrored, channels, labels)
         fitted = sweep.fit(np.ones(len(angles), bool), coupling, table)
         quality = sweep.judge(fitted)
-    return replace(fitted, delays_samples=tuple(delays), samp_rate=samp_rate, quality=quality)
+    known = known or bool(whole.any())
+    return replace(
+        fitted,
+        delays_samples=tuple(delays),
+        delays_known=known,
+        samp_rate=samp_rate,
+        quality=quality,
+    )
+
+
+def as_fitted_when_aligned(new: Calibration, old: Calibration | None) -> Calibration:
+    """A fit to aligned streams sees no delays, but must keep `old`'s, which are the receiver's."""
+    delays = np.add(new.delays_samples, new.skews_samples)
+    if np.ptp(delays) > KNOWN_SAMPLES:
+        raise CalibrationError(
+            f"the streams were aligned by a calibrator, yet have delays of "
+            f"{', '.join(f'{d:.3g}' for d in delays)} samples; calibrate before it"
+        )
+    if old is None:
+        return new.without_delays()
+    kept = ("delays_samples", "skews_samples", "delays_known", "samp_rate")
+    return replace(new, **{name: getattr(old, name) for name in kept})
 
 
 def need_spread(array: Array, azimuth_deg: ArrayLike) -> None:
@@ -185,7 +226,11 @@ class _Sweep:
 
 def _estimator(array: Array, masked: Sequence[int], calibration: Calibration | None) -> Music:
     """Made in one place, so that Python shows a warning about the array once."""
-    return Music(array, 1, calibration=calibration, masked_channels=list(masked))
+    # A table's own sector would hide how far off an angle beyond its ends comes out.
+    sector_deg = (-180.0, 180.0) if calibration and calibration.has_table else None
+    return Music(
+        array, 1, calibration=calibration, masked_channels=list(masked), sector_deg=sector_deg
+    )
 
 
 @contextmanager

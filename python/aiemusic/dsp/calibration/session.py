@@ -12,6 +12,7 @@ from .delays import Samples
 from .fit import calibrate, need_spread
 
 MAX_CAPTURE_VALUES = 1 << 26  # samples times channels
+MAX_SWEEP_BYTES = 1 << 30
 
 
 class Session:
@@ -68,6 +69,11 @@ class Session:
         if self._azimuth_deg is None:
             return calibrate(array, capture, masked_channels=self._masked, samp_rate=samp_rate)
         known = self._known | {self._azimuth_deg: capture}
+        if len(known) * capture.nbytes > MAX_SWEEP_BYTES:
+            raise CalibrationError(
+                f"the sweep is over {MAX_SWEEP_BYTES >> 30} GiB; take shorter captures, or fit it "
+                "from recordings"
+            )
         try:
             need_spread(array, list(known))
             coupling, table = self._coupling, self._table
