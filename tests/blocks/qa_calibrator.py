@@ -15,7 +15,6 @@ from flowgraphs import (
     run_script,
     tag,
     tags_of,
-    wait_for,
     write_grc,
 )
 from gnuradio import aiemusic as am
@@ -23,6 +22,7 @@ from gnuradio import blocks, gr
 from gnuradio.aiemusic.blocks.messages import from_pmt
 from gnuradio.aiemusic.cli.main import main
 from receivers import Receiver, tone
+from servers import wait_for
 from wide_scenes import wide_snapshots
 
 ARRAY = am.Array.ula(4, freq_hz=1e9)

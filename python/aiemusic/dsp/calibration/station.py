@@ -35,7 +35,8 @@ def refuse_station(samples: Samples) -> None:
         overlap = abs(np.mean(np.exp(1j * np.angle(shared * strongest.conj())))) ** 2
         agrees = overlap > SAME_RESPONSE - 8 * (1 / share.min() - 1) / part.shape[1]
         others, agreeing = others + (not agrees), agreeing + agrees
-        rests.append((coherence - np.outer(shared, shared.conj())) * (1 - np.eye(len(x))))
+        rests.append(coherence - np.outer(shared, shared.conj()))
+        np.fill_diagonal(rests[-1], 0)
     if others > max(agreeing, count / 4) or (
         len(rests) > count / 2 and _lies_beneath(rests, strongest, x.shape[1])
     ):
