@@ -12,7 +12,10 @@ constexpr size_t kCell = 16;                   // samples judged together when i
 constexpr float kCeiling = 1e9;                // of power, so that sums stay exact enough beside it
 constexpr double kFloor = 1e-13;               // of the strongest power: under it lies rounding
 constexpr size_t kDeepest = 2;                 // a pulse in a pulse in a pulse
-constexpr size_t kInnerSamples = 256;          // an inner background follows its pulse this closely
+constexpr size_t kInnerSamples = 512;          // an inner background follows its pulse this closely
+// Of a pulse's power, what may show in other directions: as its frequency sweeps, and as it swells
+// so far that its bandwidth comes out of the noise.
+constexpr float kDrift = 3e-5f, kSpread = 1e-2f;
 constexpr size_t kMostNestedValues = 1 << 23;  // 64 MB; past it the outer pulse is reported early
 
 float Quantile(std::vector<float> values, double share) {
@@ -208,7 +211,7 @@ void PowerTrigger::Update() {
   if (depth_) {
     const std::vector<float> power = Power(outer_, quiet_, count);
     outer_power_ = std::accumulate(power.begin(), power.end(), 1.0f) / std::max<size_t>(1, count);
-    update_at_ += static_cast<int64_t>(std::max(learning_, count));
+    update_at_ += static_cast<int64_t>(std::max(learning_, count / 4));
   } else {
     // On a fixed grid, so that a stream picked up in the middle soon gives the same pulses.
     update_at_ += kUpdateSamples - static_cast<uint64_t>(update_at_) % kUpdateSamples;
@@ -226,12 +229,15 @@ void PowerTrigger::Whiten(size_t count) {
   float *power = &power_[past], *outer = power + count + kSlack;
   WhitenedPower(background_->whitener.data(), elements_, x, x_.stride(), count, kCeiling, power);
   if (!depth_) return;
-  // The outer pulse may swell, as on a slow edge. Its direction holds about 2 / elements of the
-  // background's power, and a tenth more leaks through a null made from so few samples.
   WhitenedPower(outer_.whitener.data(), elements_, x, x_.stride(), count, kCeiling, outer);
-  const float share = 2.0f / static_cast<float>(elements_) + 0.1f, scale = 1 / outer_power_;
+  // The outer pulse may swell, as on a slow edge, and must not then pass for a new one. Each of
+  // its two strongest directions holds 2 / elements of the background's power, and a tenth more
+  // leaks through a null made from so few samples.
+  const float share = 4.0f / static_cast<float>(elements_) + 0.1f, scale = 1 / outer_power_;
   for (size_t n = 0; n < count; ++n) {
-    const float swell = share * std::max(0.0f, outer[n] * scale - 1);
+    outer_peak_ = std::max(outer[n], 0.8f * outer_peak_);  // bridges the fades of a noisy signal
+    const float swell = share * std::max(0.0f, outer[n] * scale - 1) + kDrift * outer[n] +
+                        kSpread * std::max(0.0f, outer_peak_ - 5 * outer_power_);
     if (power[n] > 0) power[n] = std::max(power[n] - swell, std::numeric_limits<float>::min());
   }
 }
@@ -318,7 +324,7 @@ void PowerTrigger::Begin(int64_t edge) {
   start_ = edge, width_ = 0, reported_ = false;
   head_.KeepLast(0);
   shared_quiet_.reset();
-  if (inner_) inner_->Restart(edge), inner_->outer_ = *background_;
+  if (inner_) inner_->Restart(edge), inner_->outer_ = *background_, inner_->outer_peak_ = 0;
 }
 
 // Reports the pulse in progress, once.

@@ -1,6 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic.stream.chunk import Chunk
+from gnuradio.aiemusic.stream.finder import DirectionFinder
+from gnuradio.aiemusic.stream.rows import bearing_columns
+from gnuradio.aiemusic.stream.triggers import MarkedTrigger
 from scenes import gaussian
 from scipy import signal
 
@@ -100,3 +106,56 @@ def test_zeros_in_place_of_lost_samples_do_not_blind_the_trigger():
 def test_wrong_input_is_refused():
     with pytest.raises(ValueError, match=r"complex samples of shape \(8, any\), got float64"):
         am.PulseTrigger(8).feed(np.ones((8, 100)))
+
+
+@pytest.mark.parametrize("elements", [2, 4, 8])
+@pytest.mark.parametrize(("outer_db", "inner_db"), [(15, 15), (50, 15), (15, 50)])
+def test_a_pulse_that_starts_inside_another_has_its_own_snapshot(elements, outer_db, inner_db):
+    array = am.Array.ula(elements)
+    emitters = [radar(20, outer_db, 1500, 5000, 1200), radar(-40, inner_db, 100, 5000, 1900)]
+    x = am.Scene(array, emitters, RATE).samples(40_000)
+    pulses = pulses_in(x, np.arange(0, 40_000, 333))
+    expected = [(s + at, w) for s in range(0, 40_000, 5000) for at, w in [(1200, 1500), (1900, 100)]]
+    np.testing.assert_allclose(edges(pulses), expected, atol=3)
+    if elements > 2:
+        result = am.Music(array).estimate(np.stack([pulse.snapshot for pulse in pulses[1::2]]))
+        np.testing.assert_allclose(result.azimuth_deg[:, 0], -40, atol=1)
+
+
+@pytest.mark.parametrize("elements", [2, 8])
+@pytest.mark.parametrize("snr_db", [12, 40, 70])
+@pytest.mark.parametrize("waveform", ["tone", "noise", "bpsk", "chirp"])
+def test_a_long_pulse_with_slow_edges_is_one_pulse(elements, snr_db, waveform):
+    array = am.Array.ula(elements, freq_hz=100 * RATE)
+    emitter = am.Emitter(40, snr_db, 0, waveform, period_s=5000 / RATE)
+    x = am.Scene(array, emitter, RATE, noise=False).samples(30_000)
+    x *= np.tile(np.r_[np.zeros(2000), signal.windows.tukey(3000, 0.1)], 6)
+    x += gaussian(np.random.default_rng(0), *x.shape)
+    widths = edges(pulses_in(x))[:, 1]
+    assert (widths > 2000).sum() == 6
+    # Where a slow edge crosses the threshold, noise may cross it more than once.
+    assert (widths[widths <= 2000] < 100).all() and len(widths) <= 9
+
+
+def test_marked_bursts_may_overlap_or_start_together():
+    x, trigger = np.arange(1.0, 1001) * np.ones((2, 1), complex), MarkedTrigger(2, 50)
+    chunk = Chunk(x, bursts=[(100, 400), (100, 20), (120, 60), (700, None), (750, 10)])
+    pulses = trigger.feed(chunk.part(0, 130)) + trigger.feed(chunk.part(130)) + trigger.flush()
+    assert edges(pulses).tolist() == [[100, 400], [100, 20], [120, 60], [700, 50], [750, 10]]
+    assert pulses[0].snapshot[0].real.tolist() == list(range(101, 151))
+    assert pulses[1].snapshot[0].real.tolist() == [*range(101, 121), *range(71, 101)]
+
+
+@pytest.mark.parametrize("num_subbands", [8, 64])
+@pytest.mark.parametrize(("width", "snr_db"), [(20, 12), (100, 40), (100, 70), (1100, 12)])
+def test_in_subbands_no_pulse_is_lost_and_padding_invents_nothing(num_subbands, width, snr_db):
+    pulsed = replace(radar(20, snr_db, width, 2500, 1300), freq_offset_hz=250e3)
+    x = am.Scene(ARRAY, [pulsed, am.Emitter(-35, 40, -125e3, "tone")], RATE).samples(30_000)
+    finder = DirectionFinder(am.Music(ARRAY), samp_rate=RATE, trigger="power", num_subbands=num_subbands)
+    rows = bearing_columns(am.Report.concatenate([finder.feed(x), finder.flush()]))
+    is_jammer = (np.abs(rows["azimuth_deg"] + 35) < 0.1) & (rows["freq_hz"] == -125e3)
+    rows = {name: column[~is_jammer] for name, column in rows.items()}
+    np.testing.assert_allclose(rows["sample_index"], range(1300, 30_000, 2500), atol=2)
+    np.testing.assert_allclose(rows["azimuth_deg"], 20, atol=1)
+    np.testing.assert_allclose(rows["power_db"], snr_db, atol=1.5)
+    assert set(rows["freq_hz"]) == {250e3}

@@ -1,6 +1,7 @@
 """What the verbs that read a stream share: the array that made it, and its aligned chunks."""
 
 import argparse
+import logging
 import math
 import re
 from collections.abc import Hashable, Iterator
@@ -9,7 +10,8 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from ..dsp.calibration import as_calibration
+from ..dsp.calibration import Calibration, as_calibration
+from ..dsp.calibration.aligned import is_aligned
 from ..dsp.checks import positive
 from ..dsp.geometry import Array
 from ..io.recording import Recording, Segment
@@ -18,6 +20,9 @@ from ..stream.chunk import Chunk
 from .inputs import FILES_HELP, add_input_arguments, open_input
 from .values import positive_number
 
+log = logging.getLogger(__name__)
+
+PROBE_SAMPLES = 1 << 15  # enough to tell whether the delays are out
 GEOMETRY_FLAGS = (
     "--spacing-wavelengths or --spacing-m for a line, --radius-wavelengths or --radius-m for a "
     "circle, or --positions FILE.csv"
@@ -34,6 +39,12 @@ def add_stream_arguments(parser: argparse.ArgumentParser) -> None:
     add_geometry_arguments(parser)
     add = parser.add_argument_group("receiver").add_argument
     add("--calibration", type=Path, metavar="FILE", help="from `aiemusic calibrate`")
+    add(
+        "--aligned",
+        action=argparse.BooleanOptionalAction,
+        help="whether it was recorded behind a calibrator, where the file cannot say "
+        "(default: as its samples show)",
+    )
     add(
         "--include-calibration",
         action="store_true",
@@ -96,6 +107,9 @@ class Input:
             if not all(segment.aligned for segment in self.segments):
                 self._delayed.check_rate(self.samp_rate)
             self.calibration = self._delayed.without_delays()
+            is_marked = any(segment.aligned for segment in self.segments)
+            if self._delayed.has_delays and not is_marked and self._is_aligned(self._delayed):
+                self._delayed = self.calibration
 
     def array_in(self, segment: Segment) -> Array:
         """The antennas during a segment, at its carrier."""
@@ -130,6 +144,24 @@ class Input:
             segment = self.recording.segment_at(chunk.sample_index)
             clock = replace(chunk.clock, freq_hz=self.recording.carrier_hz(segment) or math.nan)
             yield aligner.feed(replace(chunk, clock=clock, array=self.array_in(segment)))
+
+    def _is_aligned(self, calibration: Calibration) -> bool:
+        """A File Sink behind a calibrator drops the tag that says so."""
+        if self._args.aligned is not None:
+            return bool(self._args.aligned)
+        recording, segment = self.recording, max(self.segments, key=lambda s: s.stop - s.start)
+        count = min(segment.stop - segment.start, PROBE_SAMPLES + 2 * self.delay_samples)
+        x = recording.read(segment.stop - count, count)
+        found = is_aligned(x, calibration, self.array_in(segment))
+        if found is None:
+            raise ValueError(
+                f"{recording.name} fits the array with and without the calibration's delays, at "
+                "different bearings; give --aligned if it was recorded behind a calibrator, "
+                "else --no-aligned"
+            )
+        if found:
+            log.warning("the delays are out of %s already, and are not removed again", recording.name)
+        return found
 
 
 def _converted(recording: Recording, args: argparse.Namespace) -> Recording:
