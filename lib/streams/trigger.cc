@@ -7,12 +7,12 @@
 namespace aiemusic::streams {
 namespace {
 
-constexpr int64_t kUpdateSamples = 2048;       // the background is measured anew this often
-constexpr size_t kCell = 16;                   // samples judged together when it is first learned
-constexpr float kCeiling = 1e9;                // of power, so that sums stay exact enough beside it
-constexpr double kFloor = 1e-13;               // of the strongest power: under it lies rounding
-constexpr size_t kDeepest = 2;                 // a pulse in a pulse in a pulse
-constexpr size_t kInnerSamples = 512;          // an inner background follows its pulse this closely
+constexpr int64_t kUpdateSamples = 2048;  // the background is measured anew this often
+constexpr size_t kCell = 16;              // samples judged together when it is first learned
+constexpr float kCeiling = 1e9;           // of power, so that sums stay exact enough beside it
+constexpr double kFloor = 1e-13;          // of the strongest power: under it lies rounding
+constexpr size_t kDeepest = 2;            // a pulse in a pulse in a pulse
+constexpr size_t kInnerSamples = 512;     // an inner background follows its pulse this closely
 // Of a pulse's power, what may show in other directions: as its frequency sweeps, and as it swells
 // so far that its bandwidth comes out of the noise.
 constexpr float kDrift = 3e-5f, kSpread = 1e-2f;

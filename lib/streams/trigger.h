@@ -81,7 +81,7 @@ class PowerTrigger {
   std::unique_ptr<PowerTrigger> inner_;
   std::vector<Pulse> nested_;  // found inside the pulse in progress, and waiting to follow it
   std::shared_ptr<const Tape> shared_quiet_;
-  Background outer_;       // of an inner trigger: the background of the pulse that it lies in,
+  Background outer_;  // of an inner trigger: the background of the pulse that it lies in,
   float outer_power_ = 1, outer_peak_ = 0;  // and that pulse's latest mean and peak against it
 };
 

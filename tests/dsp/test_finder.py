@@ -29,7 +29,12 @@ CHAINS = {
     "iir": {"band": am.Band(*BAND, "iir")},
     "trigger": {"trigger": "power"},
     "subbands": {"num_samples": 512, "num_subbands": 8},
-    "everything": {"band": am.Band(*BAND), "trigger": "power", "num_samples": 256, "num_subbands": 4},
+    "everything": {
+        "band": am.Band(*BAND),
+        "trigger": "power",
+        "num_samples": 256,
+        "num_subbands": 4,
+    },
 }
 
 
@@ -65,7 +70,9 @@ def in_a_notebook(path, options, cuts):
     return bearing_columns(am.Report.concatenate([*parts, finder.flush()]))
 
 
-def in_a_flowgraph(path, calibration, band=None, num_samples=128, hop=None, trigger=None, **options):
+def in_a_flowgraph(
+    path, calibration, band=None, num_samples=128, hop=None, trigger=None, **options
+):
     chain = [am.sigmf_source(path), am.calibrator(ARRAY, calibration)]
     chain += [am.band_selector(ARRAY, *BAND, kind=band.kind)] if band else []
     chain += [am.snapshot_framer(6, num_samples, hop, trigger=trigger)]
@@ -162,7 +169,9 @@ def test_the_aligner_takes_out_fractions_of_a_sample(turns):
     assert y.shape[1] > 750 and np.abs(y - ideal).max() < 0.005
 
 
-@pytest.mark.parametrize("rate", [1e8, 2.4e6, 56e6, Fraction(10**6, 3), Fraction(30_719_999_371, 1000)])
+@pytest.mark.parametrize(
+    "rate", [1e8, 2.4e6, 56e6, Fraction(10**6, 3), Fraction(30_719_999_371, 1000)]
+)
 def test_times_are_exact_however_long_the_stream(rate):
     clock, index = Clock(float(rate), 0, 5, START_NS), [-7, 5, 1008, 10**13 + 1, 10**13 + 1004]
     exact = [START_NS + ((i - 5) * 10**9 / Fraction(rate) + Fraction(1, 2)) // 1 for i in index]

@@ -115,7 +115,9 @@ def test_a_pulse_that_starts_inside_another_has_its_own_snapshot(elements, outer
     emitters = [radar(20, outer_db, 1500, 5000, 1200), radar(-40, inner_db, 100, 5000, 1900)]
     x = am.Scene(array, emitters, RATE).samples(40_000)
     pulses = pulses_in(x, np.arange(0, 40_000, 333))
-    expected = [(s + at, w) for s in range(0, 40_000, 5000) for at, w in [(1200, 1500), (1900, 100)]]
+    expected = [
+        (s + at, w) for s in range(0, 40_000, 5000) for at, w in [(1200, 1500), (1900, 100)]
+    ]
     np.testing.assert_allclose(edges(pulses), expected, atol=3)
     if elements > 2:
         result = am.Music(array).estimate(np.stack([pulse.snapshot for pulse in pulses[1::2]]))
@@ -151,7 +153,9 @@ def test_marked_bursts_may_overlap_or_start_together():
 def test_in_subbands_no_pulse_is_lost_and_padding_invents_nothing(num_subbands, width, snr_db):
     pulsed = replace(radar(20, snr_db, width, 2500, 1300), freq_offset_hz=250e3)
     x = am.Scene(ARRAY, [pulsed, am.Emitter(-35, 40, -125e3, "tone")], RATE).samples(30_000)
-    finder = DirectionFinder(am.Music(ARRAY), samp_rate=RATE, trigger="power", num_subbands=num_subbands)
+    finder = DirectionFinder(
+        am.Music(ARRAY), samp_rate=RATE, trigger="power", num_subbands=num_subbands
+    )
     rows = bearing_columns(am.Report.concatenate([finder.feed(x), finder.flush()]))
     is_jammer = (np.abs(rows["azimuth_deg"] + 35) < 0.1) & (rows["freq_hz"] == -125e3)
     rows = {name: column[~is_jammer] for name, column in rows.items()}

@@ -160,7 +160,9 @@ class Input:
                 "else --no-aligned"
             )
         if found:
-            log.warning("the delays are out of %s already, and are not removed again", recording.name)
+            log.warning(
+                "the delays are out of %s already, and are not removed again", recording.name
+            )
         return found
 
 
