@@ -55,6 +55,7 @@ def test_a_pulse_radars_stream_is_cut_into_frames_around_an_overflow(radar, tmp_
     scene = am.RadarScene(pulsed, [(3000, 60, -30), (9000, -90, 15)], 32, 128)
     x = np.hstack([scene.frame(k).swapaxes(0, 1).reshape(4, -1) for k in range(3)])
     captures = [{"core:global_index": 0}, {"core:sample_start": 5000, "core:global_index": 5333}]
+    captures = [capture | {"core:frequency": 3e9} for capture in captures]
     lossy = np.delete(x, slice(5000, 5333), axis=1)
     write_sigmf(tmp_path / "rx", lossy, pulsed.array, captures, **{"core:sample_rate": 1e6})
     np.save(tmp_path / "pulse.npy", chirp)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from ...dsp.geometry import Array
 from ...dsp.radar import RangeDoppler, Targets
@@ -53,7 +54,7 @@ class RadarPlot:
         if array.broadside_deg is not None:
             plan.set_xlim(*np.radians(array.broadside_deg + np.array([-90, 90])))
         plan.yaxis.set_major_formatter("{x:g} m")
-        plan.locator_params(axis="y", nbins=4)
+        plan.set_yticks([r for r in MaxNLocator(4).tick_values(0, edges[1]) if 0 < r < edges[1]])
         fastest = np.abs(velocity_m_s).max(initial=0) or high
         dots = plan.scatter(
             np.radians(azimuth_deg),
