@@ -20,7 +20,9 @@ namespace aiemusic::beams::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr size_t kTile = 256;         // samples: eight channels of them stay in the first cache
+constexpr size_t kTile = 256;  // samples: eight channels of them stay in the first cache
+static_assert(kGlideSamples % kTile == 0);
+constexpr size_t kLine = 8;           // samples in a cache line
 constexpr double kLeastPivot = 3e-6;  // of the loudest channel: fifty times a float sum's error
 
 // Sums the lower triangle a tile at a time, with I and Q apart and the samples in the lanes.
@@ -40,8 +42,12 @@ class Summer {
     std::fill_n(lanes_.get(), even_ * even_ * 2 * width, 0);
     for (; begin < end; begin += kTile) {
       Load(rows, begin, std::min(kTile, end - begin));
+      // Each of the first sums fetches a row of the next tile meanwhile.
+      size_t m = begin + 2 * kTile <= end ? 0 : size_;
       for (size_t i = 0; i < even_; i += 2) {
-        for (size_t j = 0; j <= i; j += 2) AddFour(i, j);
+        for (size_t j = 0; j <= i; j += 2, ++m) {
+          AddFour(i, j, m < size_ ? rows[m] + begin + kTile : nullptr);
+        }
       }
     }
     for (size_t i = 0; i < size_; ++i) {
@@ -84,12 +90,13 @@ class Summer {
   }
 
   // Rows i and i + 1 against rows j and j + 1.
-  HWY_INLINE void AddFour(size_t i, size_t j) {
+  HWY_INLINE void AddFour(size_t i, size_t j, const Sample* next) {
     const D d;
     const size_t width = hn::Lanes(d);
     hn::Vec<D> re[4], im[4];
     for (size_t k = 0; k < 4; ++k) re[k] = im[k] = hn::Zero(d);
     for (size_t n = 0; n < kTile; n += width) {
+      for (size_t k = 0; next && k < width; k += kLine) __builtin_prefetch(next + n + k);
 #pragma GCC unroll 4
       for (size_t k = 0; k < 4; ++k) {
         const T *a = Row(i + k / 2) + n, *b = Row(j + k % 2) + n;
@@ -147,56 +154,71 @@ struct Glide {
 
 // From float `i` of the tile at sample `begin` on, the rows summed by the weights' real parts, and
 // by their imaginary parts. I and Q stay interleaved. Returns where it stopped.
-template <class D>
+template <bool kGlides, class D>
 HWY_INLINE size_t Weigh(D d, Rows rows, const Glide& glide, size_t begin, size_t i, size_t end,
                         float* by_real, float* by_imag) {
+  constexpr size_t kParts = kGlides ? 4 : 2, kVectors = 8 / kParts;
   const size_t width = hn::Lanes(d);
-  for (; i + 2 * width <= end; i += 2 * width) {
-    hn::Vec<D> sums[2][4];
-    for (size_t k = 0; k < 8; ++k) sums[k / 4][k % 4] = hn::Zero(d);
+  for (; i + kVectors * width <= end; i += kVectors * width) {
+    hn::Vec<D> sums[8];
+    for (auto& sum : sums) sum = hn::Zero(d);
     for (size_t m = 0; m < rows.size(); ++m) {
       const float* in = reinterpret_cast<const float*>(rows[m] + begin) + i;
-      const float parts[4] = {glide.from[m].real(), glide.to[m].real(), glide.from[m].imag(),
-                              glide.to[m].imag()};
+      const float parts[4] = {glide.to[m].real(), glide.to[m].imag(), glide.from[m].real(),
+                              glide.from[m].imag()};
 #pragma GCC unroll 8
       for (size_t k = 0; k < 8; ++k) {
-        auto& sum = sums[k / 4][k % 4];
-        sum = hn::MulAdd(hn::Set(d, parts[k % 4]), hn::LoadU(d, in + k / 4 * width), sum);
+        const auto x = hn::LoadU(d, in + k / kParts * width);
+        sums[k] = hn::MulAdd(hn::Set(d, parts[k % kParts]), x, sums[k]);
       }
     }
-#pragma GCC unroll 2
-    for (size_t v = 0; v < 2; ++v) {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kVectors; ++v) {
       const size_t at = i + v * width;
-      const int place = static_cast<int>(2 * (begin - glide.first + 1) + at);
-      const hn::RebindToSigned<D> whole;
-      const auto index = hn::ShiftRight<1>(hn::Add(hn::Iota(whole, 0), hn::Set(whole, place)));
-      const auto share = hn::Mul(hn::ConvertTo(d, index), hn::Set(d, glide.step));
-      const auto* sum = sums[v];
-      hn::StoreU(hn::MulAdd(share, hn::Sub(sum[1], sum[0]), sum[0]), d, by_real + at);
-      hn::StoreU(hn::MulAdd(share, hn::Sub(sum[3], sum[2]), sum[2]), d, by_imag + at);
+      auto* sum = sums + v * kParts;
+      if constexpr (kGlides) {
+        const int place = static_cast<int>(2 * (begin - glide.first + 1) + at);
+        const hn::RebindToSigned<D> whole;
+        const auto index = hn::ShiftRight<1>(hn::Add(hn::Iota(whole, 0), hn::Set(whole, place)));
+        const auto share = hn::Mul(hn::ConvertTo(d, index), hn::Set(d, glide.step));
+        sum[0] = hn::MulAdd(share, hn::Sub(sum[0], sum[2]), sum[2]);
+        sum[1] = hn::MulAdd(share, hn::Sub(sum[1], sum[3]), sum[3]);
+      }
+      hn::StoreU(sum[0], d, by_real + at);
+      hn::StoreU(sum[1], d, by_imag + at);
     }
   }
   return i;
 }
 
+template <bool kGlides>
+HWY_INLINE void WeighTile(Rows rows, const Glide& glide, size_t begin, size_t count, Sample* out) {
+  float by_real[2 * kTile], by_imag[2 * kTile];
+  const size_t end = 2 * count;
+  const size_t i =
+      Weigh<kGlides>(hn::ScalableTag<float>(), rows, glide, begin, 0, end, by_real, by_imag);
+  Weigh<true>(hn::CappedTag<float, 1>(), rows, glide, begin, i, end, by_real, by_imag);
+  float* __restrict parts = reinterpret_cast<float*>(out + begin);
+  for (size_t n = 0; n < end; n += 2) {
+    parts[n] = by_real[n] - by_imag[n + 1];
+    parts[n + 1] = by_real[n + 1] + by_imag[n];
+  }
+}
+
 void Combine(Rows rows, size_t count, size_t length, const Sample* weights,
              std::span<Sample* const> out) {
   const size_t size = rows.size(), knot = size * out.size();
-  float by_real[2 * kTile], by_imag[2 * kTile];
   for (size_t first = 0; first < count; first += length, weights += knot) {
     const size_t last = std::min(count, first + length);
+    const float step = 1.0f / static_cast<float>(std::min(last - first, kGlideSamples));
     for (size_t begin = first; begin < last; begin += kTile) {
-      const size_t end = 2 * std::min(kTile, last - begin);
+      const size_t tile = std::min(kTile, last - begin);
       for (size_t beam = 0; beam < out.size(); ++beam) {
-        const Sample* from = weights + beam * size;
-        const Glide glide{from, from + knot, first, 1.0f / static_cast<float>(last - first)};
-        const size_t i =
-            Weigh(hn::ScalableTag<float>(), rows, glide, begin, 0, end, by_real, by_imag);
-        Weigh(hn::CappedTag<float, 1>(), rows, glide, begin, i, end, by_real, by_imag);
-        float* __restrict parts = reinterpret_cast<float*>(out[beam] + begin);
-        for (size_t n = 0; n < end; n += 2) {
-          parts[n] = by_real[n] - by_imag[n + 1];
-          parts[n + 1] = by_real[n + 1] + by_imag[n];
+        const Sample *from = weights + beam * size, *to = from + knot;
+        if (begin - first < kGlideSamples) {
+          WeighTile<true>(rows, {from, to, first, step}, begin, tile, out[beam]);
+        } else {
+          WeighTile<false>(rows, {to, to, first, 0}, begin, tile, out[beam]);
         }
       }
     }

@@ -16,8 +16,10 @@ using Rows = std::span<const Sample* const>;
 // single precision is summed in double.
 void SumProducts(Rows rows, size_t count, size_t length, std::complex<double>* sums);
 
-// out[beam][n] = the sum over m of w[m] x[m][n], where w moves in a straight line from
-// weights[segment][beam] before a segment to weights[segment + 1][beam] at its last sample.
+inline constexpr size_t kGlideSamples = 2048;  // a sample on the glide costs twice as much
+
+// out[beam][n] = the sum over m of w[m] x[m][n]. Through a segment, or its first kGlideSamples,
+// w moves in a straight line from weights[segment][beam] to weights[segment + 1][beam].
 void Combine(Rows rows, size_t count, size_t length, const Sample* weights,
              std::span<Sample* const> out);
 

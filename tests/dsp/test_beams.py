@@ -120,7 +120,7 @@ def test_a_beam_at_nothing_gives_noise_and_one_at_nan_gives_silence():
     assert np.var(beams[0]) == pytest.approx(1 / 8, rel=0.1) and not beams[1].any()
 
 
-def test_weights_glide_when_a_beam_is_turned():
+def test_weights_glide_when_a_beam_is_turned(target):
     x = am.Scene(LINE, [(10, 60, 0, "tone"), (-40, 60, 10, "tone")], 1e6).samples(COUNT * 2)
     stage = am.Beamformer(LINE)
     stage.point(10)
