@@ -7,12 +7,11 @@
 namespace aiemusic::streams {
 namespace {
 
-constexpr int64_t kUpdateSamples = 2048;  // the background is measured anew this often
-constexpr size_t kCell = 16;              // samples judged together when it is first learned
-constexpr float kCeiling = 1e9;           // of power, so that sums stay exact enough beside it
-constexpr double kFloor = 1e-13;          // of the strongest power: under it lies rounding
-constexpr size_t kDeepest = 2;            // a pulse in a pulse in a pulse
-constexpr size_t kInnerSamples = 512;     // an inner background follows its pulse this closely
+constexpr size_t kCell = 16;           // samples judged together when it is first learned
+constexpr float kCeiling = 1e9;        // of power, so that sums stay exact enough beside it
+constexpr double kFloor = 1e-13;       // of the strongest power: under it lies rounding
+constexpr size_t kDeepest = 2;         // a pulse in a pulse in a pulse
+constexpr size_t kInnerSamples = 512;  // an inner background follows its pulse this closely
 // Of a pulse's power, what may show in other directions: as its frequency sweeps, and as it swells
 // so far that its bandwidth comes out of the noise.
 constexpr float kDrift = 3e-5f, kSpread = 1e-2f;
@@ -67,7 +66,7 @@ PowerTrigger::PowerTrigger(size_t num_elements, size_t num_samples, size_t max_w
 void PowerTrigger::Restart(int64_t index) {
   x_.KeepLast(0), quiet_.KeepLast(0);
   background_.reset(), start_.reset(), nested_.clear();
-  position_ = sorted_ = quiet_from_ = index;
+  origin_ = position_ = sorted_ = quiet_from_ = index;
   after_silence_ = reported_ = false;
 }
 
@@ -214,7 +213,7 @@ void PowerTrigger::Update() {
     update_at_ += static_cast<int64_t>(std::max(learning_, count / 4));
   } else {
     // On a fixed grid, so that a stream picked up in the middle soon gives the same pulses.
-    update_at_ += kUpdateSamples - static_cast<uint64_t>(update_at_) % kUpdateSamples;
+    update_at_ += kUpdateSamples - (update_at_ - origin_) % kUpdateSamples;
   }
 }
 

@@ -28,6 +28,8 @@ struct Pulse {
 
 class PowerTrigger {
  public:
+  static constexpr int64_t kUpdateSamples = 2048;  // the background is measured anew this often
+
   PowerTrigger(size_t num_elements, size_t num_samples, size_t max_width, size_t depth = 0);
 
   // Forgets all but the pulses found. The next sample has this number.
@@ -71,7 +73,7 @@ class PowerTrigger {
   Tape x_, quiet_, head_;  // x_ starts at `sorted_`
   std::vector<float> power_;
   std::optional<Background> background_;
-  int64_t position_ = 0, sorted_ = 0, power_from_ = 0, quiet_from_ = 0, update_at_ = 0;
+  int64_t origin_ = 0, position_ = 0, sorted_ = 0, power_from_ = 0, quiet_from_ = 0, update_at_ = 0;
   bool after_silence_ = false;
 
   std::optional<int64_t> start_;  // of the pulse in progress

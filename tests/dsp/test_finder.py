@@ -1,6 +1,7 @@
 """One recording gives the same rows in a flowgraph, from `estimate`, and however it is cut."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -66,7 +67,7 @@ def in_a_notebook(path, options, cuts):
     parts = []
     for chunk in am.open_recording(path).chunks():
         edges = [0, *cuts, len(chunk)]
-        parts += [finder.feed(chunk.part(a, b)) for a, b in zip(edges, edges[1:], strict=False)]
+        parts += [finder.feed(chunk.part(a, b)) for a, b in pairwise(edges)]
     return bearing_columns(am.Report.concatenate([*parts, finder.flush()]))
 
 

@@ -164,6 +164,7 @@ PYBIND11_MODULE(_streams, m) {
   using namespace py::literals;
   m.doc() = "The inner loops of the stream stages; lib/streams has their contracts.";
   m.attr("TAPS_PER_SUBBAND") = streams::Bank::kTapsEach;
+  m.attr("UPDATE_SAMPLES") = streams::PowerTrigger::kUpdateSamples;
   m.def("frame", Frame, "streams"_a, "start"_a, "hop"_a, "out"_a.noconvert());
   m.def("correlate", Correlate, "taps"_a, "x"_a);
   m.def("split", Split, "x"_a, "taps"_a, "num_frames"_a, "delays"_a, "channels"_a,

@@ -134,21 +134,33 @@ class MusicBlock(Block):
     def emit(
         self, snapshots: Snapshots, tags: list[Tag], result: Result, outputs: Buffers, at: int
     ) -> int:
-        """Writes a run's result from output item `at` on, and reports it. Returns its length."""
+        """Calls `write` and `report`. Returns the run's length."""
+        result = result.with_width(self.max_sources)
+        self.write(snapshots, tags, result, outputs, at)
+        self.report(snapshots, result)
+        return len(snapshots)
+
+    def write(
+        self, snapshots: Snapshots, tags: list[Tag], result: Result, outputs: Buffers, at: int
+    ) -> int:
+        """Writes a run's result and tags from output item `at` on. Returns its length."""
         rows, result = slice(at, at + len(snapshots)), result.with_width(self.max_sources)
         if outputs:
             outputs[0][rows] = result.azimuth_deg
         if len(outputs) > 1:
             outputs[1][rows] = result.spectrum_db
         self.pass_tags(tags, len(outputs), at - snapshots.first)
+        return len(snapshots)
+
+    def report(self, snapshots: Snapshots, result: Result) -> None:
+        """Gives a run's result to the log, the subscribers and the message ports."""
         music = self.averager.steered(snapshots.origin)
         self.reporter.log_faults(result, music)
         if self.reporter.has_audience:
-            report = self.averager.report(snapshots, result)
+            report = self.averager.report(snapshots, result.with_width(self.max_sources))
             if self.covariance_input:
                 report.span_samples[:] = self.num_samples
             self.reporter.report(report, music, self.num_samples * self.average)
-        return len(snapshots)
 
     def pass_tags(self, tags: list[Tag], num_ports: int, shift: int) -> None:
         """`shift` turns an input item's number into a place in this call's output."""

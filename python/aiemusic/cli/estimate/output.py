@@ -59,6 +59,8 @@ def table(report: Report, recording: Recording, has_elevation: bool) -> Columns:
         elevation_deg = columns["elevation_deg"][rows] if has_elevation else None
         bearing_deg = segment.bearing_deg(azimuth_deg[rows], elevation_deg)
         columns["bearing_deg"][rows] = bearing_deg.round(4) % 360
+        if segment.freq_hz is None and recording.carrier_hz(segment):
+            columns["freq_hz"][rows] = np.nan  # steered at another capture's, for want of its own
     return columns
 
 

@@ -22,11 +22,12 @@ from ...stream.estimator import Estimator
 from ...stream.finder import DEFAULT_SAMPLES, DirectionFinder
 from ...stream.report import Report
 from ...stream.snapshots import Snapshots
+from ...stream.triggers.power import UPDATE_SAMPLES
 from .. import cluster
 from ..options import Input
 
 COVARIANCES_A_BATCH = 1 << 16  # values
-TRIGGER_MEMORY_SAMPLES = 1 << 14  # in which a trigger forgets how it began: a few backgrounds
+TRIGGER_MEMORY_SAMPLES = 8 * UPDATE_SAMPLES  # in which a trigger forgets how it began
 INTERPOLATION_SAMPLES = 256  # more than the aligner spends on fractions of a sample
 
 
@@ -103,7 +104,9 @@ class Scan:
         reach += band.settling_samples * (4 if band.kind == "iir" else 1) if band else 0
         reach += self._source.delay_samples + INTERPOLATION_SAMPLES
         find = partial(_find, self.music, self._options)
-        return cluster.Work(find, reach, self.hop_samples or step, fingerprint=_fingerprint)
+        return cluster.Work(
+            find, reach, self.hop_samples or UPDATE_SAMPLES * step, fingerprint=_fingerprint
+        )
 
     def _covariances(self) -> Iterator[Report]:
         """The file's "samples" are the columns of its matrices."""

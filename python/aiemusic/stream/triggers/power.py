@@ -11,6 +11,7 @@ from ..chunk import Chunk
 from ..cutter import Cuts
 from .trigger import MAX_WIDTH_SAMPLES, Trigger
 
+UPDATE_SAMPLES: int = _streams.UPDATE_SAMPLES  # from one measure of the background to the next
 MAX_THRESHOLD_DB = 60
 SAMPLES_A_PULSE = 1024  # a long chunk is fed in parts that usually hold a batch of pulses
 

@@ -2,21 +2,27 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pmt
 from gnuradio import blocks, gr
 from numpy.typing import NDArray
 
 from ...blocks.array_source import array_source
+from ...blocks.band_selector import band_selector
 from ...blocks.base import WORK_DONE, Block, Buffers, SyncBlock
+from ...blocks.music_base import MusicBlock
+from ...blocks.music_channeliser import music_channeliser
 from ...blocks.music_reference import music_reference
 from ...blocks.runner import run
 from ...blocks.snapshot_framer import snapshot_framer
+from ...blocks.tags import FREQ, RATE, TIME, time_ns_to_pmt
 from ...dsp.geometry import Array
 from ...dsp.scene import Emitter, Scene
+from . import stages
 from .estimator import numpy_us
 
 ELEMENTS, SAMPLES = 8, 128
@@ -25,17 +31,30 @@ TRUTH_DEG = (-20.0, 30.0)
 TABLE_SAMPLES = 128 * SAMPLES
 BUFFER_SAMPLES = 1 << 16
 TIMEOUT_S = 300
+CHAINS: dict[str, tuple[list[Emitter], Any]] = {
+    "FIR band selector": (stages.WEAK_IN_BAND, [20]),
+    "IIR band selector": (stages.WEAK_IN_BAND, [20]),
+    "channeliser": (stages.CROWD, stages.CROWD_DEG),
+    "trigger": (stages.JAMMED_PULSES, [-35, 20]),
+}
 
 
 def measure() -> dict[str, Any]:
     runs = [(throughput()["us_per_snapshot"], numpy_us()) for _ in range(3)]
     ours_us, baseline_us = np.median(runs, axis=0).tolist()
+    plain_rate = 1e6 * SAMPLES / ours_us
+    rates = {name: chain_rate(name) for name in CHAINS}
     return {
         "throughput": {
             "us_per_snapshot": ours_us,
             "numpy_us_per_snapshot": baseline_us,
             "times_numpy": baseline_us / ours_us,
         },
+        "chains": [
+            {"name": name, "samples_per_s": rate, "of_plain": rate / plain_rate}
+            for name, rate in rates.items()
+        ],
+        "retunes_per_s": retune_rate(),
         "latency": [latency(100), latency(100_000)],
         "source": source_rate(),
         "memory": memory(),
@@ -45,14 +64,7 @@ def measure() -> dict[str, Any]:
 def throughput(num_snapshots: int = 400_000) -> dict[str, float]:
     """8 vector sources with heads and 64 K-sample buffers, framer, reference block, sink."""
     top, sink = gr.top_block(), blocks.vector_sink_f(len(TRUTH_DEG), num_snapshots)
-    heads = []
-    for stream in _table():
-        source = blocks.vector_source_c(stream, True)
-        heads.append(blocks.head(gr.sizeof_gr_complex, num_snapshots * SAMPLES))
-        for block in source, heads[-1]:
-            block.set_min_output_buffer(0, BUFFER_SAMPLES)
-        top.connect(source, heads[-1])
-    top.connect(_find_bearings(top, heads), sink)
+    top.connect(_find_bearings(top, _play(top, _table(), num_snapshots * SAMPLES)), sink)
     wall_s, cpu_s = _timed(top)
     return {
         "us_per_snapshot": 1e6 * wall_s / num_snapshots,
@@ -60,6 +72,54 @@ def throughput(num_snapshots: int = 400_000) -> dict[str, float]:
         "cores": len(os.sched_getaffinity(0)),
         "worst_error_deg": _checked(np.reshape(sink.data(), (-1, 2)), num_snapshots),
     }
+
+
+def chain_rate(name: str, num_samples: int = 1 << 24) -> float:
+    """Samples a second on each antenna, from the same sources through one of CHAINS."""
+    emitters, truth_deg = CHAINS[name]
+    top, array, rate = gr.top_block(), stages.ARRAY, stages.RATE
+    streams = _play(top, Scene(array, emitters, rate).samples(TABLE_SAMPLES), num_samples)
+    if name.endswith("band selector"):
+        selector = band_selector(array, *stages.BAND, kind=name[:3].lower())
+        for port, stream in enumerate(streams):
+            top.connect(stream, (selector, port))
+        streams = [(selector, port) for port in range(ELEMENTS)]
+    length, trigger = SAMPLES, "power" if name == "trigger" else None
+    music: MusicBlock = music_reference(array, length, len(truth_deg[:2]))
+    if name == "channeliser":
+        length = stages.SUBBAND_SNAPSHOT
+        music = music_channeliser(array, length, max_sources=1, samp_rate=rate)
+    framer = snapshot_framer(ELEMENTS, length, trigger=trigger)
+    sink = blocks.vector_sink_f(music.max_sources * music.rows_per_item)
+    for port, stream in enumerate(streams):
+        top.connect(stream, (framer, port))
+    top.connect(framer, music, sink)
+    wall_s, _ = _timed(top)
+    found = np.array(sink.data())
+    stages.require_near(name, found[np.isfinite(found)].reshape(-1, len(truth_deg)), truth_deg, 1.5)
+    return num_samples / wall_s
+
+
+def retune_rate(num_retunes: int = 4000, dwell_samples: int = 4 * SAMPLES) -> float:
+    """A scanner on 16 frequencies that tags each channel at each retune, as a USRP does."""
+    carriers_hz = np.linspace(800e6, 915e6, 16).tolist()
+    array = Array.ula(ELEMENTS, freq_hz=carriers_hz[-1])
+    scenes = (Scene(array.at_frequency(hz), TRUTH_DEG, 1e6) for hz in carriers_hz)
+    x = np.hstack([scene.samples(dwell_samples) for scene in scenes])
+    tags = [
+        gr.python_to_tag({"offset": i * dwell_samples, "key": pmt.intern(key), "value": value})
+        for i, hz in enumerate(carriers_hz)
+        for key, value in (
+            (TIME, time_ns_to_pmt(10**9 + i * 10**7)),
+            (RATE, pmt.from_double(1e6)),
+            (FREQ, pmt.from_double(hz)),
+        )
+    ]
+    top, sink = gr.top_block(), blocks.vector_sink_f(len(TRUTH_DEG))
+    top.connect(_find_bearings(top, _play(top, x, num_retunes * dwell_samples, tags), array), sink)
+    wall_s, _ = _timed(top)
+    _checked(np.reshape(sink.data(), (-1, 2)), num_retunes * dwell_samples // SAMPLES)
+    return num_retunes / wall_s
 
 
 def latency(snapshots_per_s: float, duration_s: float = 2.0) -> dict[str, float]:
@@ -118,9 +178,20 @@ def _table() -> NDArray[np.complex64]:
     return Scene(ARRAY, TRUTH_DEG, 1e6).samples(TABLE_SAMPLES)
 
 
-def _find_bearings(top: gr.top_block, streams: list[Any]) -> music_reference:
+def _play(top: gr.top_block, x: NDArray[Any], length: int, tags: Sequence[Any] = ()) -> list[Any]:
+    heads = []
+    for stream in x:
+        source = blocks.vector_source_c(stream, True, 1, list(tags))
+        heads.append(blocks.head(gr.sizeof_gr_complex, length))
+        for block in source, heads[-1]:
+            block.set_min_output_buffer(0, BUFFER_SAMPLES)
+        top.connect(source, heads[-1])
+    return heads
+
+
+def _find_bearings(top: gr.top_block, streams: list[Any], array: Array = ARRAY) -> music_reference:
     framer = snapshot_framer(ELEMENTS, SAMPLES)
-    music = music_reference(ARRAY, SAMPLES, len(TRUTH_DEG))
+    music = music_reference(array, SAMPLES, len(TRUTH_DEG))
     for port, stream in enumerate(streams):
         top.connect(stream, (framer, port))
     top.connect(framer, music)
@@ -186,6 +257,10 @@ def table(f: dict[str, Any]) -> Iterator[str]:
         "Whole flowgraph: {us_per_snapshot:.2f} us a snapshot, {times_numpy:.1f} x "
         "NumPy's bare estimator".format(**f["throughput"])
     )
+    for row in f["chains"]:
+        rate = row["samples_per_s"] / 1e6
+        yield f"With the {row['name']}: {rate:.0f} million samples/s, {row['of_plain']:.2f} of that"
+    yield f"A scanner: {f['retunes_per_s']:,.0f} retunes/s"
     for row in f["latency"]:
         yield (
             "Latency at {snapshots_per_s:,} snapshots/s: median {median_ms:.2f} ms, "

@@ -26,7 +26,7 @@ SUBBANDS, SUBBAND_SNAPSHOT = 64, 8192
 CROWD_DEG = np.linspace(-57, 57, 20)
 CROWD = [Emitter(deg, 0, 300e3 * (i - 10) + 7e3, "tone") for i, deg in enumerate(CROWD_DEG)]
 BAND = (RATE, RATE / 5, RATE / 10)
-WEAK_IN_BAND = [Emitter(20, 0, RATE / 5 + 9e3, "tone"), Emitter(-35, 40, 0.3 * RATE, "tone")]
+WEAK_IN_BAND = [Emitter(20, 0, 13 / 64 * RATE, "tone"), Emitter(-35, 40, 19 / 64 * RATE, "tone")]
 PULSE_PERIOD, PULSE_START, PULSE_WIDTH = 1024, 300, 60
 JAMMED_PULSES = [
     Emitter(
