@@ -10,9 +10,21 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import gammainc
 
 from ...dsp.geometry import wrap_deg
+from ...dsp.result import Status
 from ..heading import turn_deg
 from .crossing import Crossings
-from .measurements import MAX_MEASUREMENTS, Indices, Measurement, Real, in_band, pairs_in_band
+from .measurements import (
+    MAX_MEASUREMENTS,
+    Bearings,
+    Indices,
+    Measurement,
+    Real,
+    in_band,
+    measure,
+    pairs_in_band,
+)
+from .multipath import is_echo_of, is_swing_of, note_echoes, widen
+from .scatter import Scatter
 from .track import TIME, Candidate, Update, take
 
 BIRTH_CHANCE = 1e-6  # a track starts when noise is this unlikely to have made its bearings,
@@ -33,13 +45,20 @@ class Association:
         self._gate_deg, self._freq_gate_hz = gate_deg, freq_gate_hz
         self.candidates: list[Candidate] = []
         self._crossings = Crossings(gate_deg, freq_gate_hz)
+        self._scatter = Scatter(gate_deg)
         self._now_s = self._began_s = math.inf
         self._identities = 0
 
-    def step(self, measurements: list[Measurement], now_s: float) -> list[Update]:
-        """What one interval's measurements, or the lack of them, do to the tracks."""
+    def step(self, found: Bearings, now_s: float) -> list[Update]:
+        """What one interval's bearings, or the lack of them, do to the tracks."""
         self._now_s, self._began_s = now_s, min(self._began_s, now_s - self._interval_s)
-        return self._bury() + self._follow(measurements)
+        news = self._bury()
+        is_echo = found.status & int(Status.ECHO) != 0
+        direct = self._scatter.widen(found.only(~is_echo))
+        direct = widen(direct, self.candidates, now_s, self._freq_gate_hz)
+        if is_echo.any():
+            note_echoes(found.only(is_echo), self.candidates, self._freq_gate_hz)
+        return news + self._follow(measure(direct, self._freq_gate_hz, self._gate_deg))
 
     def end(self) -> list[Update]:
         """Ends every track."""
@@ -76,12 +95,18 @@ class Association:
         take(matched)
         news += [track.describe("updated", track.motion.time_s) for track in matched]
 
-        matched, left = self._assign([c for c in self.candidates if not c.identity], left)
+        left = self._without_swings(left, tracks)
+        loose = [c for c in self.candidates if not c.identity]
+        matched, left = self._assign(loose, left)
         take(matched)
+        left = self._without_swings(left, loose)
+        doubles = self._merge(loose)
         room = max(0, MAX_MEASUREMENTS - len(self.candidates))
         rate_sigma_deg_s = self._gate_deg / self._interval_s / 3
         self.candidates += [Candidate(m, rate_sigma_deg_s, self._timeout_s) for m in left[:room]]
-        news += self._confirm([c for c in matched if c.intervals >= BIRTH_INTERVALS])
+        news += self._confirm(
+            [c for c in matched if c.intervals >= BIRTH_INTERVALS and c not in doubles]
+        )
         return sorted(news, key=itemgetter(TIME))
 
     def _assign(
@@ -94,21 +119,29 @@ class Association:
         measured = np.array(measurements).T
         known = np.array(
             [
-                (c.last.freq_hz, *c.motion.predict(now_s), c.motion.rate_deg_s, c.last.bearings)
+                (
+                    c.last.freq_hz,
+                    *c.motion.predict(now_s),
+                    c.motion.rate_deg_s,
+                    c.last.bearings,
+                    c.wobble.sigma_deg,
+                    c.wobble.is_bent,
+                )
                 for c in candidates
             ]
         ).T
         rows, columns = pairs_in_band(known[0], measured[1], self._freq_gate_hz)
-        _, angle_deg, spread_deg, rate_deg_s, own_bearings = known[:, rows]
+        _, angle_deg, spread_deg, rate_deg_s, own_bearings, wobble_deg, is_bent = known[:, rows]
         time_s, _, azimuth_deg, _, sigma_deg, width_deg, _, bearings, *_ = measured[:, columns]
         miss_deg = np.abs(wrap_deg(azimuth_deg - angle_deg - rate_deg_s * (time_s - now_s)))
-        total_deg = np.hypot(np.minimum(spread_deg, gate_deg), sigma_deg)
+        total_deg = np.hypot(np.minimum(spread_deg, gate_deg), np.maximum(sigma_deg, wobble_deg))
         allowed = miss_deg < 3 * total_deg + gate_deg
         if candidates[0].identity:
             # A track jumps only to what stands out, or stray bearings would drag it about.
             strays = self._strays(candidates, ignore=3)[rows]
             expected = strays * (2 * gate_deg + width_deg) * self._interval_s
             allowed &= (miss_deg < 4 * total_deg) | (_chance(bearings, expected) < KEEP_CHANCE / 10)
+        allowed |= (is_bent > 0) & (miss_deg < width_deg / 2)
         # Heavy tails allow for a turn; like goes with like, so a stray does not displace a crowd.
         scale_deg = np.hypot(total_deg, gate_deg / 5)
         cost = 2 * np.log1p((miss_deg / scale_deg) ** 2) + np.log(scale_deg)
@@ -131,11 +164,32 @@ class Association:
         }
         return [measurement for measurement in left if id(measurement) not in steps]
 
+    def _without_swings(
+        self, left: list[Measurement], owners: list[Candidate]
+    ) -> list[Measurement]:
+        bent = {id(c.last): c for c in owners if c.wobble.is_bent} if left else {}
+        pairs = self._together(left, [c.last for c in bent.values()])
+        swings = {id(one) for one, last in pairs if is_swing_of(one, bent[id(last)])}
+        return [measurement for measurement in left if id(measurement) not in swings]
+
+    def _merge(self, loose: list[Candidate]) -> set[Candidate]:
+        """Drops those that follow only one side of a larger candidate's swing."""
+        bent = {id(c.last): c for c in self.candidates if c.wobble.is_bent}
+        lasts = [c.last for c in bent.values()]
+        doubles = {
+            bent[id(one)]
+            for one, other in self._together([c.last for c in loose if c.wobble.is_bent], lasts)
+            if bent[id(one)].bearings < bent[id(other)].bearings
+            and is_swing_of(one, bent[id(other)])
+        }
+        self.candidates = [c for c in self.candidates if c not in doubles]
+        return doubles
+
     def _together(
         self, some: list[Measurement], others: list[Measurement]
     ) -> list[tuple[Measurement, Measurement]]:
         """The pairs, one from each, that are at one frequency."""
-        if not some:
+        if not some or not others:
             return []
         own_hz, other_hz = (np.array([m.freq_hz for m in group]) for group in (some, others))
         rows, columns = pairs_in_band(own_hz, other_hz, self._freq_gate_hz)
@@ -153,7 +207,11 @@ class Association:
         news = []
         for candidate in clear:
             beside = np.flatnonzero(in_band(freq_hz, candidate.last.freq_hz, self._freq_gate_hz))
-            if not any(self._is_fringe(candidate, self.candidates[i]) for i in beside):
+            others = [self.candidates[i] for i in beside if self.candidates[i] is not candidate]
+            if candidate.wobble.is_settled and not any(
+                self._is_fringe(candidate, other) or is_echo_of(candidate, other)
+                for other in others
+            ):
                 self._identities += 1
                 candidate.confirm(self._identities)
                 news.append(candidate.describe("new", candidate.motion.time_s))
@@ -164,7 +222,7 @@ class Association:
         if not track.identity:
             return False
         reach_deg = (track.last.width_deg + candidate.last.width_deg) / 2
-        reach_deg += abs(track.motion.rate_deg_s) * self._interval_s
+        reach_deg += 2 * track.wobble.sigma_deg + abs(track.motion.rate_deg_s) * self._interval_s
         if 20 * candidate.bearings < track.bearings and track.last.bearings > 1:
             reach_deg += track.last.width_deg / 2
         return abs(track.miss(candidate.last)[0]) < reach_deg

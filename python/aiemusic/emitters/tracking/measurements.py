@@ -13,13 +13,14 @@ from ...stream.report import Report
 CELL_DEG = 0.25
 CELLS = round(360 / CELL_DEG)
 MIN_SIGMA_DEG = 1e-3  # noise-free input claims 0
-MAX_SIGMA_DEG = 10.0  # a vaguer bearing says nothing of which emitter it came from
+MAX_SIGMA_DEG = 15.0  # a vaguer bearing says nothing of which emitter it came from
 UNKNOWN_SIGMA_DEG = 1.0  # for a back end that gives none
 SIDELOBE_DB = 12.0
 ROUNDING_HZ = 1e-3
 MAX_MEASUREMENTS = 4096  # in an interval
 WELL_FILLED = 0.3  # of the fullest cell's bearings
-NO_EMITTER = Status.ECHO | Status.AT_DC
+# Beside the flags of `Status`: its snapshot shows echoes or fits poorly; it has a near neighbour.
+MULTIPATH, CROWDED = 1 << 31, 1 << 30
 
 Real = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -44,8 +45,14 @@ class Bearings(NamedTuple):
         if (poor := np.flatnonzero(result.status[rows] & int(Status.POOR_FIT | Status.WEAK))).size:
             usable[poor] &= ~_sidelobes(result, rows.start + poor)
         own = result.source_status[rows]
-        found = np.flatnonzero(usable & (own & int(NO_EMITTER) == 0))
+        found = np.flatnonzero(usable & (own & int(Status.AT_DC) == 0))
         row = found // azimuth.shape[1]
+        status, any_own = result.status[rows], np.bitwise_or.reduce(own, axis=1)
+        # From pulse to pulse, a bearing that jumps is more likely another emitter's.
+        bent = ((status | any_own) & int(Status.ECHO | Status.POOR_FIT) != 0) & np.isnan(
+            report.width_s[rows]
+        )
+        shared = status & ~any_own | bent * np.uint32(MULTIPATH)
         return cls(
             report.time_s[rows][row],
             report.freq_hz[rows][row],
@@ -53,8 +60,11 @@ class Bearings(NamedTuple):
             result.elevation_deg[rows].take(found),
             sigma.take(found),
             result.power_db[rows].take(found),
-            (result.status[rows] & ~np.bitwise_or.reduce(own, axis=1))[row] | own.take(found),
+            shared[row] | own.take(found),
         )
+
+    def only(self, which: NDArray[np.bool_]) -> Bearings:
+        return self if which.all() else Bearings(*(field[which] for field in self))
 
     @classmethod
     def join(cls, parts: list[Bearings]) -> Bearings:
@@ -87,6 +97,9 @@ class Measurement(NamedTuple):
     bearings: int
     status: int  # the flags that most of them carry
     spread_s: float  # the standard deviation of their times
+    scatter_deg: float  # and of their angles, steady motion aside
+    bent: int  # how many of them are from snapshots with echoes or a poor fit
+    crowded: bool  # whether most share their snapshot with a near neighbour, under echoes
 
 
 def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Measurement]:
@@ -106,6 +119,7 @@ def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Meas
     flags = [flag for flag in Status if flag & int(present)]
     terms = [None, w, wz, wt, wz * offset_deg, wz * t, wt * t]
     terms += [w * (found.freq_hz - base_hz), w * found.elevation_deg, found.power_db]
+    terms += [found.status >= MULTIPATH, found.status & CROWDED != 0]
     terms += [found.status & int(flag) != 0 for flag in flags]
     sums = np.array([np.bincount(index, term, len(keys)) for term in terms], float)
 
@@ -114,7 +128,7 @@ def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Meas
     sums[4] += shift * (2 * sums[2] + shift * sums[1])
     sums[2] += shift * sums[1]
     sums[5] += shift * sums[3]
-    n, weight, z, t1, zz, zt, tt, hz, elevation, power, *votes = (
+    n, weight, z, t1, zz, zt, tt, hz, elevation, power, bent, crowded, *votes = (
         np.bincount(cluster, cells).astype(float) for cells in sums
     )
     # Real bearings scatter more than their sigma says; steady motion is no scatter.
@@ -135,6 +149,9 @@ def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Meas
         np.rint(n).astype(int),
         status,
         np.sqrt(np.maximum(tt, 0.0) / weight),
+        np.sqrt(np.maximum(misfit, 0.0) / weight),
+        np.rint(bent).astype(int),
+        2 * crowded > n,
     )
     best = np.argsort(sigma_deg, kind="stable")[:MAX_MEASUREMENTS]
     return list(map(Measurement._make, zip(*(c[best].tolist() for c in columns), strict=True)))

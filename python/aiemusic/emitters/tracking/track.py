@@ -12,10 +12,12 @@ from ...dsp.result import Status
 from ..heading import turn_deg
 from . import motion
 from .measurements import Measurement
+from .multipath import Wobble
 
 SLOWEST_S = 12.0  # one bearing waits this long for the next: a pace of one in 10 s, and to spare
 MEMORY_PACES = 16  # enough bearings to tell a slow emitter from noise,
 PATIENCE_PACES = 3.5  # which may then miss two
+BENT_RATE_DEG_S = 3.0
 _STATION_KEYS = ("latitude_deg", "longitude_deg", "heading_deg", "bearing_deg", "mirror_deg")
 
 
@@ -61,10 +63,15 @@ class Candidate:
 
     def __init__(self, first: Measurement, rate_sigma_deg_s: float, timeout_s: float) -> None:
         self.identity = 0
-        self.motion = motion.Motion(
-            first.time_s, first.azimuth_deg, first.sigma_deg, rate_sigma_deg_s
-        )
+        sigma_deg = first.sigma_deg
+        if first.bent:  # its first swings would pass for a fast course
+            sigma_deg, rate_sigma_deg_s = (
+                first.width_deg / 6,
+                min(rate_sigma_deg_s, BENT_RATE_DEG_S),
+            )
+        self.motion = motion.Motion(first.time_s, first.azimuth_deg, sigma_deg, rate_sigma_deg_s)
         self.last, self.intervals = first, 1
+        self.wobble = Wobble(first)
         self.hidden_s = -math.inf  # when another track last stood in front of it
         self.bearings, self._swept_deg = 0, 0.0
         self._timeout_s = timeout_s
@@ -95,7 +102,7 @@ class Candidate:
         """How far it lies from the predicted course, and the standard error of that."""
         angle_deg, sigma_deg = self.motion.predict(measurement.time_s)
         miss_deg = turn_deg(measurement.azimuth_deg, angle_deg)
-        return miss_deg, math.hypot(sigma_deg, measurement.sigma_deg)
+        return miss_deg, math.hypot(sigma_deg, max(measurement.sigma_deg, self.wobble.sigma_deg))
 
     def forget(self, now_s: float) -> None:
         silent = now_s - self.motion.time_s > self.patience_s
@@ -129,7 +136,7 @@ class Candidate:
             angle_deg,
             last.elevation_deg,
             self.motion.rate_deg_s,
-            sigma_deg,
+            math.hypot(sigma_deg, self.wobble.steady_deg),
             last.power_db,
             last.bearings if state in ("new", "updated") else 0,
             _flags(last.status),
@@ -165,10 +172,15 @@ TIME, ANGLE = 2, 4  # places in one
 
 def take(matched: dict[Candidate, Measurement]) -> None:
     """Gives each candidate its measurement."""
+    for candidate, new in matched.items():
+        candidate.wobble.take(new)
     misses_deg = [abs(candidate.miss(new)[0]) for candidate, new in matched.items()]
     motion.update(
         [candidate.motion for candidate in matched],
-        [(new.time_s, new.azimuth_deg, new.sigma_deg) for new in matched.values()],
+        [
+            (m.time_s, m.azimuth_deg, max(m.sigma_deg, c.wobble.sigma_deg))
+            for c, m in matched.items()
+        ],
     )
     for (candidate, new), miss_deg in zip(matched.items(), misses_deg, strict=True):
         if not candidate.identity or candidate.memory_s > candidate._timeout_s:

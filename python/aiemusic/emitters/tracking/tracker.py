@@ -13,8 +13,7 @@ from ...dsp.geometry import wrap_deg
 from ...stream.report import Report
 from ..station import STALE_S, Station
 from .association import BIRTH_INTERVALS, Association
-from .measurements import Bearings, Real, measure
-from .scatter import Scatter
+from .measurements import Bearings, Real
 from .track import ANGLE, TIME, Track, Update
 
 MAX_PENDING = 1 << 20  # bearings; with more, intervals are closed early and wait for no heading
@@ -55,7 +54,6 @@ class Tracker:
         self.station = station or Station()
         settings = self.interval_s, self.timeout_s, self.gate_deg, self.freq_gate_hz
         self._association = Association(*settings)
-        self._scatter = Scatter(self.gate_deg)
         self._open: list[Bearings] = []  # the unfinished interval
         self._closed: deque[tuple[float, Bearings]] = deque()  # by their ends, awaiting a heading
         self._pending_count = 0
@@ -123,9 +121,7 @@ class Tracker:
                 break
             self._closed.popleft()
             self._pending_count -= len(found.time_s)
-            found = self._scatter.widen(self._turned(found))
-            measurements = measure(found, self.freq_gate_hz, self.gate_deg)
-            news += self._placed(self._association.step(measurements, end_s))
+            news += self._placed(self._association.step(self._turned(found), end_s))
         return news
 
     def _turned(self, found: Bearings) -> Bearings:

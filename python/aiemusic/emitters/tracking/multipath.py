@@ -1,0 +1,163 @@
+"""Holds one track where moving echoes swing an emitter's bearing to and fro.
+
+With more paths than a small array can fit, the bearing swings by up to ten degrees as their phases
+turn. Its error bar tells only part of that, and its errors last for many snapshots. So each
+candidate learns its own swing, gathers bearings from that far around, and trusts their mean no
+more than the swing allows. The echoes' own directions, which are flagged only part of the time,
+are kept from becoming tracks.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...dsp.geometry import wrap_deg
+from ..heading import turn_deg
+from .measurements import CROWDED, MULTIPATH, Bearings, Measurement, Real, pairs_in_band
+
+if TYPE_CHECKING:
+    from .track import Candidate
+
+WIDEST_DEG = 10.0  # the swing's RMS beside three echoes 9 dB down, on five elements
+MOST_UNDERSTATED = 8.0  # a swing larger than this many error bars is several emitters taking turns
+REACH = 3.0  # a candidate's bearings lie within this many times its swing
+BENDS, LEAST_BENDS = 25, 4  # measurements remembered, and needed, to tell the swing
+SETTLE_S = 0.6  # three cycles of a slow fading
+MEDIAN_SQUARE = 0.455  # of a standard normal variable
+STEADY_SHARE = 0.15  # of the swing, which does not average away
+# A direction is an echo's if this share of the bearings within that angle are flagged so.
+ECHO_SHARE, ECHO_REACH_DEG = 0.15, 12.0
+FLIP_SHARE = 0.2  # of the time, an echo may pass for the direct path,
+BLEND_SHARE, BLEND_DEG = 0.1, 45.0  # or, if it is that near, blend with it into one bearing
+MEMORY = 0.97  # what remains, after a measurement, of the counts before it
+
+
+class Wobble:
+    """How far one candidate's measurements, and the bearings in them, scatter about its course."""
+
+    def __init__(self, first: Measurement) -> None:
+        self.sigma_deg = 0.0  # of a measurement; 0 unless that is far more than they claim
+        self.echoes = 0.0  # recent bearings in its direction that were flagged as echoes,
+        self.bearings, self.bent = float(first.bearings), float(first.bent)  # and that were not
+        self._first_s, self._last = first.time_s, (first, first)
+        self._bends: deque[float] = deque(maxlen=BENDS)
+        self._inner = first.scatter_deg**2
+        self._claimed = first.sigma_deg**2
+
+    @property
+    def is_bent(self) -> bool:
+        return self.bent > 0.02 * self.bearings
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it has been watched for long enough to know its swing, if it may have one."""
+        return not self.is_bent or self._last[1].time_s - self._first_s >= SETTLE_S
+
+    @property
+    def swing_deg(self) -> float:
+        """Of a single bearing."""
+        if self.is_bent and len(self._bends) < LEAST_BENDS:
+            return WIDEST_DEG
+        return math.sqrt(self._inner + self.sigma_deg**2) if self.is_bent or self.sigma_deg else 0.0
+
+    @property
+    def steady_deg(self) -> float:
+        """The error that the echoes leave in a long mean."""
+        return STEADY_SHARE * self.swing_deg if self.is_bent else 0.0
+
+    def take(self, new: Measurement) -> None:
+        before, middle = self._last
+        self._last = middle, new
+        self.echoes *= MEMORY
+        self.bearings = MEMORY * self.bearings + new.bearings
+        self.bent = MEMORY * self.bent + new.bent
+        self._inner += 0.2 * (new.scatter_deg**2 - self._inner)
+        self._claimed += 0.2 * (new.sigma_deg**2 - self._claimed)
+        if before.time_s < middle.time_s < new.time_s:
+            # How far the middle one lies off the line through the others, which no motion explains.
+            share = (middle.time_s - before.time_s) / (new.time_s - before.time_s)
+            bend_deg = turn_deg(middle.azimuth_deg, before.azimuth_deg)
+            bend_deg -= share * turn_deg(new.azimuth_deg, before.azimuth_deg)
+            self._bends.append(bend_deg**2 / (1 + share**2 + (1 - share) ** 2))
+        if len(self._bends) < LEAST_BENDS:
+            self.sigma_deg = new.width_deg / 6 if self.is_bent else 0.0
+        elif self.is_bent:
+            self.sigma_deg = math.sqrt(sum(self._bends) / len(self._bends))
+        else:  # the median, so that a step or a turn is no swing
+            seen = sorted(self._bends)[(len(self._bends) - 1) // 2] / MEDIAN_SQUARE
+            self.sigma_deg = math.sqrt(seen) if seen > 4 * self._claimed else 0.0
+
+
+def widen(
+    found: Bearings, candidates: Sequence[Candidate], now_s: float, gate_hz: float
+) -> Bearings:
+    """The same bearings, with error bars as wide as the swing of the candidate that they are near."""
+    bent = found.status >= MULTIPATH
+    swinging = [(c, swing_deg) for c in candidates if (swing_deg := c.wobble.swing_deg)]
+    if not len(bent) or not (swinging or bent.any()):
+        return found
+    swing_deg = np.zeros(len(bent))
+    if swinging:
+        own_hz, own_deg, own_swing_deg = np.array(
+            [(c.last.freq_hz, c.motion.predict(now_s)[0], swing) for c, swing in swinging]
+        ).T
+        rows, columns = pairs_in_band(found.freq_hz, own_hz, gate_hz)
+        apart_deg = np.abs(wrap_deg(found.azimuth_deg[rows] - own_deg[columns]))
+        near = apart_deg < (REACH + 1) * own_swing_deg[columns] + REACH * found.sigma_deg[rows]
+        np.maximum.at(swing_deg, rows[near], own_swing_deg[columns[near]])
+    swing_deg[bent & (swing_deg == 0)] = WIDEST_DEG
+    claimed_deg = math.sqrt(np.mean(found.sigma_deg[swing_deg > 0] ** 2)) if swing_deg.any() else 0
+    swing_deg = np.minimum(swing_deg, MOST_UNDERSTATED * claimed_deg)
+    room_deg = _room_deg(found)
+    return found._replace(
+        sigma_deg=np.maximum(found.sigma_deg, np.minimum(swing_deg, room_deg / (2 * REACH))),
+        status=found.status | (room_deg < BLEND_DEG) * np.uint32(CROWDED),
+    )
+
+
+def is_swing_of(measurement: Measurement, candidate: Candidate) -> bool:
+    """Whether it is more of that candidate's bearings, and so no new emitter."""
+    if measurement.crowded or not candidate.wobble.is_bent:
+        return False
+    apart_deg = abs(candidate.miss(measurement)[0])
+    return apart_deg < max(measurement.width_deg, candidate.last.width_deg) / 2
+
+
+def _room_deg(found: Bearings) -> Real:
+    """From each bearing to the next in its snapshot, which is another emitter's."""
+    room_deg = np.full(len(found.time_s) + 1, np.inf)
+    together = (np.diff(found.time_s) == 0) & ~(np.abs(np.diff(found.freq_hz)) > 0)
+    room_deg[1:-1][together] = np.abs(wrap_deg(np.diff(found.azimuth_deg)))[together]
+    return np.minimum(room_deg[1:], room_deg[:-1])
+
+
+def note_echoes(echoes: Bearings, candidates: Sequence[Candidate], gate_hz: float) -> None:
+    """Counts each echo against the candidates that lie in its direction."""
+    own_hz, own_deg = np.reshape(
+        [(c.last.freq_hz, c.motion.angle_deg) for c in candidates], (-1, 2)
+    ).T
+    step = 1 + len(echoes.time_s) * len(candidates) // (1 << 20)
+    rows, columns = pairs_in_band(own_hz, echoes.freq_hz[::step], gate_hz)
+    near = np.abs(wrap_deg(own_deg[rows] - echoes.azimuth_deg[::step][columns])) < ECHO_REACH_DEG
+    for index, count in zip(*np.unique(rows[near], return_counts=True), strict=True):
+        candidates[index].wobble.echoes += int(count) * step
+
+
+def is_echo_of(candidate: Candidate, other: Candidate) -> bool:
+    """Whether its bearings are only the other's echo, where that was not recognised."""
+    own, theirs = candidate.wobble, other.wobble
+    strength = own.bearings * 10 ** ((candidate.last.power_db - other.last.power_db) / 10)
+    if not theirs.is_bent or not (other.identity or strength < theirs.bearings):
+        return False
+    apart_deg = abs(turn_deg(candidate.motion.angle_deg, other.motion.angle_deg))
+    if candidate.bearings < BLEND_SHARE * other.bearings and apart_deg < BLEND_DEG:
+        return not candidate.last.crowded
+    if candidate.bearings < FLIP_SHARE * other.bearings and own.bent > own.bearings / 2:
+        return theirs.sigma_deg > 0
+    undecided = not theirs.is_settled and candidate.last.time_s - other.last.time_s < SETTLE_S
+    return own.echoes > ECHO_SHARE * own.bearings or undecided
