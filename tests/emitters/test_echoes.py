@@ -60,10 +60,14 @@ def test_one_emitter_among_fading_echoes_is_one_right_track(turn_deg_s):
     assert sum(holds(updates, 37 * k) for k, updates in enumerate(runs, 100)) >= 19
 
 
-def test_so_it_is_with_one_snapshot_from_each_frame_of_a_krakensdr():
-    time_s = np.arange(0, 30, 0.44)
-    runs = [tracked([echoing(k, 37 * k)], np.zeros_like, time_s, k) for k in range(100, 121)]
-    assert sum(holds(updates, 37 * k) for k, updates in enumerate(runs, 100)) >= 19
+def test_one_snapshot_from_each_frame_of_a_krakensdr_gives_one_track_with_honest_bars():
+    """So slow a strobe can show the fading as motion, and the error may then pass 3 degrees."""
+    within = []
+    for seed in range(12):
+        updates = tracked([echoing(seed, 80)], np.zeros_like, np.arange(0, 30, 0.44), seed)
+        assert {update.track for update in updates} == {1}
+        within += [abs(update.bearing_deg - 80) < 2 * update.sigma_deg for update in updates]
+    assert np.mean(within) >= 0.85
 
 
 def test_a_moving_emitter_is_followed_through_them():

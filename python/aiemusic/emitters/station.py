@@ -19,6 +19,7 @@ from .heading import checked_heading_deg, true_bearing_deg
 
 STALE_S = 3.0  # a GPS reports each second, so this long a silence means that the fix is lost
 CLOCKS_AGREE_S = 10.0  # a live reading further than this from the stream is on another clock
+TURN_DOUBT = 0.1  # of the turn from one reading to the next; at the worst it is off by a quarter
 MAX_READINGS = 1 << 20  # a day at 10 Hz, in 32 MB
 MAX_NAME = 1000
 
@@ -140,6 +141,13 @@ class Station:
         """In the middle of the snapshots that begin at these times."""
         return self._heading_at(time_s + self._lag_s)
 
+    def heading_sigma_deg(self, time_s: Real) -> Real:
+        """What is unknown of those headings, since a turn may begin between two readings."""
+        if not self._reading_s:
+            return np.zeros(len(time_s))
+        before, after = (self.heading_during_deg(time_s + k * self._reading_s) for k in (-0.5, 0.5))
+        return TURN_DOUBT * np.abs(np.nan_to_num(wrap_deg(after - before)))
+
     def awaits_heading(self, time_s: float) -> bool:
         """Whether a reading that is due any moment will tell that snapshot's heading better."""
         return any(readings.awaits(time_s + self._lag_s) for readings in self._headings)
@@ -157,6 +165,10 @@ class Station:
             "bearing_deg": true_bearing_deg(azimuth_deg, pose.heading_deg),
             "mirror_deg": true_bearing_deg(behind_deg, pose.heading_deg),
         }
+
+    @property
+    def _reading_s(self) -> float:
+        return max(readings.pace_s for readings in self._headings)
 
     @property
     def _lag_s(self) -> float:
@@ -203,6 +215,13 @@ class _Readings:
     @property
     def latest(self) -> tuple[float, ...]:
         return tuple(column[-1] for column in self._values)
+
+    @property
+    def pace_s(self) -> float:
+        """The time between its last two readings; 0 for values that only hold."""
+        if len(self._time_s) < 3 or math.inf in self._until_s[-2:]:
+            return 0.0
+        return min(self._time_s[-1] - self._time_s[-2], STALE_S)
 
     @property
     def is_blank(self) -> bool:

@@ -29,6 +29,7 @@ from .track import TIME, Candidate, Update, take
 
 BIRTH_CHANCE = 1e-6  # a track starts when noise is this unlikely to have made its bearings,
 BIRTH_INTERVALS = 3  # and it has been seen in this many intervals
+BEND_S = 2.0
 KEEP_CHANCE = 1e-2
 NEIGHBOURHOOD_DEG = 45.0  # stray bearings are counted this far beyond a candidate's own,
 CONTRAST = 2.0  # and may be this much denser in one place than on average
@@ -199,10 +200,12 @@ class Association:
         if not updated:
             return []
         bearings, width_deg = np.array([(c.bearings, c.width_deg) for c in updated]).T
-        # Any two bearings fit some course, and one stray is assumed where none was seen.
+        # Any two bearings fit some course, and more do if it has had the time to bend.
+        free = 2 + np.minimum([c.span_s // BEND_S for c in updated], 2)
+        # One stray is assumed where none was seen.
         strays = self._strays(updated) * self._counted_s(updated)
         expected = (strays + CONTRAST / (2 * NEIGHBOURHOOD_DEG)) * width_deg
-        clear = [updated[i] for i in np.flatnonzero(_chance(bearings - 2, expected) < BIRTH_CHANCE)]
+        clear = [updated[i] for i in np.flatnonzero(_chance(bearings - free, expected) < BIRTH_CHANCE)]
         freq_hz = np.array([c.last.freq_hz for c in self.candidates] if clear else [])
         news = []
         for candidate in clear:

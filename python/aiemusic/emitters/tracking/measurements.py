@@ -52,6 +52,7 @@ class Bearings(NamedTuple):
         bent = ((status | any_own) & int(Status.ECHO | Status.POOR_FIT) != 0) & np.isnan(
             report.width_s[rows]
         )
+        bent &= status & int(Status.WEAK) == 0  # and noise fits nothing
         shared = status & ~any_own | bent * np.uint32(MULTIPATH)
         return cls(
             report.time_s[rows][row],
@@ -64,7 +65,7 @@ class Bearings(NamedTuple):
         )
 
     def only(self, which: NDArray[np.bool_]) -> Bearings:
-        return self if which.all() else Bearings(*(field[which] for field in self))
+        return self if which.all() else Bearings._make(field[which] for field in self)
 
     @classmethod
     def join(cls, parts: list[Bearings]) -> Bearings:

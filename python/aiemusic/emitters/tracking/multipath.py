@@ -24,11 +24,13 @@ if TYPE_CHECKING:
     from .track import Candidate
 
 WIDEST_DEG = 10.0  # the swing's RMS beside three echoes 9 dB down, on five elements
+UNFLAGGED_DEG = 3.0  # a wider swing would show as a poor fit, so this is only stray bearings
 MOST_UNDERSTATED = 8.0  # a swing larger than this many error bars is several emitters taking turns
 REACH = 3.0  # a candidate's bearings lie within this many times its swing
 BENDS, LEAST_BENDS = 25, 4  # measurements remembered, and needed, to tell the swing
 SETTLE_S = 0.6  # three cycles of a slow fading
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
+STROBE_FACTOR = 2.0
 STEADY_SHARE = 0.15  # of the swing, which does not average away
 # A direction is an echo's if this share of the bearings within that angle are flagged so.
 ECHO_SHARE, ECHO_REACH_DEG = 0.15, 12.0
@@ -70,6 +72,12 @@ class Wobble:
         """The error that the echoes leave in a long mean."""
         return STEADY_SHARE * self.swing_deg if self.is_bent else 0.0
 
+    def doubt_deg(self, new: Measurement) -> float:
+        """The standard error to give that measurement."""
+        sigma_deg = max(new.sigma_deg, self.sigma_deg)
+        # Snapshots far apart may catch the echoes in the same phase, time after time.
+        return sigma_deg * (STROBE_FACTOR if new.bearings == 1 and self.is_bent else 1.0)
+
     def take(self, new: Measurement) -> None:
         before, middle = self._last
         self._last = middle, new
@@ -90,15 +98,16 @@ class Wobble:
             self.sigma_deg = math.sqrt(sum(self._bends) / len(self._bends))
         else:  # the median, so that a step or a turn is no swing
             seen = sorted(self._bends)[(len(self._bends) - 1) // 2] / MEDIAN_SQUARE
-            self.sigma_deg = math.sqrt(seen) if seen > 4 * self._claimed else 0.0
+            swings = 4 * self._claimed < seen < UNFLAGGED_DEG**2 and new.bearings > 1
+            self.sigma_deg = math.sqrt(seen) if swings else 0.0
 
 
 def widen(
     found: Bearings, candidates: Sequence[Candidate], now_s: float, gate_hz: float
 ) -> Bearings:
-    """The same bearings, with error bars as wide as the swing of the candidate that they are near."""
+    """The same bearings, with error bars as wide as the swing of the candidate near them."""
     bent = found.status >= MULTIPATH
-    swinging = [(c, swing_deg) for c in candidates if (swing_deg := c.wobble.swing_deg)]
+    swinging = [(c, swing) for c in candidates if (swing := c.wobble.swing_deg)]
     if not len(bent) or not (swinging or bent.any()):
         return found
     swing_deg = np.zeros(len(bent))

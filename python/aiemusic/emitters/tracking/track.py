@@ -87,16 +87,20 @@ class Candidate:
         return self._swept_deg / self.bearings if self.bearings else self.last.width_deg
 
     @property
+    def span_s(self) -> float:
+        """From the first to the last of its recent bearings."""
+        return self._recent[-1][0] - self._recent[0][0] if self._recent else 0.0
+
+    @property
     def trend_deg_s(self) -> float:
         """The mean rate over its recent bearings, which one bent measurement does not upset."""
-        if not self._recent or (span_s := self._recent[-1][0] - self._recent[0][0]) <= 0:
+        if (span_s := self.span_s) <= 0:
             return self.motion.rate_deg_s
         return (self._recent[-1][1] - self._recent[0][1]) / span_s
 
     def is_overdue(self, now_s: float) -> bool:
         """Whether it has been silent for much longer than is usual between its bearings."""
-        span_s = self._recent[-1][0] - self._recent[0][0] if self._recent else 0.0
-        return (now_s - self.motion.time_s) * self.bearings >= 4 * span_s
+        return (now_s - self.motion.time_s) * self.bearings >= 4 * self.span_s
 
     def miss(self, measurement: Measurement) -> tuple[float, float]:
         """How far it lies from the predicted course, and the standard error of that."""
@@ -167,7 +171,7 @@ class Candidate:
 
 # The leading fields of a `Track`, with the angle still in the tracker's frame.
 Update = list[Any]
-TIME, ANGLE = 2, 4  # places in one
+TIME, ANGLE, SIGMA = 2, 4, 7  # places in one
 
 
 def take(matched: dict[Candidate, Measurement]) -> None:
@@ -178,7 +182,7 @@ def take(matched: dict[Candidate, Measurement]) -> None:
     motion.update(
         [candidate.motion for candidate in matched],
         [
-            (m.time_s, m.azimuth_deg, max(m.sigma_deg, c.wobble.sigma_deg))
+            (m.time_s, m.azimuth_deg, c.wobble.doubt_deg(m))
             for c, m in matched.items()
         ],
     )

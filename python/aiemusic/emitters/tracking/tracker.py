@@ -14,7 +14,7 @@ from ...stream.report import Report
 from ..station import STALE_S, Station
 from .association import BIRTH_INTERVALS, Association
 from .measurements import Bearings, Real
-from .track import ANGLE, TIME, Track, Update
+from .track import ANGLE, SIGMA, TIME, Track, Update
 
 MAX_PENDING = 1 << 20  # bearings; with more, intervals are closed early and wait for no heading
 
@@ -147,14 +147,14 @@ class Tracker:
         """These as tracks: back in the array's frame, and with what is known of the station."""
         if not updates:
             return []
-        time_s, angle_deg = np.array([(update[TIME], update[ANGLE]) for update in updates]).T
+        time_s, angle_deg, sigma_deg = np.array([(u[TIME], u[ANGLE], u[SIGMA]) for u in updates]).T
         heading_deg = self.station.heading_during_deg(time_s)
         if not self._heading_known:
             heading_deg[:] = np.nan
         azimuth_deg: Real = wrap_deg(angle_deg + np.nan_to_num(heading_deg, nan=self._frame_deg))
-        columns = azimuth_deg, *self.station.columns(time_s, azimuth_deg).values()
-        name = self.station.name
-        return [
-            Track(*[*update[:ANGLE], azimuth, *update[ANGLE + 1 :], name, *rest])
-            for update, (azimuth, *rest) in zip(updates, np.array(columns).T.tolist(), strict=True)
-        ]
+        sigma_deg = np.hypot(sigma_deg, self.station.heading_sigma_deg(time_s))
+        columns = azimuth_deg, sigma_deg, *self.station.columns(time_s, azimuth_deg).values()
+        for update, row in zip(updates, np.array(columns).T.tolist(), strict=True):
+            update[ANGLE], update[SIGMA], *placed = row
+            update += self.station.name, *placed
+        return [Track(*update) for update in updates]
