@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from flowgraphs import compile_grc, run, run_script, write_grc
+from flowgraphs import compile_grc, run, run_script, snapshot_source, write_grc
 from gnuradio import aiemusic as am
 from gnuradio import gr
 from tracks import estimator, estimator_grc
@@ -90,3 +90,26 @@ def test_the_dialogs_explain_what_is_wrong(tmp_path):
     with pytest.raises(ValueError, match="needs a file") as refusal:
         logging_script(tmp_path, {"timeout_s": 0.1}, {"path": ""})
     assert "3 intervals" in str(refusal.value)
+
+
+def test_stopping_an_unthrottled_chain_loses_no_published_bearing(tmp_path):
+    for attempt in range(8):
+        top_block, log, sent = gr.top_block(), am.bearing_log(tmp_path / f"{attempt}.csv"), []
+        music = estimator(top_block, np.full((16, 1), 20), repeat=True)
+        music.subscribe(lambda r, sent=sent: sent.append(r.result.num_sources.sum()), spectrum=False)
+        top_block.msg_connect(music, "results", log, "in")
+        run(top_block, until=sent.__len__)
+        assert len(read(tmp_path / f"{attempt}.csv")) == sum(sent) > 0
+
+
+@pytest.mark.parametrize("port", ["detections", "results"])
+def test_an_echo_is_logged_as_one_with_the_station(tmp_path, port):
+    top_block, music = gr.top_block(), am.music_reference(CIRCLE, samp_rate=1e3)
+    x = am.Scene(CIRCLE, [am.Emitter(10, 20, echoes=[(100, -6)])], 1e3).snapshots(1)
+    log = am.bearing_log(tmp_path / "log.csv", station="B", latitude_deg=51.5, longitude_deg=-1)
+    top_block.connect(snapshot_source(x), music)
+    top_block.msg_connect(music, port, log, "in")
+    run(top_block)
+    rows = read(tmp_path / "log.csv")
+    assert [(round(float(r["azimuth_deg"])), r["status"]) for r in rows] == [(10, "ok"), (100, "echo")]
+    assert [rows[1][k] for k in ("station", "latitude_deg", "bearing_deg")] == ["B", "51.5", ""]

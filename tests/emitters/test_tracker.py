@@ -221,7 +221,7 @@ def test_tracks_start_at_any_steady_pace(pace_s, sigma_deg, burst):
     truth[20 * burst : 22 * burst] = np.nan  # and two may be missed
     tracks = follow(bearings(time_s, truth, sigma_deg))
     assert len(tracks) == 2
-    assert all(t[0].time_s < 15 * pace_s and t[-1].state == "updated" for t in tracks.values())
+    assert all(t[0].time_s < 12 * pace_s and t[-1].state == "updated" for t in tracks.values())
     last = sorted((t[-1].azimuth_deg for t in tracks.values()), reverse=True)
     assert last == pytest.approx(truth[-1], abs=3 * sigma_deg)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import select
 import socket
 import threading
@@ -55,7 +56,10 @@ class GpsParser:
             if line.lstrip().startswith("{"):
                 return self._gpsd(json.loads(line))
             # Loggers put a time of their own in front.
-            return self._nmea(pynmea2.parse(line[line.index("$") :].strip(), check=False))
+            text = line[line.index("$") :].strip()
+            # A cut sentence has lost its checksum, and its last number may have lost digits.
+            is_whole = re.search(r"\*\w\w$", text) or ("*" not in text and text.count(",") >= 11)
+            return self._nmea(pynmea2.parse(text)) if is_whole else None
         except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
             return None
 

@@ -173,6 +173,15 @@ class Rays:
         other_deg = wrap_deg(self.mirror_deg - true_deg)
         return np.where(np.abs(other_deg) < np.abs(miss_deg), other_deg, miss_deg)
 
+    def nearest(self, miss_deg: Real) -> NDArray[np.bool_]:
+        """Which rays miss by the least of those from their place."""
+        order = np.argsort(self.place, kind="stable")
+        first = np.diff(self.place[order], prepend=-1) != 0
+        size_deg, group = np.abs(miss_deg), np.empty(len(self), np.intp)
+        group[order] = np.cumsum(first) - 1
+        least_deg = np.minimum.reduceat(size_deg[..., order], np.flatnonzero(first), axis=-1)
+        return size_deg == least_deg[..., group]
+
     def odds(self, miss_deg: Real, scale: float = 1.0) -> Real:
         """That a bearing which misses by so much is sound, not wild."""
         sigma_deg = scale * self.sigma_deg
@@ -188,26 +197,34 @@ def best_fix(rays: Rays, stated: bool = True, crowded: bool = False) -> CrossFix
     sample = rays if len(rays) <= MAX_SCORED else rays[rng.choice(len(rays), MAX_SCORED, False)]
     points_m = _crossings(rays, rng)
     miss_deg = sample.miss_deg(points_m)
+    counted = sample.nearest(miss_deg) if crowded else np.ones(miss_deg.shape, bool)
     # Repeats from one place share its echoes, so together they have one vote.
-    votes = np.ones(len(sample)) if crowded else 1 / np.bincount(sample.place)[sample.place]
+    votes = counted if crowded else 1 / np.bincount(sample.place)[sample.place]
     scales = STATED_SCALES if stated else UNSTATED_SCALES
     # Any two bearings cross, and the wider their error bars, the more places they allow.
-    scores = np.array(
-        [
-            np.log1p(sample.odds(miss_deg, scale)) @ votes + 2 * math.log(scale) + prior
-            for scale, prior in scales.items()
-        ]
-    )
-    row, best = np.unravel_index(scores.argmax(), scores.shape)
-    scale = list(scales)[row]
+    by_scale = {
+        scale: (np.log1p(sample.odds(miss_deg, scale)) * votes).sum(axis=1) + 2 * math.log(scale)
+        for scale in scales
+    }
+    scale = max(scales, key=lambda scale: by_scale[scale].max() + scales[scale])
+    scores = by_scale[scale]
+    agrees = (counted & (sample.odds(miss_deg, scale) > 1)).astype(np.float32)
+    if crowded:
+        # A ghost spoils two emitters, so a point is judged together with the best that it leaves.
+        gains = agrees * np.log1p(sample.odds(miss_deg, scale)).astype(np.float32)
+        left = np.where((1 - agrees) @ agrees.T >= 2, (1 - agrees) @ gains.T, 0).max(axis=1)
+        scores = scores + 0.99 * left  # so that the better of the two comes first
+    best = scores.argmax()
     fix = refine(rays, points_m[best], stated, crowded, scale)
 
-    agrees = sample.odds(miss_deg, scale) > 1
-    rivals = (scores[row] > scores[row, best] - math.log(RIVAL_ODDS)) & (agrees @ agrees[best])
+    shared, own = agrees @ agrees[best], agrees @ (1 - agrees[best])
+    rivals = (scores > scores[best] - math.log(RIVAL_ODDS)) & (shared > 0)
     rivals &= fix.sigmas_to(points_m) > RIVAL_SIGMAS
     if np.isnan(rays.mirror_deg).all():  # the same bearings can then lead nowhere else
-        rivals &= agrees @ ~agrees[best]
-    for point_m in points_m[rivals][np.argsort(-scores[row, rivals])][:4]:
+        rivals &= own > 0
+    if crowded:  # one station may well see two emitters in line
+        rivals &= ((shared > 1) | (own < 2)) & (by_scale[scale] > by_scale[scale][best] / 2)
+    for point_m in points_m[rivals][np.argsort(-scores[rivals])][:4]:
         try:
             rival = refine(rays, point_m, stated, crowded, scale)
         except NoFix:
@@ -223,12 +240,9 @@ def refine(
     """Gauss-Newton steps from a point, on the rays that agree with it."""
     for _ in range(MAX_STEPS):
         miss_deg = rays.miss_deg(point_m)
-        odds = rays.odds(miss_deg, scale)
-        used = odds > 1
+        used = rays.odds(miss_deg, scale) > 1
         if crowded:
-            best = np.zeros(rays.place.max() + 1)
-            np.maximum.at(best, rays.place, odds)
-            used &= odds == best[rays.place]
+            used &= rays.nearest(miss_deg)
         own = rays[used]
         range_m = np.abs(point_m - own.origin_m)
         if not len(own) or np.ptp(own.place) == 0 or not range_m.all():

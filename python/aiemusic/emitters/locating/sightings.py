@@ -101,7 +101,7 @@ class Line:
         pace_s = 0.0
         if self.repeats <= 2 * len(slots) and len(slots) > 2:  # one at a time, not in bursts
             pace_s = min(b.time_s - a.time_s for a, b in pairwise(slots[-4:]))
-        if abs(slots[index].time_s - time_s) > max(window_s, 0.6 * pace_s):
+        if abs(slots[index].time_s - time_s) > max(window_s, 1.1 * pace_s):
             return None
         return slots[index] if self.track else _steady_mean(slots[index::-1])
 

@@ -200,8 +200,9 @@ class Association:
         if not updated:
             return []
         bearings, width_deg = np.array([(c.bearings, c.width_deg) for c in updated]).T
-        # Any two bearings fit some course, and more do if it has had the time to bend.
-        free = 2 + np.minimum([c.span_s // BEND_S for c in updated], 2)
+        # Any two bearings fit some course, and more do if it has had the time to bend. Strays keep
+        # no steady pace, so one that does is spared that.
+        free = 2 + np.array([0 if c.is_regular else min(c.span_s // BEND_S, 4) for c in updated])
         # One stray is assumed where none was seen.
         strays = self._strays(updated) * self._counted_s(updated)
         expected = (strays + CONTRAST / (2 * NEIGHBOURHOOD_DEG)) * width_deg

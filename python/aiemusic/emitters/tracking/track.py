@@ -15,7 +15,8 @@ from .measurements import Measurement
 from .multipath import Wobble
 
 SLOWEST_S = 12.0  # one bearing waits this long for the next: a pace of one in 10 s, and to spare
-MEMORY_PACES = 16  # enough bearings to tell a slow emitter from noise,
+GAPS = 5  # between measurements, that tell its pace
+MEMORY_PACES = 24  # enough bearings to tell a slow emitter from noise,
 PATIENCE_PACES = 3.5  # which may then miss two
 BENT_RATE_DEG_S = 3.0
 _STATION_KEYS = ("latitude_deg", "longitude_deg", "heading_deg", "bearing_deg", "mirror_deg")
@@ -77,7 +78,7 @@ class Candidate:
         self._timeout_s = timeout_s
         # How long its bearings count, and how long it may go without any.
         self.memory_s = self.patience_s = max(timeout_s, SLOWEST_S)
-        self._gaps_s: deque[float] = deque(maxlen=5)
+        self._gaps_s: deque[float] = deque(maxlen=GAPS)
         self._recent: deque[tuple[float, float, int, float]] = deque()
         self._remember(first, first.width_deg)
 
@@ -90,6 +91,11 @@ class Candidate:
     def span_s(self) -> float:
         """From the first to the last of its recent bearings."""
         return self._recent[-1][0] - self._recent[0][0] if self._recent else 0.0
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether its last measurements came at one pace, to a fifth."""
+        return len(self._gaps_s) == GAPS and max(self._gaps_s) < 1.2 * min(self._gaps_s)
 
     @property
     def trend_deg_s(self) -> float:

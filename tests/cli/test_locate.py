@@ -1,0 +1,118 @@
+import csv
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from gnuradio import aiemusic as am
+from gnuradio.aiemusic.cli.main import main
+from matplotlib.image import imread
+from places import FIRST, SECOND, SITES, apart_m, bearing_deg, holds, moved
+from scenes import ROOT
+
+TYPED = """Site,Latitude,Longitude,Bearing,Frequency (MHz),Date,Time
+North,52.26,0.10,202.0,145.5,2025-01-31,10:05
+West,52.19,-0.02,61.2,145.5,2025-01-31,10:20
+East,52.18,0.19,300.8,145.5,2025-01-31,10:40
+"""
+
+
+@pytest.fixture
+def locate(capsys):
+    def locate(*words, status=0):
+        assert main(["locate", *map(str, words)]) == status
+        out, err = capsys.readouterr()
+        locate.errors = err
+        return [
+            SimpleNamespace(**{k: v if k.startswith("sta") else float(v or "nan") for k, v in r.items()})
+            for r in csv.DictReader(out.splitlines())
+        ]
+
+    return locate
+
+
+def test_three_logs_give_a_row_for_each_emitter_and_the_maps(tmp_path, locate):
+    rng = np.random.default_rng(0)
+    for name, site in SITES.items():
+        station = {"station": f"={name}", "latitude_deg": site[0], "longitude_deg": site[1]}
+        with am.BearingLog(tmp_path / (name + (".jsonl" if name == "West" else ".csv"))) as log:
+            log.write(
+                station
+                | {"time_s": 1.8e9 + tick / 4, "freq_hz": 433e6, "azimuth_deg": 0, "sigma_deg": 1}
+                | {"bearing_deg": angle_deg + rng.normal(), "status": status}
+                for tick in range(20 if name == "North" else 60)
+                for angle_deg, status in [
+                    (bearing_deg(site, FIRST), "ok"),
+                    (bearing_deg(site, SECOND), "ok"),
+                    (bearing_deg(site, (52.15, 0.1)), "echo"),
+                ]
+            )
+    logs, picture, places = list(tmp_path.iterdir()), tmp_path / "a.png", tmp_path / "a.geojson"
+    fixes = sorted(locate(*logs, "--plot", picture, "--map", places), key=lambda f: f.longitude_deg)
+    assert len(fixes) == 2
+    for fix, place in zip(fixes, (FIRST, SECOND), strict=True):
+        assert apart_m(fix, place) < 60 and holds(fix, place) and 100 < fix.major_m < 600
+        assert (fix.freq_hz, fix.stations) == (433e6, "'=East, =North, =West")
+    assert imread(picture).std() > 0.05
+    assert len(json.loads(places.read_text())["features"]) == 2 + 2 + 3 + 6
+    assert len(locate(*logs, "--every")) > 10
+    locate(*logs, "--map", places, status=1)
+    assert "--overwrite" in locate.errors
+
+
+def test_released_logs_are_placed_by_flags(tmp_path, locate):
+    old = ROOT / "tests/released/b506d96/bearings.csv"  # Mast B sees it at 45 true
+    locate(old, status=1)
+    assert '--station "Mast B=LAT,LON' in locate.errors
+    with am.BearingLog(tmp_path / "c.csv", label="C") as log:
+        log.write([{"time_s": 0.3, "freq_hz": 433e6, "azimuth_deg": 30, "sigma_deg": 0.1}])
+    emitter = moved((52, 0), 45, 5000)
+    site = moved(emitter, 150, 4000)
+    placed = f"C={site[0]},{site[1]},{bearing_deg(site, emitter) + 30}"
+    (fix,) = locate(old, tmp_path / "c.csv", "--station", "Mast B=52,0", "--station", placed)
+    assert apart_m(fix, emitter) < 5
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {",": ";", ".": ",", "2025-01-31": "31.01.2025", "\n": "\r\n"},
+        {"Site,": "Fox hunt\n\nSITE,", "Bearing": "True bearing (°)", "2025-01-31": "1/31/25"},
+        {"52.26": "52°15'36\"N", "-0.02": "0° 1.2' W", "52.19": "N 52.19", "0.19": "0 11 24"},
+        {"145.5,": "145500 kHz,", " (MHz)": "", "\nEast": "\nSouth,52,0,,,,\nEast"},
+        {"North": "", "West": "", "East": "", "2025-01-31": ""},
+    ],
+)
+def test_a_typed_table_as_people_type_it(tmp_path, locate, changes):
+    text = TYPED
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    (tmp_path / "typed.csv").write_text(text)
+    (fix,) = locate(tmp_path / "typed.csv")
+    assert apart_m(fix, FIRST) < 10
+    assert (fix.freq_hz, fix.num_bearings, fix.time_s % 86400) == (145.5e6, 3, 38400)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("Bearing", "Angle", "no column named bearing"),
+        ("Bearing", "Bearing (magnetic)", "magnetic"),
+        (" (MHz)", "", "line 2: the frequency has no unit"),
+        ("52.19", "152.19", "line 3: latitude_deg"),
+        ("52.19,-0.02", ",", "line 3: the row has no latitude"),
+        ("2025-01-31", "01/02/2025", "the day or the month"),
+        ("10:20", "soon", "line 3"),
+    ],
+)
+def test_what_is_unclear_in_a_table_is_named(tmp_path, locate, old, new, cause):
+    (tmp_path / "typed.csv").write_text(TYPED.replace(old, new))
+    assert locate(tmp_path / "typed.csv", status=1) == []
+    assert cause in locate.errors
+
+
+def test_no_fix_says_why(tmp_path, locate, caplog):
+    (tmp_path / "typed.csv").write_text("lat,lon,bearing\n52,0,350\n52,0.1,10\n")
+    assert locate(tmp_path / "typed.csv", status=1) == []
+    assert "diverge" in caplog.text

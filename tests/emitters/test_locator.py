@@ -1,0 +1,142 @@
+import pickle
+
+import numpy as np
+import pytest
+from gnuradio import aiemusic as am
+from places import FIRST, SECOND, SITES, apart_m, bearing_deg, holds, located, moved, sighting
+
+
+def assert_fixes(locator, places, within_m=5):
+    fixes = sorted(locator.fixes, key=lambda fix: -fix.latitude_deg)
+    assert len(fixes) == len(places), locator.reasons
+    assert all(apart_m(fix, place) < within_m for fix, place in zip(fixes, places, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("emitter", "range_m", "wild"),
+    [((52, 0), 5e3, 0.1), ((65, 20), 100e3, 0), ((-17, 179.99), 100e3, 0.1), ((89.7, 0), 100e3, 0)],
+)
+def test_the_ellipse_holds_the_truth_anywhere_on_earth(emitter, range_m, wild):
+    rng, inside = np.random.default_rng(1), []
+    for _ in range(120):
+        seen = []
+        for name in range(4):
+            site = moved(emitter, 60 * name + rng.uniform(0, 40), range_m * rng.uniform(0.7, 1.3))
+            angle_deg = bearing_deg(site, emitter) + rng.normal(0, 1) + rng.normal(0, 2, 10)
+            angle_deg += (rng.random(10) < wild) * rng.uniform(0, 360, 10)
+            seen += [am.Sighting(str(name), *site, angle, 2.0) for angle in angle_deg]
+        fixes = located(seen).fixes
+        inside.append(len(fixes) == 1 and holds(fixes[0], emitter))
+    assert 0.9 <= np.mean(inside) <= 0.99
+
+
+def test_exact_bearings_give_the_exact_place_from_a_thousand_kilometres():
+    sites = {"A": (50, -10), "B": (62, 5), "C": (48, 15)}
+    assert_fixes(located(sighting(name, (55, 3), sites=sites) for name in sites), [(55, 3)], 10)
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_three_stations_tell_two_emitters_on_one_frequency_from_their_ghosts(tracked):
+    rng, right = np.random.default_rng(0), 0
+    for _ in range(40):
+        places = [moved((52.21, 0.10), toward, 2500) for toward in rng.uniform(0, 100, 2) + [0, 180]]  # noqa: RUF005
+        bias_deg = dict(zip(SITES, rng.normal(0, 0.7, 3), strict=True))
+        fixes = located(
+            sighting(name, place, time_s, tracked * (1 + k), bias_deg[name] + rng.normal(0, 0.5))
+            for time_s in range(4)
+            for name in SITES
+            for k, place in enumerate(places)
+        ).fixes
+        near = [min(apart_m(fix, place) for fix in fixes) < 400 for place in places if fixes]
+        right += len(fixes) == 2 and all(near)
+    assert right >= 38
+
+
+def test_two_stations_do_not_guess_between_emitters_and_ghosts():
+    places = (52.23, 0.07), (52.215, 0.13)
+    both = [(name, *pair) for name in ("West", "East") for pair in enumerate(places, 1)]
+    locator = located(sighting(name, place, track=k) for name, k, place in both)
+    assert not locator.fixes
+    assert "several places" in locator.reasons[433e6]
+    by_frequency = (sighting(name, place, track=k, freq_hz=k * 25e3) for name, k, place in both)
+    assert_fixes(located(by_frequency), places)
+    in_turns = [
+        sighting(name, places[second // 8 % 2], second, 1 + second // 8 % 2)
+        for second in range(32)
+        if second % 8 < 5
+        for name in ("West", "East")
+    ]
+    assert_fixes(located(in_turns), places)
+
+
+def test_bearings_minutes_apart_make_no_fix():
+    locator = located([sighting("West", FIRST), sighting("East", SECOND, 300.0)])
+    assert not locator.fixes
+    assert "check their clocks" in locator.reasons[433e6]
+
+
+def test_a_ghost_of_the_first_moment_is_withdrawn():
+    locator = am.Locator()
+    news = locator.update([sighting("West", SECOND, track=2), sighting("North", FIRST)])
+    for time_s in (1, 2):
+        news += locator.update(
+            sighting(name, place, time_s, k) for name in SITES for k, place in [(1, FIRST), (2, SECOND)]
+        )
+    assert [fix.state for fix in news if fix.fix == 1] == ["new", "withdrawn"]
+    assert_fixes(locator, [FIRST, SECOND])
+
+
+def test_a_silent_station_holds_nothing_up_and_a_late_one_still_counts():
+    locator, news = am.Locator(), []
+    for time_s in range(20):
+        names = SITES if time_s < 5 else ("West", "East")
+        news += locator.update(sighting(name, FIRST, time_s) for name in names)
+        assert not time_s or news[-1].time_s == time_s - 1
+    assert {fix.fix for fix in news} == {1}
+    assert (news[3].stations, news[-1].stations) == ("East, North, West", "East, West")
+    late = [s for t in range(40) for s in (sighting("West", FIRST, t), sighting("East", FIRST, t - 30))]
+    assert_fixes(located(late), [FIRST])
+
+
+@pytest.mark.parametrize("track", [0, 1])
+def test_a_moving_emitter_keeps_its_identity(track):
+    seen = [sighting(n, moved(FIRST, 90, 30 * t), t, track) for t in range(60) for n in SITES]
+    assert_fixes(located(seen), [moved(FIRST, 90, 30 * 59)], 120)
+
+
+def test_slow_stations_out_of_step_are_matched():
+    seen = [sighting(name, FIRST, 10 * k + 3.3 * i) for k in range(6) for i, name in enumerate(SITES)]
+    (fix,) = located(seen).fixes
+    assert (fix.num_bearings, apart_m(fix, FIRST) < 5) == (3, True)
+
+
+def test_one_vehicle_finds_an_emitter_through_its_bias_and_wild_bearings():
+    rng, inside = np.random.default_rng(0), 0
+    for _ in range(30):
+        seen, bias_deg = [], rng.normal()
+        for time_s in range(40):
+            here = moved(moved(FIRST, 225, 2000), 90, 70 * time_s)
+            off_deg = bias_deg + rng.normal(0, 2) + (rng.random() < 0.1) * rng.uniform(0, 360)
+            seen.append(am.Sighting("Van", *here, bearing_deg(here, FIRST) + off_deg, 2.0, time_s))
+        (fix,) = located(seen, interval_s=5).fixes
+        inside += holds(fix, FIRST) and fix.major_m < 150
+    assert inside >= 27
+
+
+def test_memory_is_bounded_over_a_day():
+    locator, rng, sizes = am.Locator(interval_s=1200), np.random.default_rng(0), []
+    for third in range(3):
+        for time_s in range(28800 * third, 28800 * (third + 1), 20):
+            here = moved(FIRST, time_s / 20, 3000)
+            van = am.Sighting("Van", *here, bearing_deg(here, FIRST), 1.0, time_s, 433e6)
+            stray = sighting("West", FIRST, time_s, 0, rng.uniform(0, 360))
+            locator.update([van, stray, sighting("East", FIRST, time_s, 1 + time_s // 600)])
+        sizes.append(len(pickle.dumps(list(locator._memory.bands.values()))))
+    assert sizes[2] < 1.5 * sizes[1] < 500_000
+    assert min(apart_m(fix, FIRST) for fix in locator.fixes) < 30
+
+
+@pytest.mark.parametrize("name", ["interval_s", "window_s", "history_s", "freq_gate_hz", "bias_deg"])
+def test_bad_settings_are_named(name):
+    with pytest.raises(ValueError, match=name):
+        am.Locator(**{name: -1})
