@@ -96,7 +96,9 @@ def test_stopping_an_unthrottled_chain_loses_no_published_bearing(tmp_path):
     for attempt in range(8):
         top_block, log, sent = gr.top_block(), am.bearing_log(tmp_path / f"{attempt}.csv"), []
         music = estimator(top_block, np.full((16, 1), 20), repeat=True)
-        music.subscribe(lambda r, sent=sent: sent.append(r.result.num_sources.sum()), spectrum=False)
+        music.subscribe(
+            lambda r, sent=sent: sent.append(r.result.num_sources.sum()), spectrum=False
+        )
         top_block.msg_connect(music, "results", log, "in")
         run(top_block, until=sent.__len__)
         assert len(read(tmp_path / f"{attempt}.csv")) == sum(sent) > 0
@@ -111,5 +113,8 @@ def test_an_echo_is_logged_as_one_with_the_station(tmp_path, port):
     top_block.msg_connect(music, port, log, "in")
     run(top_block)
     rows = read(tmp_path / "log.csv")
-    assert [(round(float(r["azimuth_deg"])), r["status"]) for r in rows] == [(10, "ok"), (100, "echo")]
+    assert [(round(float(r["azimuth_deg"])), r["status"]) for r in rows] == [
+        (10, "ok"),
+        (100, "echo"),
+    ]
     assert [rows[1][k] for k in ("station", "latitude_deg", "bearing_deg")] == ["B", "51.5", ""]

@@ -1,4 +1,4 @@
-"""The four Qt displays, offscreen."""
+"""The Qt displays, offscreen."""
 
 import os
 
@@ -9,6 +9,7 @@ from flowgraphs import compile_grc, run, run_script, snapshot_source, write_grc
 from gnuradio import aiemusic as am
 from gnuradio import gr
 from gnuradio.aiemusic.gui import style
+from places import FIRST, SITES, located, sighting, track_of
 from PyQt5 import QtCore, QtGui, QtWidgets
 from scenes import snapshots
 from tracks import estimator, estimator_grc, report_of
@@ -222,3 +223,60 @@ def test_a_generated_window_docks_them_keeps_labels_and_closes_cleanly(tmp_path)
         done = run_script(script, ending)
         assert (done.returncode, "drawn" in done.stdout) == (0, True), done.stderr
         assert "Traceback" not in done.stderr
+
+
+def test_every_display_shows_the_same_true_bearing_for_a_track():
+    displays = [getattr(am, f"{name}_display")(CIRCLE) for name in NAMES[:3]]
+    compass, waterfall, plot = (
+        watch(display, [am.Emitter(-135, 30)], CIRCLE, am.bearing_tracker(heading_deg=270))
+        for display in displays
+    )
+    assert ">45.0°" in compass.readout.text()
+    assert waterfall.traces[1].points[-1][1] == pytest.approx(45, abs=0.1)
+    assert waterfall.truths[0].points[-1][1] == pytest.approx(45, abs=0.1)
+    assert waterfall.history_db[-1].argmax() == pytest.approx(45, abs=1.5)
+    assert plot.dots.getData()[1] == pytest.approx(45, abs=0.5)
+    for widget in (waterfall, plot):
+        assert widget.plot.getAxis("left").labelText == "True bearing (°)"
+
+
+def test_an_echo_is_shown_as_one_and_has_no_track():
+    scene = [am.Emitter(20, 30, echoes=[(110, -6)])]
+    compass, waterfall, plot = (
+        watch(getattr(am, f"{name}_display")(CIRCLE), scene, CIRCLE, am.bearing_tracker())
+        for name in NAMES[:3]
+    )
+    needles = [(n.identity, round(n.azimuth_deg), n.echo) for n in compass.needles]
+    assert needles == [(1, 20, False), (0, 110, True)]
+    assert ">echo<" in compass.readout.text()
+    assert waterfall.echo_dots.getData()[1] == pytest.approx(110, abs=1)
+    assert {(round(p.pos().y(), -1), p.symbol()) for p in plot.dots.points()} == {
+        (20, "o"),
+        (110, "x"),
+    }
+
+
+def test_the_map_puts_stations_heat_and_ellipse_where_they_are():
+    view, seen = am.map_display("<b>Map").widget, [sighting(name, FIRST) for name in SITES]
+    view.draw()
+    for one in seen:
+        view.take_tracks(track_of(one))
+    (fix,) = located(seen).fixes
+    view.take_fixes(fix.to_dict())
+    view.show()
+    view.draw()
+    QtWidgets.QApplication.processEvents()
+    view._draw_heat()
+
+    def from_north_m(place):
+        east_m, north_m = place[1] - SITES["North"][1], place[0] - SITES["North"][0]
+        return east_m * 68_350, north_m * 111_270
+
+    assert is_painted(view, view.plot, *from_north_m(SITES["East"]), style.TEXT)
+    assert is_painted(view, view.plot, *from_north_m(FIRST), style.FAULT)
+    row, column = np.unravel_index(view.image.image.argmax(), view.image.image.shape)
+    peak = view.image.mapToView(QtCore.QPointF(column + 0.5, row + 0.5))
+    assert (peak.x(), peak.y()) == pytest.approx(from_north_m(FIRST), abs=200)
+    view.take_fixes(fix.to_dict() | {"state": "withdrawn"})
+    view.draw()
+    assert not view.chart.outlines_m

@@ -24,7 +24,8 @@ def test_a_drive_round_a_corner_is_logged_with_places_and_true_bearings(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("places", "route", "named"), [([FIRST] * 2, FIRST, "places_deg"), ([FIRST], (95, 0), "route_deg")]
+    ("places", "route", "named"),
+    [([FIRST] * 2, FIRST, "places_deg"), ([FIRST], (95, 0), "route_deg")],
 )
 def test_bad_places_are_named(places, route, named):
     with pytest.raises(ValueError, match=named):

@@ -24,7 +24,9 @@ def locate(capsys):
         out, err = capsys.readouterr()
         locate.errors = err
         return [
-            SimpleNamespace(**{k: v if k.startswith("sta") else float(v or "nan") for k, v in r.items()})
+            SimpleNamespace(
+                **{k: v if k.startswith("sta") else float(v or "nan") for k, v in r.items()}
+            )
             for r in csv.DictReader(out.splitlines())
         ]
 
@@ -54,7 +56,12 @@ def test_three_logs_give_a_row_for_each_emitter_and_the_maps(tmp_path, locate):
         assert apart_m(fix, place) < 60 and holds(fix, place) and 100 < fix.major_m < 600
         assert (fix.freq_hz, fix.stations) == (433e6, "'=East, =North, =West")
     assert imread(picture).std() > 0.05
-    assert len(json.loads(places.read_text())["features"]) == 2 + 2 + 3 + 6
+    kinds = [f["properties"]["kind"] for f in json.loads(places.read_text())["features"]]
+    assert [kinds.count(kind) for kind in ("fix", "station", "bearing")] == [
+        2,
+        3,
+        5,
+    ]  # in line from East
     assert len(locate(*logs, "--every")) > 10
     locate(*logs, "--map", places, status=1)
     assert "--overwrite" in locate.errors

@@ -34,7 +34,13 @@ def test_the_ellipse_of_a_right_angle_has_its_closed_form():
 
 @pytest.mark.parametrize(
     ("stations", "repeats", "wild", "stated"),
-    [(3, 1, 0, True), (8, 1, 0.1, True), (8, 1, 0.1, False), (3, 30, 0.1, True), (3, 30, 0.1, False)],
+    [
+        (3, 1, 0, True),
+        (8, 1, 0.1, True),
+        (8, 1, 0.1, False),
+        (3, 30, 0.1, True),
+        (3, 30, 0.1, False),
+    ],
 )
 def test_the_ellipse_holds_the_truth(stations, repeats, wild, stated):
     rng, inside = np.random.default_rng(stations), []
@@ -87,7 +93,11 @@ def test_no_fix_says_why(east_m, bearing_deg, why):
 
 @pytest.mark.parametrize(
     ("options", "named"),
-    [({"sigma_deg": 0}, "sigma_deg"), ({"bias_deg": -1}, "bias_deg"), ({"sigma_deg": [1, 2, 3]}, "one a bearing")],
+    [
+        ({"sigma_deg": 0}, "sigma_deg"),
+        ({"bias_deg": -1}, "bias_deg"),
+        ({"sigma_deg": [1, 2, 3]}, "one a bearing"),
+    ],
 )
 def test_bad_arguments_are_named(options, named):
     with pytest.raises(ValueError, match=named):

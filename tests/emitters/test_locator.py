@@ -39,7 +39,9 @@ def test_exact_bearings_give_the_exact_place_from_a_thousand_kilometres():
 def test_three_stations_tell_two_emitters_on_one_frequency_from_their_ghosts(tracked):
     rng, right = np.random.default_rng(0), 0
     for _ in range(40):
-        places = [moved((52.21, 0.10), toward, 2500) for toward in rng.uniform(0, 100, 2) + [0, 180]]  # noqa: RUF005
+        places = [
+            moved((52.21, 0.10), toward, 2500) for toward in rng.uniform(0, 100, 2) + [0, 180]
+        ]
         bias_deg = dict(zip(SITES, rng.normal(0, 0.7, 3), strict=True))
         fixes = located(
             sighting(name, place, time_s, tracked * (1 + k), bias_deg[name] + rng.normal(0, 0.5))
@@ -80,7 +82,9 @@ def test_a_ghost_of_the_first_moment_is_withdrawn():
     news = locator.update([sighting("West", SECOND, track=2), sighting("North", FIRST)])
     for time_s in (1, 2):
         news += locator.update(
-            sighting(name, place, time_s, k) for name in SITES for k, place in [(1, FIRST), (2, SECOND)]
+            sighting(name, place, time_s, k)
+            for name in SITES
+            for k, place in [(1, FIRST), (2, SECOND)]
         )
     assert [fix.state for fix in news if fix.fix == 1] == ["new", "withdrawn"]
     assert_fixes(locator, [FIRST, SECOND])
@@ -94,7 +98,9 @@ def test_a_silent_station_holds_nothing_up_and_a_late_one_still_counts():
         assert not time_s or news[-1].time_s == time_s - 1
     assert {fix.fix for fix in news} == {1}
     assert (news[3].stations, news[-1].stations) == ("East, North, West", "East, West")
-    late = [s for t in range(40) for s in (sighting("West", FIRST, t), sighting("East", FIRST, t - 30))]
+    late = [
+        s for t in range(40) for s in (sighting("West", FIRST, t), sighting("East", FIRST, t - 30))
+    ]
     assert_fixes(located(late), [FIRST])
 
 
@@ -105,7 +111,9 @@ def test_a_moving_emitter_keeps_its_identity(track):
 
 
 def test_slow_stations_out_of_step_are_matched():
-    seen = [sighting(name, FIRST, 10 * k + 3.3 * i) for k in range(6) for i, name in enumerate(SITES)]
+    seen = [
+        sighting(name, FIRST, 10 * k + 3.3 * i) for k in range(6) for i, name in enumerate(SITES)
+    ]
     (fix,) = located(seen).fixes
     assert (fix.num_bearings, apart_m(fix, FIRST) < 5) == (3, True)
 
@@ -136,7 +144,9 @@ def test_memory_is_bounded_over_a_day():
     assert min(apart_m(fix, FIRST) for fix in locator.fixes) < 30
 
 
-@pytest.mark.parametrize("name", ["interval_s", "window_s", "history_s", "freq_gate_hz", "bias_deg"])
+@pytest.mark.parametrize(
+    "name", ["interval_s", "window_s", "history_s", "freq_gate_hz", "bias_deg"]
+)
 def test_bad_settings_are_named(name):
     with pytest.raises(ValueError, match=name):
         am.Locator(**{name: -1})

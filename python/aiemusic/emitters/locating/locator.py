@@ -27,6 +27,7 @@ from .plane import (
 from .sightings import Band, Line, Memory, Sighting, rays_on
 
 MAX_RANGE_M = 5e6  # on a flat map, bearings that cross further off may be anywhere
+WANDER_M = 3.0  # a moving station's GPS error, which tells when it drives close by
 MAX_FIXES = 32  # kept for one frequency
 MANY_REPEATS = 48  # more make a line no surer
 FAINT_SHARE = 0.25  # with fewer bearings than this share of another's, they may all be wild
@@ -214,7 +215,11 @@ class Locator:
         # On a map centred on the emitter, bearings to it are exactly straight.
         flat = flat.moved_to(cross.point_m)
         heard = {line: heard[line] for line, used in zip(heard, cross.used, strict=True) if used}
-        cross = refine(rays_on(flat, heard, self.bias_deg), 0j, scale=max(STATED_SCALES))
+        rays = rays_on(flat, heard, self.bias_deg)
+        wander_deg = np.degrees(WANDER_M / np.maximum(np.abs(rays.origin_m), WANDER_M))
+        wander_deg *= [line.place.left for line in heard]
+        rays = replace(rays, noise_deg=np.hypot(rays.noise_deg, wander_deg))
+        cross = refine(rays, 0j, scale=max(STATED_SCALES))
         names = ", ".join(sorted({line.station for line in heard}))
         place = flat.moved_to(cross.point_m)
         return Fix(0, "", math.nan, math.nan, *place, *cross[2:5], len(heard), names), set(heard)

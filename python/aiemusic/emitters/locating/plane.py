@@ -28,6 +28,7 @@ LEAST_REPEATS = 20  # that tell their own scatter
 WILD_SHARE = 0.1
 RIVAL_ODDS = 20.0  # a fix must be this much likelier than any other use of its bearings,
 RIVAL_SIGMAS = 5.0  # unless that ends up within this many standard errors of it
+SECOND_RAYS = 1.25  # how many bearings' worth of evidence a second emitter costs
 MAX_PAIRS, MAX_SCORED, MAX_STEPS = 300, 400, 30  # the search's cost is bounded; the fit takes all
 # Factors on the error bars, and the log of each one's prior odds. Stated ones are mostly right;
 # unstated ones lie between a theodolite's and a hand-held antenna's.
@@ -209,11 +210,14 @@ def best_fix(rays: Rays, stated: bool = True, crowded: bool = False) -> CrossFix
     scale = max(scales, key=lambda scale: by_scale[scale].max() + scales[scale])
     scores = by_scale[scale]
     agrees = (counted & (sample.odds(miss_deg, scale) > 1)).astype(np.float32)
-    if crowded:
+    if crowded and (several := np.bincount(sample.place)[sample.place] > 1).any():
         # A ghost spoils two emitters, so a point is judged together with the best that it leaves.
         gains = agrees * np.log1p(sample.odds(miss_deg, scale)).astype(np.float32)
-        left = np.where((1 - agrees) @ agrees.T >= 2, (1 - agrees) @ gains.T, 0).max(axis=1)
-        scores = scores + 0.99 * left  # so that the better of the two comes first
+        free = (1 - agrees) * several
+        left = np.where(free @ agrees.T >= 2, free @ gains.T, 0).max(axis=1)
+        # A second emitter must earn its place, since any two bearings cross somewhere.
+        price = SECOND_RAYS * np.log1p(sample.odds(np.zeros(1), scale)).mean()
+        scores = scores + 0.99 * np.maximum(left - price, 0)  # the better of the two comes first
     best = scores.argmax()
     fix = refine(rays, points_m[best], stated, crowded, scale)
 

@@ -199,7 +199,7 @@ def rays_of(flat: FlatMap, sightings: Sequence[Sighting], bias_deg: float) -> Ra
     place = np.unique(origin_m, return_inverse=True)[1]
     # An error bar well above the bias is taken to include it; a smaller one cannot.
     variance = np.nan_to_num(sigma_deg, nan=TYPICAL_SIGMA_DEG) ** 2
-    noise_deg = np.sqrt(np.maximum(variance - bias_deg**2, variance / 4))
+    noise_deg = np.sqrt(np.maximum(variance - bias_deg**2, np.minimum(variance, bias_deg**2 / 4)))
     angles_deg = bearing_deg + north_deg, mirror_deg + north_deg
     return Rays(origin_m, *angles_deg, noise_deg, np.full(len(place), bias_deg), station, place)
 

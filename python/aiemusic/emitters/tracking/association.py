@@ -206,7 +206,9 @@ class Association:
         # One stray is assumed where none was seen.
         strays = self._strays(updated) * self._counted_s(updated)
         expected = (strays + CONTRAST / (2 * NEIGHBOURHOOD_DEG)) * width_deg
-        clear = [updated[i] for i in np.flatnonzero(_chance(bearings - free, expected) < BIRTH_CHANCE)]
+        clear = [
+            updated[i] for i in np.flatnonzero(_chance(bearings - free, expected) < BIRTH_CHANCE)
+        ]
         freq_hz = np.array([c.last.freq_hz for c in self.candidates] if clear else [])
         news = []
         for candidate in clear:

@@ -187,10 +187,7 @@ def take(matched: dict[Candidate, Measurement]) -> None:
     misses_deg = [abs(candidate.miss(new)[0]) for candidate, new in matched.items()]
     motion.update(
         [candidate.motion for candidate in matched],
-        [
-            (m.time_s, m.azimuth_deg, c.wobble.doubt_deg(m))
-            for c, m in matched.items()
-        ],
+        [(m.time_s, m.azimuth_deg, c.wobble.doubt_deg(m)) for c, m in matched.items()],
     )
     for (candidate, new), miss_deg in zip(matched.items(), misses_deg, strict=True):
         if not candidate.identity or candidate.memory_s > candidate._timeout_s:
