@@ -42,6 +42,7 @@ class JointFit {
         base_(plan, room_),
         start_(plan, room_),
         live_(n_),
+        misfits_(2 * room_),
         leftover_(room_ * n_),
         outside_(plan.search.points + 2 * kBlock) {}
 
@@ -54,7 +55,7 @@ class JointFit {
     judge.Seed(start_);
     paths.Clear();
     paths.Take(wanted, start_);
-    Grow(wanted, Select(few & AllIf<T>(!automatic), counter_.count, judge.trusted));
+    Grow(wanted, Select(few & AllIf<T>(!automatic), counter_.count, judge.Least()));
 
     // An eigenvector that no path explains does MUSIC no harm, and nor does a count too high.
     const Real<T> enough =
@@ -88,9 +89,10 @@ class JointFit {
 
  private:
   // A step that promises less than this share of the cost is not taken: while paths are tried,
-  // and for the answer.
-  static constexpr T kRough = 2e-2, kFine = 1e-6;
+  // for the seeds, whose misfit sets the weights, and for the answer.
+  static constexpr T kRough = 2e-2, kSeeds = 1e-3, kFine = 3e-7;
   static constexpr int kRoughRounds = 10, kFineRounds = 30;
+  static constexpr size_t kRoundsAPath = 2;  // one to add it, and one to swap it
 
   void TakeSignal(Mask<T> wanted, const Complex<T>* eigenvectors, Real<T> rank) {
     rank = Where(wanted, Select(few_, T(std::min(n_, sampling_.num_samples)), rank));
@@ -114,32 +116,32 @@ class JointFit {
     grown_.Copy(paths);
     evident = paths.count;
     span.Solve(grown_);
-    Resettle(trying, kRough, kRoughRounds);
+    Resettle(trying, kSeeds, kRoughRounds);
     paths.Copy(grown_);
-    for (;;) {
-      const Real<T> count = grown_.count, next = count + T(1), columns = Weigh(count);
-      const Mask<T> forced = next <= least, owed = (next <= signal.rank) & !few_;
-      const Mask<T> testable =
-          (signal.Freedom(columns, elements_, next) >= T(1)) & (next + next < elements_ + columns);
-      const Real<T> before = gauss_newton_.Cost(), unexplained = Unexplained();
-      const Real<T> failed = count - paths.count;
-      const Mask<T> hopeful =
-          (failed == T(0)) | owed |
-          ((failed <= T(criteria_.look_ahead)) &
-           (unexplained > Select(few_, T(1), signal.rank) * T(criteria_.look_ahead_misfit)));
-      const Mask<T> asked = (few_ | owed | !IsExplained(count)) & hopeful & (owed | testable);
-      trying = trying & (forced | asked) & (next < elements_) & (next <= T(plan_.max_paths));
+    // The parent is the fit of one path fewer, against which `grown_` is tested.
+    Real<T>*before = misfits_, *parent = misfits_ + room_, parent_columns = T(1);
+    for (size_t k = 0; k < signal.size; ++k) parent[k] = T(0);
+    for (size_t round = 0; round < kRoundsAPath * plan_.max_paths; ++round) {
+      const Real<T> columns = Weigh(grown_.count), next = grown_.count + T(1),
+                    cost = Cost(span.misfit);
+      trying = trying & (next < elements_) & (next <= T(plan_.max_paths)) &
+               ((next <= least) | IsOwed(next) | (IsTestable(next, columns) & IsHopeful()));
       if (!Any(trying)) return;
-      trying = AddPath(trying, owed, before);
-      const Real<T> left = gauss_newton_.Cost() / Max(before, kTiny<T>);
-      const Mask<T> significant = testable & IsBeyondChance(left, columns, next) &
-                                  (IsBright(count) | (left < T(criteria_.faint_path_ratio)));
-      const Mask<T> a_source = owed & (unexplained - Unexplained() > T(criteria_.source_share));
-      const Mask<T> keep = forced | significant | a_source;
+      for (size_t k = 0; k < signal.size; ++k) before[k] = span.misfit[k];
+      trying = AddPath(trying, IsOwed(next), cost);
+      const Mask<T> swapped = Swap(trying, cost);
+      for (size_t k = 0; k < signal.size; ++k) parent[k] = Select(swapped, parent[k], before[k]);
+      parent_columns = Select(swapped, parent_columns, columns);
+
+      const Mask<T> owed = IsOwed(grown_.count),
+                    significant = IsSignificant(parent, parent_columns);
+      const Real<T> taken = Unexplained(parent) - Unexplained(span.misfit);
+      const Mask<T> keep = (grown_.count <= Max(least, paths.count)) | significant |
+                           (owed & (taken > T(criteria_.source_share)));
       // The misfit that is gone had evened out the weights.
       Resettle(trying & (keep | owed) & (signal.rank > T(1)) & !few_, kFine, kFineRounds);
       trying = trying & !span.Cancels(criteria_.max_cancellation);
-      evident = Select(trying & significant, next, evident);
+      evident = Select(trying & significant, grown_.count, evident);
       paths.Take(trying & keep, grown_);
     }
   }
@@ -172,33 +174,71 @@ class JointFit {
     return signal.IsExplained(span.misfit, elements_, count) & !few_;
   }
 
+  HWY_INLINE Mask<T> IsOwed(Real<T> count) const { return (count <= signal.rank) & !few_; }
+
+  Real<T> Cost(const Real<T>* misfit) const { return signal.Cost(weights, misfit); }
+
   // In vectors; with few samples, as a share of their power.
-  Real<T> Unexplained() const {
+  Real<T> Unexplained(const Real<T>* misfit) const {
     Real<T> sum = T(0);
-    for (size_t k = 0; k < signal.size; ++k) sum += span.misfit[k] * Select(few_, weights[k], T(1));
-    return sum;
+    for (size_t k = 0; k < signal.size; ++k) sum += misfit[k];
+    return Select(few_, Cost(misfit), sum);
   }
 
-  // Chernoff's bound on the beta distribution of the share `left`, against the plan's evidence.
-  Mask<T> IsBeyondChance(Real<T> left, Real<T> columns, Real<T> count) const {
-    const Real<T> rest = Max(signal.Freedom(columns, elements_, count), T(1));
+  // Two equal paths each fail the test alone, so the fit looks past a failure.
+  Mask<T> IsHopeful() const {
+    const Real<T> failed = grown_.count - paths.count, vectors = Select(few_, T(1), signal.rank);
+    const Mask<T> much_left = Unexplained(span.misfit) > vectors * T(criteria_.look_ahead_misfit);
+    return ((failed == T(0)) | ((failed <= T(criteria_.look_ahead)) & much_left)) &
+           !IsExplained(grown_.count);
+  }
+
+  // Whether so many paths leave a misfit to test, and no other set would fit as well.
+  HWY_INLINE Mask<T> IsTestable(Real<T> count, Real<T> columns) const {
+    return (signal.Freedom(columns, elements_, count) >= T(1)) &
+           (count + count < elements_ + columns);
+  }
+
+  // Whether one more path took more of the parent's cost than chance allows, by Chernoff's bound on
+  // the beta distribution, and is no lobe that the array's errors make.
+  Mask<T> IsSignificant(const Real<T>* parent, Real<T> columns) const {
+    const Real<T> rest = Max(signal.Freedom(columns, elements_, grown_.count), T(1));
     const Real<T> taken = columns + T(0.5) * plan_.dims, usual = rest / (rest + taken);
-    left = Min(Max(left, kTiny<T>), usual);
+    const Real<T> left = Min(Max(Cost(span.misfit) / Max(Cost(parent), kTiny<T>), kTiny<T>), usual);
     const Real<T> evidence =
         rest * Log(usual / left) + taken * Log((Real<T>(1) - usual) / (Real<T>(1) - left));
-    return evidence > Select(few_, T(sampling_.few_path_evidence), T(sampling_.path_evidence));
+    Mask<T> bright = AllIf<T>(true);
+    for (size_t i = 0; i < span.size; ++i) {
+      Real<T> share = T(0);
+      for (size_t k = 0; k < signal.size; ++k) {
+        share =
+            Max(share, Norm(span.Amplitude(i, k)) * Select(few_, weights[k] / weights[0], T(1)));
+      }
+      bright = bright & ((share > T(criteria_.faint_path / n_)) | (grown_.count <= T(i)));
+    }
+    return IsTestable(grown_.count, columns) & (bright | (left < T(criteria_.faint_path_ratio))) &
+           (evidence > Select(few_, T(sampling_.few_path_evidence), T(sampling_.path_evidence)));
   }
 
-  // Whether the path in this slot is too strong to be a lobe that the array's errors make.
-  Mask<T> IsBright(Real<T> slot) const {
-    Real<T> share = T(0);
-    for (size_t k = 0; k < signal.size; ++k) {
-      const Real<T> scale = Select(few_, weights[k] / weights[0], T(1));
-      for (size_t i = 0; i < span.size; ++i) {
-        share = Max(share, Where(slot == T(i), Norm(span.Amplitude(i, k)) * scale));
-      }
+  // Paths placed one by one can sit on the lobes of others, and fade when those are found. Returns
+  // the lanes in which dropping the weakest leaves clearly less than the `cost` before the
+  // addition.
+  Mask<T> Swap(Mask<T> lanes, Real<T> cost) {
+    Real<T> weakest = T(0), least = std::numeric_limits<T>::max();
+    for (size_t i = 0; i < span.size; ++i) {
+      const Real<T> strength = span.Moment(i, i, weights).re;
+      const Mask<T> weaker = (strength < least) & (grown_.count > T(i));
+      weakest = Select(weaker, T(i), weakest), least = Select(weaker, strength, least);
     }
-    return share > T(criteria_.faint_path / n_);
+    lanes = lanes & (weakest + T(1) < grown_.count);
+    if (!Any(lanes)) return lanes;
+    start_.Copy(grown_);
+    start_.Remove(lanes, weakest);
+    const Real<T> reached = gauss_newton_.Settle(start_, lanes, kRough, kRoughRounds);
+    lanes = lanes & (reached < cost * T(criteria_.swap_share));
+    grown_.Take(lanes, start_);
+    span.Solve(grown_);
+    return lanes;
   }
 
   // Grows `grown_` by the best of a few starts. Returns the lanes in which one served, and paths
@@ -298,7 +338,7 @@ class JointFit {
   Scanner<T> scanner_;
   GaussNewton<T> gauss_newton_;
   Paths<T> grown_, base_, start_;
-  Buffer<Real<T>> live_;
+  Buffer<Real<T>> live_, misfits_;
   Buffer<Complex<T>> leftover_;
   Buffer<Real<T>> outside_;
   Real<T> elements_, array_variance_;

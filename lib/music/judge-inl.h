@@ -72,6 +72,13 @@ class Judge {
     rank = Max(counter_.firm, Min(count, trusted + Where(shared_)));
   }
 
+  // How many paths the fit must give: a source far above the noise gets one, however badly it fits.
+  Real<T> Least() const {
+    if (!signal_.size) return trusted;
+    return Max(trusted,
+               Where((Min(counter_.firm, counter_.count) > T(0)) & ReachesSeveralElements()));
+  }
+
   // The trusted nulls, less those that rest on vectors which the fit will not use.
   void Seed(Paths<T>& paths) const {
     paths.Clear();
@@ -96,6 +103,7 @@ class Judge {
     const size_t size = nulls_.size;
     const Real<T> firm = counter_.firm, chance = ByCount(sampling_.faint_depth);
     const Real<T> joint = ByCount(sampling_.joint_depth);
+    const Real<T> flat = ByCount(sampling_.flat_depth);
     Real<T> joined = T(0), deepest = T(1);
     for (size_t c = 0; c < size; ++c) {
       const Mask<T> chosen = nulls_.list[c].chosen;
@@ -122,7 +130,7 @@ class Judge {
       trusted_[c] = trusted_[c] & !(stray & (order_[c] < firm));
       trusted += Where(trusted_[c]);
       // Two sources that share one null leave it flat, and the second of them on trial.
-      shared_ = shared_ | (trusted_[c] & (nulls_.list[c].probe.steepness < chance));
+      shared_ = shared_ | (trusted_[c] & (nulls_.list[c].probe.steepness < flat));
     }
   }
 

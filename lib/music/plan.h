@@ -26,8 +26,8 @@ struct Criteria {
   double noise_only, fade, least_excess, steering_floor;
   double poor_depth, poor_jitters, poorest_depth, shallow_depth, peer_ratio, stray_ratio;
   double misfit_sigmas, seed_share, source_share, faint_path, faint_path_ratio;
-  double starts, start_share, cancelling_share, look_ahead, look_ahead_misfit, max_cancellation,
-      scan_notch;
+  double starts, start_share, cancelling_share, swap_share, look_ahead, look_ahead_misfit,
+      max_cancellation, scan_notch;
   double leak_variances, leak_share;
   double twin_coherence, rival_sigmas, rival_share, outside_penalty, edge_sigmas, edge_deg;
 };
@@ -115,7 +115,7 @@ struct Plan {
 struct Sampling {
   size_t num_samples = 0, independent_samples = 0;
   double eigenvalue_floor = 0, duplicate_floor = 0;  // of the trace: the input's own rounding
-  std::vector<double> firm, faint, faint_depth, joint_depth;
+  std::vector<double> firm, faint, faint_depth, joint_depth, flat_depth;
   std::array<double, 3> dead_levels{};
   bool few = false;
   double pair_coherence = 0, echo_coherence = 0, path_evidence = 0, few_path_evidence = 0;

@@ -36,12 +36,6 @@ class GaussNewton {
         step_(2 * room_),
         moves_(plan.max_paths) {}
 
-  Real<T> Cost() const {
-    Real<T> cost = T(0);
-    for (size_t k = 0; k < signal_.size; ++k) cost = MulAdd(weights_[k], span_.misfit[k], cost);
-    return cost;
-  }
-
   // Stops once a step promises less than `tolerance` of the cost, which it returns. The span is
   // left solved for `paths`.
   Real<T> Settle(Paths<T>& paths, Mask<T> moving, T tolerance, int rounds) {
@@ -51,12 +45,13 @@ class GaussNewton {
     for (size_t i = 0; i < paths.size; ++i) moves_[i] = Splat<T>(Point{});
     for (int round = 0;; ++round) {
       span_.Solve(tried_, slopes_);
+      const Real<T> reached = signal_.Cost(weights_, span_.misfit);
       if (round) {
         // Twice the limit, so that a fit which heads for a cancellation does get past it.
-        better = moving & (Cost() < cost) & !span_.Cancels(2 * plan_.criteria.max_cancellation);
+        better = moving & (reached < cost) & !span_.Cancels(2 * plan_.criteria.max_cancellation);
         stale = moving & !better;
       }
-      cost = Select(better, Cost(), cost);
+      cost = Select(better, reached, cost);
       paths.Take(better, tried_);
       if (round == rounds) break;
       promise = Select(better, Propose(paths, better), promise * kRetreat);

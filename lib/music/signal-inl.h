@@ -68,6 +68,12 @@ class Signal {
     return MulSub(paths, T(0.5) * plan_.dims, columns * (elements - paths));
   }
 
+  Real<T> Cost(const Real<T>* weights, const Real<T>* misfit) const {
+    Real<T> sum = T(0);
+    for (size_t k = 0; k < size; ++k) sum = MulAdd(weights[k], misfit[k], sum);
+    return sum;
+  }
+
   // Whether noise explains what `paths` directions leave of each vector.
   Mask<T> IsExplained(const Real<T>* misfit, Real<T> elements, Real<T> paths) const {
     Real<T> sum = T(0);

@@ -48,6 +48,16 @@ class Paths {
     Append(lanes, {place, {T(0), T(0), T(0)}, T(0)});
   }
 
+  // The last path takes the place of the one in `slot`.
+  void Remove(Mask<T> lanes, Real<T> slot) {
+    count = count - Where(lanes);
+    Vector<T> last = list[0].place;
+    for (size_t i = 1; i < size; ++i) last = Select(count == T(i), list[i].place, last);
+    for (size_t i = 0; i < size; ++i)
+      list[i].place = Select(lanes & (slot == T(i)), last, list[i].place);
+    size = Largest(count);
+  }
+
   // These lanes take the other's places.
   void Take(Mask<T> lanes, const Paths& other) {
     Grow(other.size);

@@ -121,7 +121,7 @@ def prepared(name):
     return am.Music(array, **options), x, oracle.estimate(array, x, **options)
 
 
-def assert_same(got, want):
+def assert_same(got, want, rounding_deg=0):
     np.testing.assert_array_equal(got.num_sources, want.num_sources)
     np.testing.assert_array_equal(got.status, want.status)
     np.testing.assert_array_equal(got.source_status, want.source_status)
@@ -132,7 +132,7 @@ def assert_same(got, want):
     error_deg = (got.azimuth_deg - want.azimuth_deg + 180) % 360 - 180
     np.testing.assert_array_less(np.abs(error_deg[found]), 2e-4 + 0.01 * want.sigma_deg[found])
     np.testing.assert_allclose(got.elevation_deg, want.elevation_deg, atol=5e-3)
-    np.testing.assert_allclose(got.sigma_deg, want.sigma_deg, rtol=0.02)
+    np.testing.assert_allclose(got.sigma_deg, want.sigma_deg, rtol=0.02, atol=rounding_deg)
     np.testing.assert_allclose(got.power_db, want.power_db, atol=0.05)
     np.testing.assert_allclose(got.spectrum, want.spectrum, atol=2e-4)
     np.testing.assert_allclose(got.channel_power, want.channel_power, rtol=1e-5)
@@ -189,7 +189,7 @@ def test_finishing_another_search(name, target):
     got = Core(model).finish(
         values, vectors, count, nulls, power, 0 * power, x.shape[2], expected.spectrum.copy()
     )
-    assert_same(got[:-1], expected[:-1])
+    assert_same(got[:-1], expected[:-1], 1e-5)  # a jammer's error bar is below float32's steps
     assert got.status[-1] == am.Status.NON_FINITE and got.num_sources[-1] == 0
 
 

@@ -79,6 +79,7 @@ Criteria MakeCriteria(const py::dict& f) {
   TAKE(c, f, misfit_sigmas), TAKE(c, f, seed_share), TAKE(c, f, source_share);
   TAKE(c, f, faint_path), TAKE(c, f, faint_path_ratio), TAKE(c, f, look_ahead_misfit);
   TAKE(c, f, starts), TAKE(c, f, start_share), TAKE(c, f, look_ahead), TAKE(c, f, cancelling_share);
+  TAKE(c, f, swap_share);
   TAKE(c, f, max_cancellation), TAKE(c, f, scan_notch), TAKE(c, f, twin_coherence);
   TAKE(c, f, rival_sigmas), TAKE(c, f, rival_share), TAKE(c, f, outside_penalty);
   TAKE(c, f, edge_sigmas), TAKE(c, f, edge_deg), TAKE(c, f, leak_variances), TAKE(c, f, leak_share);
@@ -138,7 +139,7 @@ Sampling MakeSampling(const py::kwargs& f) {
   Sampling s;
   TAKE(s, f, num_samples), TAKE(s, f, independent_samples), TAKE(s, f, eigenvalue_floor);
   TAKE_ARRAY(s, f, firm), TAKE_ARRAY(s, f, faint);
-  TAKE_ARRAY(s, f, faint_depth), TAKE_ARRAY(s, f, joint_depth);
+  TAKE_ARRAY(s, f, faint_depth), TAKE_ARRAY(s, f, joint_depth), TAKE_ARRAY(s, f, flat_depth);
   TAKE(s, f, dead_levels), TAKE(s, f, few), TAKE(s, f, pair_coherence), TAKE(s, f, echo_coherence);
   TAKE(s, f, duplicate_floor), TAKE(s, f, path_evidence), TAKE(s, f, few_path_evidence);
   Need(s.num_samples > 0 && s.independent_samples > 0, "at least one sample");
@@ -168,8 +169,8 @@ void Allocate(T*& to, py::dict& fields, const char* name, Sizes... shape) {
 // Adds the arrays of a `Result` to `fields`.
 Output MakeOutput(const Plan& plan, const Sampling& sampling, py::dict& fields, size_t batch,
                   bool spectrum) {
-  for (const auto* table :
-       {&sampling.firm, &sampling.faint, &sampling.faint_depth, &sampling.joint_depth}) {
+  for (const auto* table : {&sampling.firm, &sampling.faint, &sampling.faint_depth,
+                            &sampling.joint_depth, &sampling.flat_depth}) {
     Need(table->size() == plan.size, "a limit an element");
   }
   Need(!sampling.few || std::min(plan.size, sampling.num_samples) <= plan.max_paths + 1,

@@ -39,6 +39,7 @@ class CountLimits(NamedTuple):
     faint: NDArray[np.float64]  # the same for a source on trial
     faint_depth: NDArray[np.float64]  # how deep the null of one on trial must be, by the count
     joint_depth: NDArray[np.float64]  # enough if all are on trial and every one reaches it
+    flat_depth: NDArray[np.float64]  # a null with less of its curvature is shared with one on trial
 
 
 def white_noise_ratio(rows: int, columns: int) -> float:
@@ -80,9 +81,13 @@ def limits(size: int, num_samples: int) -> CountLimits:
     for below in range(1, rank):
         faint[below] = white_noise_ratio(below + 1, max(size, num_samples) - (rank - below - 1))
         firm[below] = max(uneven, FIRM_MARGIN * faint[below])
-    depths = np.zeros((2, size))
+    depths = np.zeros((3, size))
     for count in range(1, size):
-        depths[:, count] = [chance_depth(size, count, FALSE_FIT ** (1 / n)) for n in (1, count)]
+        depths[:, count] = [chance_depth(size, count, FALSE_FIT ** (1 / n)) for n in (1, count, 1)]
+    if size > 2:
+        # Beside one source, a vector of noise leaves a share whose lower tail is share^(size - 2).
+        # Beside more, their own closeness flattens a null too, so the stricter limit holds.
+        depths[2, 2] = min(CRITERIA.poorest_depth, FALSE_FIT ** (1 / (size - 2)))
     firm.flags.writeable = faint.flags.writeable = depths.flags.writeable = False
     return CountLimits(firm, faint, *depths)
 

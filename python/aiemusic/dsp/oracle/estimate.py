@@ -10,6 +10,8 @@ from .. import count as counting
 from ..calibration import Calibration
 from ..criteria import CRITERIA
 from ..geometry import Array, direction
+from ..looks import SecondLooks
+from ..looks.plain import PlainKernels
 from ..model import Model
 from ..result import SPECTRUM_FLOOR, Result, Status
 from ..settings import Settings
@@ -23,22 +25,28 @@ from .stages import Complex, Real
 
 def estimate(array: Array, x: ArrayLike, **options: Any) -> Result:
     """As `Music(array, **options).estimate(x)`, for x of shape (batch, elements, samples)."""
-    snapshots = np.asarray(x)
-    with np.errstate(invalid="ignore"):
-        r = [stages.covariance(snapshot) for snapshot in snapshots]
-    return estimate_covariance(array, r, snapshots.shape[-1], **options)
+    model = _model(array, **options)
+
+    def run(samples: NDArray[Any], floor: float = 0.0) -> Result:
+        with np.errstate(invalid="ignore"):
+            r = [stages.covariance(snapshot) for snapshot in samples]
+        return _run(model, r, samples.shape[-1], max(floor, counting.EIGENVALUE_FLOOR))
+
+    return SecondLooks(model, PlainKernels).estimate(np.ascontiguousarray(x), run)
 
 
-def estimate_covariance(
-    array: Array,
-    r: ArrayLike,
-    num_samples: int,
-    calibration: Calibration | None = None,
-    **options: Any,
-) -> Result:
-    model = Model(array, Settings(**options), calibration)
+def estimate_covariance(array: Array, r: ArrayLike, num_samples: int, **options: Any) -> Result:
+    """As `Music(array, **options).estimate_covariance(r, num_samples)`."""
+    return _run(_model(array, **options), r, num_samples, counting.EIGENVALUE_FLOOR)
+
+
+def _model(array: Array, calibration: Calibration | None = None, **options: Any) -> Model:
+    return Model(array, Settings(**options), calibration)
+
+
+def _run(model: Model, r: ArrayLike, num_samples: int, floor: float) -> Result:
     matrices = np.asarray(r, complex)
-    shape = array.num_elements, model.max_sources, model.settings.num_bins
+    shape = model.array.num_elements, model.max_sources, model.settings.num_bins
     result = Result.blank(len(matrices), *shape, "oracle")
     for i, matrix in enumerate(matrices):
         row = result[i : i + 1]
@@ -49,7 +57,7 @@ def estimate_covariance(
         elif not live.any():
             row.status[0], row.eigenvalues[0] = Status.NO_SIGNAL, 0
         else:
-            _estimate_one(_Counted(model, live, num_samples), row)
+            _estimate_one(_Counted(model, live, num_samples, floor), row)
     result.status |= np.uint32(Status.OFF_CALIBRATION * model.off_calibration)
     return result
 
@@ -61,13 +69,13 @@ def _upper_median(values: Real) -> float:
 class _Counted:
     """One covariance, decomposed, with its sources counted and its channels checked."""
 
-    def __init__(self, model: Model, r: Complex, num_samples: int) -> None:
+    def __init__(self, model: Model, r: Complex, num_samples: int, floor: float) -> None:
         self.model, self.num_samples = model, num_samples
         self._independent = model.independent_samples(num_samples)
         if model.gains is not None:
             r = r / np.outer(model.gains, model.gains.conj())
         power = r.diagonal().real
-        alike = 1 - counting.DUPLICATE_FLOORS * counting.EIGENVALUE_FLOOR
+        alike = 1 - counting.DUPLICATE_FLOORS * min(floor, counting.MAX_DUPLICATE_FLOOR)
         duplicate = np.tril(np.abs(r) ** 2 > alike * np.outer(power, power), -1).any(axis=1)
         if model.decoupling is not None:
             r = model.decoupling @ r @ model.decoupling.conj().T
@@ -75,7 +83,7 @@ class _Counted:
         if model.mirror is not None:
             r = stages.forward_backward(r, model.mirror)
         self.eigenvalues, self.vectors = stages.eigen(r)
-        self._floor = counting.EIGENVALUE_FLOOR * self.eigenvalues.sum()
+        self._floor = floor * self.eigenvalues.sum()
         self.values = np.maximum(self.eigenvalues, self._floor)
 
         # Weak and duplicated channels leave small eigenvalues that say nothing about the noise.
@@ -151,7 +159,7 @@ def _estimate_one(counted: _Counted, row: Result) -> None:
         rank = min(model.size, counted.num_samples) if few else judge.rank
         too_few = np.sum(flags == 0) <= max(count, counted.firm, 1)
         live = ((flags == 0) | too_few).astype(float)
-        least = count if few and not automatic else trusted
+        least = count if few and not automatic else judge.least
         fit = JointFit(counted.signal(rank), judge.seeds(), live, least, few)
         # An eigenvector that no path explains does MUSIC no harm, and nor does a count too high.
         enough = judge.rank * (judge.rank == count) if automatic else count

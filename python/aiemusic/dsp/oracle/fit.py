@@ -20,6 +20,7 @@ from .stages import Real
 
 ROUGH, FINE = 1e-4, 1e-10  # a step that promises less of the cost is not taken
 TINY = 1e-300
+ROUNDS_A_PATH = 2  # one to add it, and one to swap it
 MAX_ROUNDS = 60
 LONGEST_MOVE = 0.2  # in beamwidths
 
@@ -33,28 +34,31 @@ class JointFit:
             signal.excess = signal.values
         self.evident = len(seeds)  # paths that there is evidence for, without a given count
         self.span = grown = self._resettle(Span(signal, seeds, live))
-        while len(grown) < min(grown.elements - 1, self._model.max_paths):
+        parent = None  # the fit of one path fewer, against which `grown` is tested
+        for _ in range(ROUNDS_A_PATH * self._model.max_paths):
             weights, columns = self._weigh(grown)
             count = len(grown) + 1
-            forced, owed = count <= least, count <= signal.rank and not few
-            freedom = signal.freedom(columns, grown.elements, count)
-            testable = freedom >= 1 and 2 * count < grown.elements + columns
-            if not (forced or owed or (testable and self._is_hopeful(grown))):
+            owed = count <= signal.rank and not few
+            asked = self._is_testable(count, columns) and self._is_hopeful(grown)
+            room = count < grown.elements and count <= self._model.max_paths
+            if not (room and (count <= least or owed or asked)):
                 break
             if (added := self._add_path(grown, weights, owed)) is None:
                 break
-            left = float(weights @ added.misfit / (weights @ grown.misfit + TINY))
-            significant = (
-                testable
-                and stages.beta_evidence(left, freedom, columns + self._model.dims / 2)
-                > path_evidence(self._model.beams, few)
-                and (self._is_bright(added) or left < CRITERIA.faint_path_ratio)
+            if swapped := self._swap(grown, added, weights):
+                grown = swapped
+            else:
+                parent, grown = grown, added
+            count = len(grown)
+            owed = count <= signal.rank and not few
+            significant = parent is not None and self._is_significant(parent, grown, weights)
+            taken = self._unexplained(grown if parent is None else parent) - self._unexplained(
+                grown
             )
-            taken = self._unexplained(grown) - self._unexplained(added)
-            keep = forced or significant or (owed and taken > CRITERIA.source_share)
-            # The misfit that is gone had evened out the weights.
-            again = (keep or owed) and signal.rank > 1 and not few
-            grown = self._resettle(added, FINE) if again else added
+            keep = count <= max(least, len(self.span)) or significant
+            keep |= owed and taken > CRITERIA.source_share
+            if (keep or owed) and signal.rank > 1 and not few:
+                grown = self._resettle(grown, FINE)  # the misfit had evened out the weights
             if grown.cancels(CRITERIA.max_cancellation):
                 break
             self.evident = count if significant else self.evident
@@ -116,11 +120,36 @@ class JointFit:
         hopeful = not failed or (failed <= CRITERIA.look_ahead and much_left)
         return hopeful and not self._is_explained(grown)
 
-    def _is_bright(self, span: Span) -> bool:
-        """Whether the last path is too strong to be a lobe that the array's errors make."""
-        values = self._signal.values
-        shares = np.abs(span.amplitudes[-1]) ** 2 * (values / values[0] if self._few else 1)
-        return bool(shares.max() * self._model.size > CRITERIA.faint_path)
+    def _is_testable(self, count: int, columns: float) -> bool:
+        """Whether so many paths leave a misfit to test, and no other set would fit as well."""
+        elements = self.span.elements
+        return (
+            self._signal.freedom(columns, elements, count) >= 1 and 2 * count < elements + columns
+        )
+
+    def _is_significant(self, parent: Span, grown: Span, weights: Real) -> bool:
+        """Whether one more path took more than chance allows, and is no lobe of the errors."""
+        signal, columns = self._signal, self._weigh(parent)[1]
+        if not self._is_testable(len(grown), columns):
+            return False
+        left = float(weights @ grown.misfit / (weights @ parent.misfit + TINY))
+        rest = signal.freedom(columns, grown.elements, len(grown))
+        evidence = stages.beta_evidence(left, rest, columns + self._model.dims / 2)
+        shares = np.abs(grown.amplitudes) ** 2 * (
+            signal.values / signal.values[0] if self._few else 1
+        )
+        bright = shares.max(axis=1).min() * self._model.size > CRITERIA.faint_path
+        beyond_chance = evidence > path_evidence(self._model.beams, self._few)
+        return bool(beyond_chance and (bright or left < CRITERIA.faint_path_ratio))
+
+    def _swap(self, before: Span, added: Span, weights: Real) -> Span | None:
+        """Paths placed one by one can sit on the lobes of others, and fade when those are found."""
+        weakest = int(added.moments(weights).diagonal().real.argmin())
+        if weakest == len(before):
+            return None
+        fewer = _settle(added.at(np.delete(added.places, weakest, axis=0)), weights, ROUGH)
+        better = weights @ fewer.misfit < CRITERIA.swap_share * weights @ before.misfit
+        return fewer if better else None
 
     def _add_path(self, span: Span, weights: Real, owed: bool) -> Span | None:
         """The best of a few starts; None if paths that cancel do far better than any others.

@@ -24,9 +24,12 @@ class Judge:
         self._limits = limits(model.size, model.independent_samples(signal.num_samples))
         self.trusted = self._trust()
         # Two sources that share one null leave it flat, and the second of them on trial.
-        flat = self._limits.faint_depth[count]
+        flat = self._limits.flat_depth[count]
         self.shared = any(self._steepness(place) < flat for place in places[self.trusted])
         self.rank = max(firm, min(count, int(self.trusted.sum()) + self.shared))
+        # A source far above the noise gets a path, however badly it fits.
+        strong = min(firm, count) > 0 and self._reaches_several_elements()
+        self.least = max(int(self.trusted.sum()), int(strong))
 
     def solution(self, kept: NDArray[np.bool_], nulls: Real) -> Solution:
         """Nulls shallower than their jitter explains show the array's errors, which add to it."""
