@@ -41,6 +41,7 @@ class JointFit {
         grown_(plan, room_),
         base_(plan, room_),
         start_(plan, room_),
+        best_(plan, room_),
         live_(n_),
         misfits_(2 * room_),
         leftover_(room_ * n_),
@@ -92,6 +93,7 @@ class JointFit {
   // for the seeds, whose misfit sets the weights, and for the answer.
   static constexpr T kRough = 2e-2, kSeeds = 1e-3, kFine = 3e-7;
   static constexpr int kRoughRounds = 10, kFineRounds = 30;
+  static constexpr size_t kPeaks = 3;
   static constexpr size_t kRoundsAPath = 2;  // one to add it, and one to swap it
 
   void TakeSignal(Mask<T> wanted, const Complex<T>* eigenvectors, Real<T> rank) {
@@ -125,10 +127,14 @@ class JointFit {
       const Real<T> columns = Weigh(grown_.count), next = grown_.count + T(1),
                     cost = Cost(span.misfit);
       trying = trying & (next < elements_) & (next <= T(plan_.max_paths)) &
-               ((next <= least) | IsOwed(next) | (IsTestable(next, columns) & IsHopeful()));
+               ((next <= least) | (IsOwed(next) & IsPatient()) |
+                (IsTestable(next, columns) & IsHopeful()));
       if (!Any(trying)) return;
       for (size_t k = 0; k < signal.size; ++k) before[k] = span.misfit[k];
       trying = AddPath(trying, IsOwed(next), cost);
+      TryOtherPairs(trying & (next == T(2)) &
+                    (Unexplained(span.misfit) > T(criteria_.look_ahead_misfit)) &
+                    (few_ | (signal.rank == T(1))));
       const Mask<T> swapped = Swap(trying, cost);
       for (size_t k = 0; k < signal.size; ++k) parent[k] = Select(swapped, parent[k], before[k]);
       parent_columns = Select(swapped, parent_columns, columns);
@@ -139,7 +145,7 @@ class JointFit {
       const Mask<T> keep = (grown_.count <= Max(least, paths.count)) | significant |
                            (owed & (taken > T(criteria_.source_share)));
       // The misfit that is gone had evened out the weights.
-      Resettle(trying & (keep | owed) & (signal.rank > T(1)) & !few_, kFine, kFineRounds);
+      Resettle(trying & keep & (signal.rank > T(1)) & !few_, kFine, kFineRounds);
       trying = trying & !span.Cancels(criteria_.max_cancellation);
       evident = Select(trying & significant, grown_.count, evident);
       paths.Take(trying & keep, grown_);
@@ -186,11 +192,12 @@ class JointFit {
   }
 
   // Two equal paths each fail the test alone, so the fit looks past a failure.
+  Mask<T> IsPatient() const { return grown_.count - paths.count <= T(criteria_.look_ahead); }
+
   Mask<T> IsHopeful() const {
-    const Real<T> failed = grown_.count - paths.count, vectors = Select(few_, T(1), signal.rank);
+    const Real<T> vectors = Select(few_, T(1), signal.rank);
     const Mask<T> much_left = Unexplained(span.misfit) > vectors * T(criteria_.look_ahead_misfit);
-    return ((failed == T(0)) | ((failed <= T(criteria_.look_ahead)) & much_left)) &
-           !IsExplained(grown_.count);
+    return ((grown_.count == paths.count) | (IsPatient() & much_left)) & !IsExplained(grown_.count);
   }
 
   // Whether so many paths leave a misfit to test, and no other set would fit as well.
@@ -275,6 +282,33 @@ class JointFit {
     return added & (cancelling >= best * T(criteria_.cancelling_share));
   }
 
+  // The highest peak of two paths can be where their sidelobes add, so the next peaks get a turn
+  // as the first path.
+  void TryOtherPairs(Mask<T> lanes) {
+    if (!Any(lanes)) return;
+    best_.Copy(grown_);
+    Real<T> least = Cost(span.misfit);
+    grown_.Clear();
+    span.Solve(grown_);
+    ScanLeftover(Cost(span.misfit));
+    Vector<T> peaks[kPeaks];
+    Mask<T> high[kPeaks];
+    for (size_t p = 0; p < kPeaks; ++p) {
+      high[p] = lanes = lanes & nulls.minima.NextPlace(peaks[p]);
+    }
+    for (size_t p = 1; p < kPeaks && Any(high[p]); ++p) {
+      grown_.Clear();
+      grown_.Append(high[p], Confine(plan_, peaks[p]));
+      span.Solve(grown_);
+      const Mask<T> added = AddPath(high[p], AllIf<T>(false), Cost(span.misfit));
+      const Mask<T> better = added & (Cost(span.misfit) < least * T(criteria_.swap_share));
+      least = Select(better, Cost(span.misfit), least);
+      best_.Take(better, grown_);
+    }
+    grown_.Copy(best_);
+    span.Solve(grown_);
+  }
+
   // Ranks directions by the share of the cost that a path there would take:
   // sum over vectors k of weights[k] |residual_k^H a|^2 / (cost |a outside the span|^2).
   void ScanLeftover(Real<T> cost) {
@@ -337,7 +371,7 @@ class JointFit {
   Lookahead no_lookahead_;
   Scanner<T> scanner_;
   GaussNewton<T> gauss_newton_;
-  Paths<T> grown_, base_, start_;
+  Paths<T> grown_, base_, start_, best_;
   Buffer<Real<T>> live_, misfits_;
   Buffer<Complex<T>> leftover_;
   Buffer<Real<T>> outside_;

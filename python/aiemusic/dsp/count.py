@@ -29,7 +29,7 @@ LEAST_CHANCE_DEPTH = 0.03  # for one source; with less, 2 and 3 elements would m
 
 FEW_SAMPLES = 8  # with no more, a second source hides the first from the eigenvalues' test
 FALSE_PAIR = 4.2e-4  # a sample: that noise on two channels seems coherent in so few
-FALSE_PATH = 0.1  # a bound on how often channel errors pass for a path; 1 to 2% do
+FALSE_PATH = 0.07  # a bound on how often channel errors pass for a path; about 1% do
 FALSE_FEW_PATH = 5e-3  # the same for noise in a few samples; 0.2% at most does
 ECHO_COHERENCE = 0.9  # two independent signals of 4 symbols or more seldom reach it
 

@@ -33,7 +33,7 @@ class Criteria(NamedTuple):
     start_share: float = 0.7  # of what the best start takes: those with less seldom end up best
     look_ahead: float = 2  # paths that may fail before one passes: equal ones each fail alone
     look_ahead_misfit: float = 0.02  # a vector; with less, two more paths would be that faint
-    swap_share: float = 0.7  # of the cost: a new path that leaves less replaces the weakest
+    swap_share: float = 0.7  # of the cost: other paths, as many, must leave less to take over
     max_cancellation: float = 10.0  # equal, opposite paths a quarter beamwidth apart reach this
     cancelling_share: float = 0.5  # of the cost: if paths that cancel leave less, no others count
     scan_notch: float = 0.003  # a depth: keeps a new path a twentieth of a beamwidth from the rest

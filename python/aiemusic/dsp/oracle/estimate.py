@@ -27,10 +27,10 @@ def estimate(array: Array, x: ArrayLike, **options: Any) -> Result:
     """As `Music(array, **options).estimate(x)`, for x of shape (batch, elements, samples)."""
     model = _model(array, **options)
 
-    def run(samples: NDArray[Any], floor: float = 0.0) -> Result:
+    def run(x: NDArray[Any], floor: float = 0.0) -> Result:
         with np.errstate(invalid="ignore"):
-            r = [stages.covariance(snapshot) for snapshot in samples]
-        return _run(model, r, samples.shape[-1], max(floor, counting.EIGENVALUE_FLOOR))
+            r = [stages.covariance(snapshot) for snapshot in x]
+        return _run(model, r, x.shape[-1], max(floor, counting.EIGENVALUE_FLOOR))
 
     return SecondLooks(model, PlainKernels).estimate(np.ascontiguousarray(x), run)
 

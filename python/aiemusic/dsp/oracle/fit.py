@@ -41,10 +41,13 @@ class JointFit:
             owed = count <= signal.rank and not few
             asked = self._is_testable(count, columns) and self._is_hopeful(grown)
             room = count < grown.elements and count <= self._model.max_paths
-            if not (room and (count <= least or owed or asked)):
+            if not (room and (count <= least or (owed and self._is_patient(grown)) or asked)):
                 break
             if (added := self._add_path(grown, weights, owed)) is None:
                 break
+            much_left = self._unexplained(added) > CRITERIA.look_ahead_misfit
+            if count == 2 and much_left and (few or signal.rank == 1):
+                added = self._best_pair(added, weights)
             if swapped := self._swap(grown, added, weights):
                 grown = swapped
             else:
@@ -57,7 +60,7 @@ class JointFit:
             )
             keep = count <= max(least, len(self.span)) or significant
             keep |= owed and taken > CRITERIA.source_share
-            if (keep or owed) and signal.rank > 1 and not few:
+            if keep and signal.rank > 1 and not few:
                 grown = self._resettle(grown, FINE)  # the misfit had evened out the weights
             if grown.cancels(CRITERIA.max_cancellation):
                 break
@@ -112,12 +115,14 @@ class JointFit:
     def _is_explained(self, span: Span) -> bool:
         return not self._few and span.is_explained()
 
-    def _is_hopeful(self, grown: Span) -> bool:
+    def _is_patient(self, grown: Span) -> bool:
         """Two equal paths each fail the test alone, so the fit looks past a failure."""
-        failed = len(grown) - len(self.span)
+        return len(grown) - len(self.span) <= CRITERIA.look_ahead
+
+    def _is_hopeful(self, grown: Span) -> bool:
         vectors = 1 if self._few else self._signal.rank
         much_left = self._unexplained(grown) > CRITERIA.look_ahead_misfit * vectors
-        hopeful = not failed or (failed <= CRITERIA.look_ahead and much_left)
+        hopeful = len(grown) == len(self.span) or (self._is_patient(grown) and much_left)
         return hopeful and not self._is_explained(grown)
 
     def _is_testable(self, count: int, columns: float) -> bool:
@@ -171,6 +176,14 @@ class JointFit:
                 if self._is_explained(tried):
                     break
         return None if cancelling < CRITERIA.cancelling_share * least else best
+
+    def _best_pair(self, best: Span, weights: Real) -> Span:
+        """The highest peak of two paths can be where their sidelobes add, so others get a turn."""
+        for place, _ in self._starts(best.at(best.places[:0]), weights)[1:]:
+            pair = self._add_path(best.at(place), weights, owed=False)
+            if pair and weights @ pair.misfit < CRITERIA.swap_share * weights @ best.misfit:
+                best = pair
+        return best
 
     def _starts(self, span: Span, weights: Real) -> list[tuple[Real, float]]:
         """Where a path would take most of the cost, with the others held still, and how much."""
