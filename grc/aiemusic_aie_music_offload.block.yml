@@ -1,4 +1,4 @@
-# Made from grc/sources and the estimator's settings; docs/extending.md says how.
+# Made from grc/sources and the estimator's settings; docs/architecture.md says how.
 id: aiemusic_aie_music_offload
 label: AIE-MUSIC Offload
 category: '[AIE MUSIC]'
@@ -110,6 +110,12 @@ parameters:
   dtype: real
   default: '0'
   hide: part
+- id: converter_hz
+  label: Converter offset (Hz)
+  category: Receiver
+  dtype: raw
+  default: None
+  hide: ${ 'part' if converter_hz is None else 'none' }
 - id: remove_dc
   label: Remove DC
   category: Receiver
@@ -284,6 +290,7 @@ templates:
         calibration=${calibration},
         masked_channels=tuple(${masked_channels}),
         samp_rate=${samp_rate} or None,
+        converter_hz=${converter_hz},
         remove_dc=${remove_dc},
         detection_rate_hz=${detection_rate_hz},
         covariance_input=${covariance_input},

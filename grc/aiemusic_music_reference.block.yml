@@ -1,4 +1,4 @@
-# Made from grc/sources and the estimator's settings; docs/extending.md says how.
+# Made from grc/sources and the estimator's settings; docs/architecture.md says how.
 id: aiemusic_music_reference
 label: MUSIC Reference
 category: '[AIE MUSIC]'
@@ -110,6 +110,12 @@ parameters:
   dtype: real
   default: '0'
   hide: part
+- id: converter_hz
+  label: Converter offset (Hz)
+  category: Receiver
+  dtype: raw
+  default: None
+  hide: ${ 'part' if converter_hz is None else 'none' }
 - id: remove_dc
   label: Remove DC
   category: Receiver
@@ -239,6 +245,7 @@ templates:
         calibration=${calibration},
         masked_channels=tuple(${masked_channels}),
         samp_rate=${samp_rate} or None,
+        converter_hz=${converter_hz},
         remove_dc=${remove_dc},
         detection_rate_hz=${detection_rate_hz},
         covariance_input=${covariance_input},
@@ -273,6 +280,7 @@ documentation: |-
   A subarray of 0 is no smoothing, an empty sector is all round, and a sample rate of 0 takes the stream's tags.
   Average: a sliding mean over this many snapshots, for weak signals.
   Input: a covariance is an elements x elements matrix, E[x x^H], row after row; Snapshot then says how many samples made it.
+  Converter offset: behind a frequency converter, what to add to the rx_freq tag.
   Calibration file: read again whenever it is replaced.
 
   azimuth: degrees from boresight toward the left, ascending, NaN after the last one found.

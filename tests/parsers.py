@@ -13,7 +13,7 @@ from gnuradio.aiemusic.backends.job import Job
 from gnuradio.aiemusic.link import wire
 from gnuradio.aiemusic.link.address import parse_endpoints
 from gnuradio.aiemusic.link.amd import frames
-from gnuradio.aiemusic.link.amd.batch import Batch
+from gnuradio.aiemusic.link.amd.exchange import Exchange
 from gnuradio.aiemusic.link.amd.server import Responder
 from gnuradio.aiemusic.link.errors import WireError
 from gnuradio.aiemusic.link.job import encode_job
@@ -57,7 +57,7 @@ def amd_request(data):
 
 
 def amd_response(data):
-    batch = Batch(1, JOB, stream(1), 1)
+    batch = Exchange(1, JOB, stream(1), 1)
     batch.accept(frames.ResponseReader().feed(data)[0])
     if batch.complete:
         with suppress(WireError):

@@ -94,11 +94,11 @@ def resident_mb(pid="self", key="VmRSS"):
     return int(_status(pid, key)) / 1024
 
 
-def wait_for(condition):
+def wait_for(condition, poll_s=0.005):
     deadline_s = time.monotonic() + DEADLINE_S
     while not condition():
         assert time.monotonic() < deadline_s, "the condition never came true"
-        time.sleep(0.005)
+        time.sleep(poll_s)
 
 
 def truth_deg(index):

@@ -60,6 +60,12 @@ parameters:
 - id: samp_rate
   category: Receiver
   hide: part
+- id: converter_hz
+  label: Converter offset (Hz)
+  category: Receiver
+  dtype: raw
+  default: None
+  hide: ${ 'part' if converter_hz is None else 'none' }
 - id: remove_dc
   category: Receiver
 - id: detection_rate_hz

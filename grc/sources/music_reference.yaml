@@ -10,6 +10,7 @@ documentation: |-
   A subarray of 0 is no smoothing, an empty sector is all round, and a sample rate of 0 takes the stream's tags.
   Average: a sliding mean over this many snapshots, for weak signals.
   Input: a covariance is an elements x elements matrix, E[x x^H], row after row; Snapshot then says how many samples made it.
+  Converter offset: behind a frequency converter, what to add to the rx_freq tag.
   Calibration file: read again whenever it is replaced.
 
   azimuth: degrees from boresight toward the left, ascending, NaN after the last one found.

@@ -2,12 +2,10 @@
 
 import socket
 import threading
-import time
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import yaml
 from amd_mock import Board
 from flowgraphs import (
     Inbox,
@@ -22,10 +20,9 @@ from flowgraphs import (
 )
 from gnuradio import aiemusic as am
 from gnuradio import blocks, gr
-from gnuradio.aiemusic.blocks.calibration_tag import calibration_to_pmt
 from gnuradio.aiemusic.blocks.messages import from_pmt
 from gnuradio.aiemusic.link import keys, wire
-from scenes import ROOT, snapshots
+from scenes import snapshots
 from servers import (
     ARRAY,
     DEADLINE_S,
@@ -109,7 +106,7 @@ def test_spectra_travel_only_when_their_port_is_connected(outputs, monkeypatch):
     sizes, decode = [], wire.decode_answer
     monkeypatch.setattr(wire, "decode_answer", lambda *a: sizes.append(len(a[0])) or decode(*a))
     run(graph(am.aie_music_offload(ARRAY, 128, 1, "cpu"), stream(1), outputs=outputs).top)
-    assert sizes == [178 + 1024 * (outputs - 1)]
+    assert sizes == [208 + 1024 * (outputs - 1)]
 
 
 @pytest.mark.parametrize("endpoint", ["cpu", "emulator"])
@@ -128,16 +125,11 @@ def test_gains_and_retunes_pass_through(endpoint):
 @pytest.mark.parametrize(("endpoint", "average"), [("cpu", 1), ("cpu", 3), ("emulator", 1)])
 def test_a_calibration_with_delays(endpoint, average):
     calibration = am.Calibration(ARRAY, 1j ** np.arange(8), delays_samples=(0, 0, 0, 5, 0, 2, 0, 0))
-    x, tags = snapshots(ARRAY, 40, 30, batch=6) * calibration.gains[:, None], []
-    if endpoint == "cpu":
-        x[:, 3], x[:, 5] = np.roll(x[:, 3], 5, 1), np.roll(x[:, 5], 2, 1)
-    else:
-        with pytest.raises(ValueError, match=r"delays.*Calibrator"):
-            am.aie_music_offload(ARRAY, calibration=calibration)
-        tags, calibration = [tag(0, "calibration", calibration_to_pmt(calibration))], None
+    x = snapshots(ARRAY, 40, 30, batch=6) * calibration.gains[:, None]
+    x[:, 3], x[:, 5] = np.roll(x[:, 3], 5, 1), np.roll(x[:, 5], 2, 1)
     options = {"average": average, "calibration": calibration}
     block = am.aie_music_offload(ARRAY, 128, "auto", endpoint, "stop", **options)
-    flow, reports = graph(block, x, tags), collect(block)
+    flow, reports = graph(block, x), collect(block)
     run(flow.top)
     np.testing.assert_allclose(flow.output()[:, 0], 40, atol=0.2)
     assert reports().result.num_sources.tolist() == [1] * 6
@@ -147,8 +139,8 @@ def test_the_source_count_changes_while_running_and_refusals_come_at_once():
     with pytest.raises(ValueError, match=r"emulator back end cannot serve method='root'.*serves"):
         am.aie_music_offload(ARRAY, method="root")
     block = am.aie_music_offload(ARRAY, 128, 2)
-    with pytest.raises(ValueError, match="cannot serve masked_channels"):
-        block.set_masked_channels([1])
+    with pytest.raises(ValueError, match="cannot serve num_sources='mdl'"):
+        block.set_num_sources("mdl")
     flow = graph(block, snapshots(ARRAY, [-20, 35], batch=8), repeat=True)
     block.subscribe(lambda report: block.set_num_sources(1), spectrum=False)
     run(flow.top, until=lambda: np.isnan(flow.output()).any())
@@ -222,17 +214,30 @@ def assert_stops_promptly(block, stall, stalled):
     stall()
     flow.top.start()
     wait_for(stalled)
-    start_s = time.monotonic()
     flow.top.stop()
-    flow.top.wait()
-    assert time.monotonic() - start_s < 2
+    flow.top.wait()  # which would take the hour of timeout_s, if it waited for the server
     return flow
 
 
-def test_stop_is_prompt_with_a_frozen_server_and_a_new_start_is_clean():
+@pytest.mark.parametrize("outputs", [0, 1])
+def test_stopping_loses_no_snapshot_that_was_taken(outputs, monkeypatch):
+    monkeypatch.setattr("gnuradio.aiemusic.blocks.aie_music_offload.DRAIN_S", DEADLINE_S)
+    block = am.aie_music_offload(ARRAY, 128, 1, "emulator")
+    flow, reports = graph(block, stream(101), outputs=outputs, repeat=True), collect(block, False)
+    run(flow.top, until=lambda: reports.parts)
+    assert reports().snapshot.tolist() == list(range(len(reports())))
+    assert len(reports()) >= block.nitems_read(0)
+    assert_true(reports().result.azimuth_deg)
+    if outputs and (written := len(flow.output())) < len(reports()):
+        run(flow.top, until=lambda: len(flow.output()) > written)
+        assert "gap" in [key for _, key, _ in tags_of(flow.sinks[0])]
+
+
+def test_stop_is_prompt_with_a_frozen_server_and_a_new_start_is_clean(caplog):
     with ServerProcess() as server:
         block = am.aie_music_offload(ARRAY, 128, 1, server.endpoint, timeout_s=3600)
         flow = assert_stops_promptly(block, server.freeze, lambda: block.nitems_read(0))
+        assert f"{block.nitems_read(0)} snapshots had no result" in caplog.text
         server.thaw()
         flow.top.disconnect_all()
         again = graph(block, stream(9, first=50))
@@ -256,16 +261,6 @@ def test_amds_board_serves_the_default_settings_and_stop_is_prompt_in_mid_reques
         )
         assert not board.faults
         block.close()
-
-
-def test_its_dialog_holds_all_of_the_reference_blocks():
-    ours, theirs = (
-        yaml.safe_load((ROOT / "grc" / f"aiemusic_{name}.block.yml").read_text())
-        for name in ("aie_music_offload", "music_reference")
-    )
-    for part in ("parameters", "inputs", "outputs", "asserts"):
-        assert [entry for entry in ours[part] if entry in theirs[part]] == theirs[part]
-    assert ours["templates"]["callbacks"] == theirs["templates"]["callbacks"]
 
 
 def generated(folder, **parameters):

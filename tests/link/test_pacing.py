@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 from gnuradio import aiemusic as am
 from gnuradio.aiemusic.backends import Answer, Timing
-from gnuradio.aiemusic.link.channel import Channel
+from gnuradio.aiemusic.link.connection import Connection
 from gnuradio.aiemusic.link.peer import Peer
 from gnuradio.aiemusic.link.pipeline import Pipeline
 from servers import JOB, assert_true, stream
 
 
-class Simulated(Channel):
+class Simulated(Connection):
     def __init__(self, name, per_snapshot_s, clock):
         super().__init__(name)
         self.per_snapshot_s, self.clock, self.queue, self.free_s = per_snapshot_s, clock, deque(), 0

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pmt
 
+from ..backends import Answer
 from ..backends.job import Job
 from ..dsp.geometry import Array
 from ..dsp.music import Music
@@ -20,19 +22,30 @@ from ..dsp.result import Result
 from ..link.pipeline import Pipeline
 from ..stream.estimator import centred_pulses
 from ..stream.snapshots import Snapshots
-from .base import Buffers
+from .base import Buffers, log
 from .messages import to_pmt
 from .music_base import MusicBlock
-from .tags import Tag
+from .tags import GAP, Tag
 from .tuning import CalibrationSource
 
 STATUS_INTERVAL_S = 0.25
 # A wait cannot see new input, so it is short while there is room for some.
 WAIT_S, FULL_WAIT_S = 0.001, 0.02
+DRAIN_S = 1.5  # on stopping, for results that are under way
 
 
 class aie_music_offload(MusicBlock):
-    """As `music_reference`, with the estimate made at `endpoint`. See docs/offload.md."""
+    """As `music_reference`, whose other arguments it takes, with the estimate made elsewhere.
+
+    Args:
+        endpoint: "emulator", "cpu", "xrt", "tcp://host:port" or "amd://host:port". Several share
+            the load.
+        on_failure: "fallback" moves a failed server's work to the others or to this CPU; "stop"
+            ends the flowgraph.
+        timeout_s: How long a server may stay silent while it owes a reply.
+        encoding: "float32", "int16", or "factor" for each snapshot's triangular factor.
+        keys: The client's folder from `aiemusic keygen`.
+    """
 
     def __init__(
         self,
@@ -66,15 +79,15 @@ class aie_music_offload(MusicBlock):
     ) -> None:
         super().__init__("aie_music_offload", locals())
         # Snapshots can share a request only if they have the same job object.
-        self._job_for = lru_cache(16)(self._make_job)
+        self._job_for = lru_cache(4)(self._make_job)
         job = self._make_job(self.music, spectrum=False)
         self._pipeline = Pipeline(
             endpoint, job, on_failure, timeout_s, encoding, keys, threads=self.music.threads
         )
         weakref.finalize(self, self._pipeline.close).atexit = False  # type: ignore[misc]
-        self._owed: deque[Snapshots] = deque()
+        self._owed: deque[Snapshots] = deque()  # sent, and not yet answered
         self._tags: deque[Tag] = deque()
-        self._ready: deque[Result] = deque()
+        self._ready: deque[tuple[Snapshots, Result]] = deque()  # reported, and not yet written
         self._unfinished = False
         self._backend, self._rate_hz = "", 0.0
         self._counted = time.monotonic(), 0
@@ -92,7 +105,7 @@ class aie_music_offload(MusicBlock):
             "rate_hz": self._rate_hz,
             "rtt_s": max(trips_s, default=math.nan),
             "fallbacks": self._pipeline.fallbacks,
-            "endpoint": ", ".join(peer.channel.name for peer in peers),
+            "endpoint": ", ".join(peer.connection.name for peer in peers),
             "cause": "; ".join(peer.cause for peer in peers if peer.cause),
         }
 
@@ -104,22 +117,26 @@ class aie_music_offload(MusicBlock):
         self._pipeline.close()
 
     def on_start(self) -> None:
-        # With new buffers it is a new stream, and GNU Radio has dropped what the old ones held.
-        if self._unfinished and not self.nitems_read(0):
+        if self._unfinished:  # GNU Radio empties its buffers, so what was not written is a gap
             self._pipeline.clear()
             self._owed.clear()
-            self._tags.clear()
             self._ready.clear()
+            self._tags = deque([Tag(0, GAP, pmt.PMT_T)])
         self._counted = time.monotonic(), self._pipeline.delivered
+
+    def on_end(self) -> None:
+        self._receive(self._pipeline.drain(DRAIN_S))
 
     def on_stop(self) -> None:
         super().on_stop()
-        self._unfinished = bool(self._owed or self._pipeline.failure)
+        if unanswered := self._pipeline.pending:
+            log.warning("%s: %d snapshots had no result when it stopped", self.name(), unanswered)
+        self._unfinished = bool(self._owed or self._ready or self._pipeline.failure)
         self._pipeline.rest()
 
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         """Needing no input while results are owed is what lets a finite stream drain."""
-        return [0 if self._owed else 1] * ninputs
+        return [0 if self._owed or self._ready else 1] * ninputs
 
     def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
         if not self._ready:
@@ -131,7 +148,7 @@ class aie_music_offload(MusicBlock):
                     self.consume_each(taking)
             try:
                 wait_s = 0 if taking else WAIT_S if room else FULL_WAIT_S
-                self._ready.extend(answer.result for answer in self._pipeline.poll(wait_s))
+                self._receive(self._pipeline.poll(wait_s))
             finally:
                 self._update_status()
         done = self._deliver(output_items)
@@ -143,13 +160,8 @@ class aie_music_offload(MusicBlock):
     def _make_job(self, music: Music, spectrum: bool, window_samples: int = 0) -> Job:
         if self.average > 1:  # windows come aligned and focused
             samples = window_samples or max(1, music.samples_used(self.num_samples))
-            job = Job.of(music.aligned, samples, spectrum, covariance=True)
-        else:
-            job = Job.of(music, self.num_samples, spectrum, self.covariance_input)
-        if music.is_wideband and not job.covariance:
-            return job
-        # The rate changes nothing here, so a back end need not know what to do with one.
-        return replace(job, settings=replace(job.settings, samp_rate=None))
+            return Job.of(music.aligned, samples, spectrum, covariance=True)
+        return Job.of(music, self.num_samples, spectrum, self.covariance_input)
 
     def _submit(self, snapshots: Snapshots, tags: list[Tag], spectrum: bool) -> None:
         spectrum = spectrum or self._pipeline.always_has_spectra
@@ -166,24 +178,36 @@ class aie_music_offload(MusicBlock):
         self._owed.append(replace(snapshots, x=snapshots.x[:, :0].copy()))
         self._tags += tags
 
+    def _receive(self, answers: list[Answer]) -> None:
+        for result, _ in answers:
+            self._backend = str(result.backend[-1])
+            while len(result):
+                snapshots = self._owed.popleft()
+                if len(snapshots) > len(result):
+                    self._owed.appendleft(snapshots[len(result) :])
+                    snapshots = snapshots[: len(result)]
+                self._ready.append((snapshots, result[: len(snapshots)]))
+                self.report(*self._ready[-1])
+                result = result[len(snapshots) :]
+
     def _deliver(self, output_items: Buffers) -> int:
         done, room = 0, len(output_items[0]) if output_items else sys.maxsize
         while self._ready and done < room:
-            count = min(len(self._owed[0]), len(self._ready[0]), room - done)
-            snapshots, result = _pop(self._owed, count), _pop(self._ready, count)
+            snapshots, result = self._ready.popleft()
+            if (count := min(len(result), room - done)) < len(result):
+                self._ready.appendleft((snapshots[count:], result[count:]))
+                snapshots, result = snapshots[:count], result[:count]
             if len(output_items) > 1 and not result.spectrum.shape[1]:
                 # The port was connected while these were under way.
                 result.spectrum = np.ones((count, len(self.grid_deg)), np.float32)
             tags = []
             while self._tags and self._tags[0].offset < snapshots.first + count:
                 tags.append(self._tags.popleft())
-            done += self.emit(snapshots, tags, result, output_items, done)
+            done += self.write(snapshots, tags, result, output_items, done)
         return done
 
     def _update_status(self) -> None:
         pipeline, now_s, (then_s, before) = self._pipeline, time.monotonic(), self._counted
-        if self._ready:
-            self._backend = str(self._ready[-1].backend[-1])
         due, last = now_s - then_s >= STATUS_INTERVAL_S, self._published
         if due or (not self._rate_hz and pipeline.delivered > before):
             self._rate_hz = (pipeline.delivered - before) / (now_s - then_s)
@@ -196,12 +220,3 @@ class aie_music_offload(MusicBlock):
         ):
             self._published = self.status
             self.publish("status", to_pmt(self._published))
-
-
-def _pop(queue: deque[Any], count: int) -> Any:
-    """Takes the first `count` rows of the first entry."""
-    head = queue.popleft()
-    if len(head) == count:
-        return head
-    queue.appendleft(head[count:])
-    return head[:count]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..backends import Answer
-from .peer import Piece
+from .peer import Parcel
 
 
 class Backlog:
@@ -14,33 +14,33 @@ class Backlog:
 
     def __init__(self) -> None:
         self.submitted = self.collected = self.waiting = 0  # snapshots
-        self._pieces: list[tuple[int, Piece]] = []
+        self._parcels: list[tuple[int, Parcel]] = []
         self._answers: dict[int, Answer] = {}
 
     @property
-    def first(self) -> Piece:
-        return self._pieces[0][1]
+    def first(self) -> Parcel:
+        return self._parcels[0][1]
 
-    def put(self, piece: Piece) -> None:
-        heapq.heappush(self._pieces, (piece.start, piece))
-        self.waiting += len(piece.x)
+    def put(self, parcel: Parcel) -> None:
+        heapq.heappush(self._parcels, (parcel.start, parcel))
+        self.waiting += len(parcel.x)
 
-    def take(self, most: int) -> Piece:
-        """The earliest piece, cut down to `most` snapshots or, if it is small, joined to more."""
-        piece = self._pop(most)
-        parts, count = [piece.x], len(piece.x)
-        while 2 * len(piece.x) <= most and count < most and self._pieces:
+    def take(self, most: int) -> Parcel:
+        """The earliest parcel, cut down to `most` snapshots or, if it is small, joined to more."""
+        parcel = self._pop(most)
+        parts, count = [parcel.x], len(parcel.x)
+        while 2 * len(parcel.x) <= most and count < most and self._parcels:
             after = self.first
-            if after.job is not piece.job or after.rerouted != piece.rerouted:
+            if after.job is not parcel.job or after.rerouted != parcel.rerouted:
                 break
-            if after.start != piece.start + count:
+            if after.start != parcel.start + count:
                 break
             parts.append(self._pop(most - count).x)
             count += len(parts[-1])
-        return piece if len(parts) == 1 else replace(piece, x=np.concatenate(parts))
+        return parcel if len(parts) == 1 else replace(parcel, x=np.concatenate(parts))
 
-    def finish(self, piece: Piece, answer: Answer) -> None:
-        self._answers[piece.start] = answer
+    def finish(self, parcel: Parcel, answer: Answer) -> None:
+        self._answers[parcel.start] = answer
 
     def collect(self) -> list[Answer]:
         ready = []
@@ -49,10 +49,10 @@ class Backlog:
             self.collected += len(ready[-1].result)
         return ready
 
-    def _pop(self, most: int) -> Piece:
-        _, piece = heapq.heappop(self._pieces)
-        self.waiting -= len(piece.x)
-        if len(piece.x) <= most:
-            return piece
-        self.put(replace(piece, start=piece.start + most, x=piece.x[most:]))
-        return replace(piece, x=piece.x[:most])
+    def _pop(self, most: int) -> Parcel:
+        _, parcel = heapq.heappop(self._parcels)
+        self.waiting -= len(parcel.x)
+        if len(parcel.x) <= most:
+            return parcel
+        self.put(replace(parcel, start=parcel.start + most, x=parcel.x[most:]))
+        return replace(parcel, x=parcel.x[:most])

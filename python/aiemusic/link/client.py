@@ -31,7 +31,7 @@ class Client:
     @property
     def statements(self) -> dict[str, str]:
         """What each server that has answered says it can do."""
-        return {p.channel.name: p.statement for p in self._pipeline.peers if p.statement}
+        return {p.connection.name: p.statement for p in self._pipeline.peers if p.statement}
 
     def estimate(self, x: ArrayLike) -> Answer:
         """Results for x, (batch, num_elements, num_samples), and the back end's mean time."""

@@ -22,7 +22,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from . import limits
-from .channel import readable
+from .connection import readable
 from .throttle import Throttle
 
 POLL_S, IDLE_POLL_S = 0.005, 0.02

@@ -17,14 +17,14 @@ from ..dsp.checks import positive
 from ..dsp.result import Status
 from . import limits, wire
 from .address import Address, parse_endpoints
-from .amd.channel import AmdChannel
+from .amd.connection import AmdConnection
 from .backlog import Backlog
-from .channel import Channel, Dropped
+from .connection import Connection, Dropped
 from .errors import LinkError, WireError
 from .keys import load_client
-from .peer import Peer, Piece, State
+from .peer import Parcel, Peer, State
 from .throttle import Throttle
-from .zmq_channel import EmbeddedChannel, FactorChannel, RemoteChannel
+from .zmq_connection import EmbeddedConnection, FactorConnection, RemoteConnection
 
 SETUP_WAIT_S = 2.0
 WAITING_BYTES = 4 << 20  # of samples not yet sent: enough for AMD's largest batch
@@ -60,26 +60,26 @@ class Pipeline:
         self._falls_back = on_failure == "fallback"
         client_keys = load_client(keys) if keys else None
 
-        def channel(where: Address | str) -> Channel:
+        def connection(where: Address | str) -> Connection:
             if isinstance(where, str):
-                return EmbeddedChannel(where, threads)
+                return EmbeddedConnection(where, threads)
             if where.scheme == "tcp" and encoding == "factor":
-                return FactorChannel(where, client_keys)
+                return FactorConnection(where, client_keys)
             if where.scheme == "tcp":
-                return RemoteChannel(where, wire.ENCODINGS[encoding], client_keys)
+                return RemoteConnection(where, wire.ENCODINGS[encoding], client_keys)
             if client_keys or encoding != "float32":
                 raise Refusal(f"{where}: AMD's protocol has no keys, and only float32")
-            return AmdChannel(where, self._falls_back)
+            return AmdConnection(where, self._falls_back)
 
-        self.peers = [Peer(channel(where), timeout_s) for where in parse_endpoints(endpoint)]
-        self._spare = Peer(channel("cpu"), timeout_s)  # started when it is first needed
+        self.peers = [Peer(connection(where), timeout_s) for where in parse_endpoints(endpoint)]
+        self._spare = Peer(connection("cpu"), timeout_s)  # started when it is first needed
         self._backlog, self._warn = Backlog(), Throttle(log.warning)
-        self._sample = Piece(0, job, job.no_input())
+        self._sample = Parcel(0, job, job.no_input())
         self._setting_up = True
         self.failure: LinkError | None = None
         self.delivered = self.fallbacks = 0  # snapshots
         # Where they come anyway, asking for them only now and then would just split batches.
-        self.always_has_spectra = any(isinstance(p.channel, AmdChannel) for p in self.peers)
+        self.always_has_spectra = any(isinstance(p.connection, AmdConnection) for p in self.peers)
         try:
             self.check(job)
             self._set_up()
@@ -93,7 +93,7 @@ class Pipeline:
         refusals = []
         for peer in self.peers:
             try:
-                return peer.channel.check(job)
+                return peer.connection.check(job)
             except Refusal as refusal:
                 refusals.append(str(refusal))
         raise Refusal("; ".join(dict.fromkeys(refusals)))
@@ -123,7 +123,7 @@ class Pipeline:
     def submit(self, job: Job, x: NDArray[Any]) -> None:
         """x is C-contiguous, of the job's shape and type, and must not change until answered."""
         if len(x):
-            self._sample = Piece(self._backlog.submitted, job, x)
+            self._sample = Parcel(self._backlog.submitted, job, x)
             self._backlog.put(self._sample)
             self._backlog.submitted += len(x)
 
@@ -151,19 +151,19 @@ class Pipeline:
     def rest(self) -> None:
         """Closes connections and ends threads, but loses nothing: `poll` takes it all up again."""
         for peer in (*self.peers, self._spare):
-            if peer.channel.rest():
+            if peer.connection.rest():
                 self._requeue(peer.forget(State.DOWN if peer.state is State.DOWN else State.NEW))
 
     def clear(self) -> None:
         """Forgets every snapshot and any failure, for a new stream."""
         for peer in (*self.peers, self._spare):
-            peer.channel.abandon()
+            peer.connection.abandon()
             peer.forget(State.NEW)
         self._backlog, self.failure = Backlog(), None
 
     def close(self) -> None:
         for peer in (*self.peers, self._spare):
-            peer.channel.close()
+            peer.connection.close()
             self._requeue(peer.forget(State.NEW))
 
     def _set_up(self) -> None:
@@ -171,15 +171,17 @@ class Pipeline:
         until_s = time.monotonic() + min(SETUP_WAIT_S, *(peer.timeout_s for peer in self.peers))
         self._step()
         while time.monotonic() < until_s and not self.failure:
-            if all(peer.state is not State.NEW or peer.channel.unreachable for peer in self.peers):
+            if all(
+                peer.state is not State.NEW or peer.connection.unreachable for peer in self.peers
+            ):
                 return
             self._wait(0.02)
             self._step()
 
     def _wait(self, wait_s: float) -> None:
-        if any(peer.channel.has_reply for peer in self.peers):
+        if any(peer.connection.has_reply for peer in self.peers):
             return
-        sockets = [s for peer in (*self.peers, self._spare) for s in peer.channel.sockets]
+        sockets = [s for peer in (*self.peers, self._spare) for s in peer.connection.sockets]
         if sockets:
             zmq.zmq_poll([(socket, zmq.POLLIN) for socket in sockets], int(1000 * wait_s))
         else:
@@ -191,7 +193,7 @@ class Pipeline:
         for peer in self.peers:
             self._tend(peer)
         stranded = all(peer.state is State.DOWN for peer in self.peers)
-        if self._spare.channel.sockets or (stranded and self._backlog.waiting):
+        if self._spare.connection.sockets or (stranded and self._backlog.waiting):
             self._tend(self._spare)
         servers = [self._spare] if stranded else self.peers
         while self._backlog.waiting and not self.failure:
@@ -208,23 +210,23 @@ class Pipeline:
     def _tend(self, peer: Peer) -> None:
         was = peer.state
         try:
-            for piece, answer in peer.receive():
-                if piece.rerouted or peer is self._spare:
+            for parcel, answer in peer.receive():
+                if parcel.rerouted or peer is self._spare:
                     answer.result.status |= FALLBACK
                 self.fallbacks += int(np.count_nonzero(answer.result.status & FALLBACK))
-                self._backlog.finish(piece, answer)
-            if peer.state is State.NEW and peer.channel.unreachable and self._falls_back:
-                raise LinkError(peer.channel.silence())
+                self._backlog.finish(parcel, answer)
+            if peer.state is State.NEW and peer.connection.unreachable and self._falls_back:
+                raise LinkError(peer.connection.silence())
             if not self._setting_up:
                 peer.check_deadline()
             peer.probe(self._sample.job, self._sample.x)
         except (OSError, ValueError, RuntimeError) as error:
             self._fault(peer, error)
         if was is State.DOWN and peer.state is State.UP:
-            self._warn(f"{peer.channel.name} up", f"{peer.channel.name} is back")
+            self._warn(f"{peer.connection.name} up", f"{peer.connection.name} is back")
 
     def _fault(self, peer: Peer, error: Exception) -> None:
-        name = peer.channel.name
+        name = peer.connection.name
         others = [other for other in self.peers if other is not peer]
         if isinstance(error, Refusal) and peer is not self._spare:
             if any(other.state is not State.DOWN for other in others):
@@ -235,7 +237,7 @@ class Pipeline:
             if self._setting_up and all(other.refused for other in others):
                 raise Refusal("; ".join([*(o.cause for o in others), f"{name}: {error}"])) from None
         if isinstance(error, Dropped) and peer.state is State.UP and not peer.flights:
-            peer.channel.abandon()  # it held nothing, and may well be back already
+            peer.connection.abandon()  # it held nothing, and may well be back already
             peer.forget(State.NEW)
             return
         cause = f"{name}: {'bad reply: ' if isinstance(error, WireError) else ''}{error}"
@@ -246,7 +248,7 @@ class Pipeline:
         else:
             self.failure = self.failure or LinkError(cause)
 
-    def _requeue(self, pieces: list[Piece], rerouted: bool = False) -> None:
-        for piece in pieces:
-            piece.rerouted |= rerouted
-            self._backlog.put(piece)
+    def _requeue(self, parcels: list[Parcel], rerouted: bool = False) -> None:
+        for parcel in parcels:
+            parcel.rerouted |= rerouted
+            self._backlog.put(parcel)

@@ -10,7 +10,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from ..backends import Backend
 from . import limits, wire
 from .address import Address
-from .channel import readable
+from .connection import readable
 from .errors import WireError
 from .fair_queue import FairQueue, QueueFull
 from .guard import Guard

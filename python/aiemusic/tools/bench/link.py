@@ -16,7 +16,7 @@ from ...dsp.geometry import Array
 from ...dsp.scene import Scene
 from ...dsp.settings import Settings
 from ...link import limits
-from ...link.channel import BATCH_BYTES, Channel
+from ...link.connection import BATCH_BYTES, Connection
 from ...link.pipeline import Pipeline
 
 GIGABIT_HZ = 14_400  # 8 x 128 snapshots in the 118 MB/s that TCP gets from gigabit Ethernet
@@ -93,12 +93,12 @@ def _bare_hz(endpoint: str, x: NDArray[np.complex64], seconds: float) -> float:
         socket.linger, socket.rcvtimeo = 0, 30_000
         socket.connect(endpoint)
         sent, start_s = 0, time.perf_counter()
-        while sent < Channel.window or time.perf_counter() - start_s < seconds:
-            if sent >= Channel.window:
+        while sent < Connection.window or time.perf_counter() - start_s < seconds:
+            if sent >= Connection.window:
                 socket.recv(copy=False)
             socket.send(x, copy=False)
             sent += 1
-        for _ in range(Channel.window):
+        for _ in range(Connection.window):
             socket.recv(copy=False)
         return sent * len(x) / (time.perf_counter() - start_s)
 

@@ -13,7 +13,7 @@ from ...dsp.settings import OPTIONS, Option, Settings
 
 Entry = dict[str, Any]
 
-HEADER = "# Made from grc/sources and the estimator's settings; docs/extending.md says how.\n"
+HEADER = "# Made from grc/sources and the estimator's settings; docs/architecture.md says how.\n"
 LISTS = "parameters", "inputs", "outputs", "asserts", "callbacks"
 DTYPES = {"whole": "int", "real": "real", "wholes": "int_vector", "reals": "real_vector"}
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from ...backends import Capabilities, Shape
 from ...backends.job import Job
 from ..address import Address
-from ..channel import Dropped, Reply, TcpChannel, readable
+from ..connection import Dropped, Reply, TcpConnection, readable
 from . import frames
-from .batch import Batch
+from .exchange import Exchange
 
 CAPABILITIES = Capabilities(
     shapes=(Shape(frames.ELEMENTS, frames.SAMPLES, frames.BINS),),
@@ -33,7 +33,7 @@ FIRST_PATIENCE_S, LAST_PATIENCE_S = 3.0, 240.0
 LAST_SEQUENCE = (1 << 24) - frames.MAX_BATCH  # float32 counts exactly to 2^24
 
 
-class AmdChannel(TcpChannel):
+class AmdConnection(TcpConnection):
     window = 1  # a frame that arrives early makes the board skip the replies that it owes
     allowance_s = 1.25  # it looks for the next batch only once a second
     fixed_batch = True
@@ -48,7 +48,7 @@ class AmdChannel(TcpChannel):
         self._socket.sndhwm = 0
         self._peer: bytes | None = None
         self._reader = frames.ResponseReader()
-        self._batch: Batch | None = None
+        self._exchange: Exchange | None = None
         self._unsent: frames.Records | None = None
         self._wanted = self._greeting = False
         self._patience_s, self._give_up_s = FIRST_PATIENCE_S, 0.0
@@ -63,25 +63,25 @@ class AmdChannel(TcpChannel):
     @property
     def can_send(self) -> bool:
         """Not while the board may still be working on a batch that was abandoned."""
-        return self._batch is None or time.monotonic() > self._give_up_s
+        return self._exchange is None or time.monotonic() > self._give_up_s
 
     def send(self, request_id: int, job: Job, x: NDArray[Any]) -> None:
         self.check(job)
-        self._batch = Batch(request_id, job, x, self._sequence)
+        self._exchange = Exchange(request_id, job, x, self._sequence)
         self._wanted, self._greeting = True, not len(x)
-        if len(self._batch.snapshots):
-            self._unsent = frames.encode_requests(self._batch.snapshots, self._sequence)
+        if len(self._exchange.snapshots):
+            self._unsent = frames.encode_requests(self._exchange.snapshots, self._sequence)
         self._sequence = (self._sequence + len(x) - 1) % LAST_SEQUENCE + 1
         self._flush()
 
     def receive(self) -> Iterator[Reply]:
         list(self._events())
         dropped = self._read()
-        batch = self._batch
+        batch = self._exchange
         if dropped:
             self.close()
         if batch and batch.complete and self._peer:
-            self._batch, self._patience_s = None, FIRST_PATIENCE_S
+            self._exchange, self._patience_s = None, FIRST_PATIENCE_S
             if self._wanted and self._greeting:
                 yield batch.request_id, f"amd: {CAPABILITIES}"
             elif self._wanted:
@@ -91,18 +91,18 @@ class AmdChannel(TcpChannel):
         self._flush()
 
     def close(self) -> None:
-        self._batch = self._unsent = None
+        self._exchange = self._unsent = None
         super().close()
 
     @property
     def has_reply(self) -> bool:
-        return bool(self._batch and self._batch.complete and self._peer)
+        return bool(self._exchange and self._exchange.complete and self._peer)
 
     def abandon(self) -> None:
         self._wanted = False
         if self._unsent is not None:
-            self._batch = self._unsent = None
-        if self._batch:
+            self._exchange = self._unsent = None
+        if self._exchange:
             self._give_up_s = time.monotonic() + self._patience_s
             self._patience_s = min(2 * self._patience_s, LAST_PATIENCE_S)
 
@@ -135,8 +135,8 @@ class AmdChannel(TcpChannel):
                 dropped, self._peer = self._peer is not None, peer
             chunks.append(data)
         responses, fault = self._reader.feed(b"".join(chunks))
-        if self._batch and len(responses):
-            self._batch.accept(responses)
+        if self._exchange and len(responses):
+            self._exchange.accept(responses)
         if fault and not dropped:
             raise fault
         return dropped

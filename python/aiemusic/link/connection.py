@@ -31,7 +31,7 @@ class Dropped(ConnectionError):
     """The server closed the connection."""
 
 
-class Channel(ABC):
+class Connection(ABC):
     """Faults are raised from `receive`, as OSError or ValueError."""
 
     window = 4  # requests in flight
@@ -100,7 +100,7 @@ class Channel(ABC):
         return socket
 
 
-class TcpChannel(Channel):
+class TcpConnection(Connection):
     """ZeroMQ resolves, connects and reconnects in the background, and tells us how it goes."""
 
     def __init__(self, address: Address) -> None:

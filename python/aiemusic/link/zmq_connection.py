@@ -13,7 +13,7 @@ from ..backends.job import Job
 from ..dsp.music import Music
 from . import limits, wire
 from .address import DESIGN_OPTIONS, Address
-from .channel import Channel, Dropped, Reply, TcpChannel, readable
+from .connection import Connection, Dropped, Reply, TcpConnection, readable
 from .errors import LinkError, WireError
 from .job import encode_job
 from .keys import ClientKeys
@@ -74,7 +74,7 @@ class _Requests:
             yield header.request_id, reply
 
 
-class RemoteChannel(TcpChannel):
+class RemoteConnection(TcpConnection):
     def __init__(self, address: Address, encoding: int, keys: ClientKeys | None) -> None:
         super().__init__(address)
         self._encoding, self._keys = encoding, keys
@@ -115,7 +115,7 @@ class RemoteChannel(TcpChannel):
         return super().silence()
 
 
-class FactorChannel(RemoteChannel):
+class FactorConnection(RemoteConnection):
     """Sums each snapshot's covariance here, and sends that."""
 
     def __init__(self, address: Address, keys: ClientKeys | None) -> None:
@@ -143,7 +143,7 @@ class FactorChannel(RemoteChannel):
         return self._latest[1:]
 
 
-class EmbeddedChannel(Channel):
+class EmbeddedConnection(Connection):
     """A server on a thread of this process, with no port or file that anyone else could open."""
 
     allowance_s = 60.0  # it cannot be unplugged, so silence only means a busy machine

@@ -30,7 +30,7 @@ def condition(x: NDArray[np.complex64]) -> tuple[NDArray[np.complex64], NDArray[
     return scaled[full_rank].astype(np.complex64), safe
 
 
-class Batch:
+class Exchange:
     def __init__(self, request_id: int, job: Job, x: NDArray[Any], first_sequence: int) -> None:
         self.request_id, self._job, self._x = request_id, job, x
         self._correction = GainCorrection(job)
