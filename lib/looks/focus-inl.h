@@ -53,7 +53,8 @@ class Focuser {
     for (size_t row = 0; row < rows_; ++row) window_energy_ += Total(window_[row] * window_[row]);
   }
 
-  void Run(const looks::Sample* x, size_t index) {
+  // `next` is the snapshot to fetch from memory meanwhile.
+  void Run(const looks::Sample* x, const looks::Sample* next, size_t index) {
     const size_t n = waves_.num_samples, kept = n - 2 * out_.guard, all = antennas_.num_elements;
     looks::Sample* y = out_.y + index * all * kept;
     double* channel_power = out_.channel_power + index * all;
@@ -84,10 +85,12 @@ class Focuser {
       }
       Describe(out_.paths + index * out_.max_paths, restore);
     }
-    Synthesise(restore, y, kept);
+    Synthesise(restore, y, kept, next);
   }
 
  private:
+  static constexpr size_t kFetched = 256;  // samples of a row; the hardware follows longer ones
+
   // sin^2, from 0 at t <= 0 to 1 at t >= 1.
   static HWY_INLINE Reals Fade(Reals t) {
     const Reals sine = Phasor(Min(Max(t, 0.0f), 1.0f) * 0.25f).im;
@@ -174,26 +177,40 @@ class Focuser {
   void Resteer(size_t m, Lanes* bins) const {
     const Lanes *from = (out_.max_paths ? fit_.residual : fit_.bins) + m, *signals = fit_.signals;
     const size_t size = size_, rows = rows_, stride = out_.max_paths;
-    for (size_t row = 0; row < rows && !fit_.count; ++row) bins[row] = from[row * size];
-    for (size_t k = 0; k < fit_.count; ++k) {
-      Lanes a = Phasor(Reals(float(fit_.Along(m, fit_.u[k])))) * Splat<float>(fit_.gains[m]);
-      for (size_t row = 0; row < rows; ++row)
-        bins[row] = MulAdd(a, signals[row * stride + k], k ? bins[row] : from[row * size]);
+    Lanes a[PathFit::kMaxPaths];
+    const size_t count = fit_.count;
+    for (size_t k = 0; k < count; ++k) {
+      a[k] = Phasor(Reals(float(fit_.Along(m, fit_.u[k])))) * Splat<float>(fit_.gains[m]);
+    }
+    for (size_t row = 0; row < rows; row += 2) {
+      Lanes even = from[row * size], odd = from[(row + 1) * size];
+      for (size_t k = 0; k < count; ++k) {
+        even = MulAdd(a[k], signals[row * stride + k], even);
+        odd = MulAdd(a[k], signals[(row + 1) * stride + k], odd);
+      }
+      bins[row] = even, bins[row + 1] = odd;
     }
   }
 
-  void Synthesise(double restore, looks::Sample* y, size_t kept) {
+  void Synthesise(double restore, looks::Sample* y, size_t kept, const looks::Sample* next) {
     looks::Sample* whole = reinterpret_cast<looks::Sample*>(&product_[0]);
     const size_t rows = rows_;
     for (size_t m = 0; m < size_; ++m) {
+      const size_t n = waves_.num_samples;
+      for (size_t t = 0; t < std::min(n, kFetched); t += 8)
+        __builtin_prefetch(next + antennas_.channels[m] * n + t, 0, 2);
       Lanes* time = waves_[m];
       Resteer(m, product_);
       fourier_.Inverse(product_, time);
       // The shift of half the band stays in: it changes no covariance.
       Lanes factor = Splat<float>(antennas_.gains[m] * (restore / (rows * kLanes)));
-      for (size_t row = 0; row < rows; ++row)
-        StoreSamples(time[row] * factor, whole, row * kLanes, rows * kLanes);
-      std::copy_n(whole + out_.guard, kept, y + antennas_.channels[m] * kept);
+      looks::Sample* to = y + antennas_.channels[m] * kept;
+      const bool in_step = out_.guard % kLanes == 0;  // so that no second copy is needed
+      if (in_step) time += out_.guard / kLanes;
+      for (size_t t = 0, end = in_step ? kept : rows * kLanes; t < end; t += kLanes) {
+        StoreSamples(time[t / kLanes] * factor, in_step ? to : whole, t, end);
+      }
+      if (!in_step) std::copy_n(whole + out_.guard, kept, to);
     }
   }
 

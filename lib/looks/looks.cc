@@ -21,7 +21,9 @@ void FocusRows(const looks::Antennas& antennas, const looks::Snapshots& in,
                const looks::Focusing& out) {
   Focuser focuser(antennas, in.num_samples, out);
   const size_t size = antennas.num_elements * in.num_samples;
-  for (size_t i = 0; i < in.count; ++i) focuser.Run(in.x + in.rows[i] * size, i);
+  for (size_t i = 0; i < in.count; ++i) {
+    focuser.Run(in.x + in.rows[i] * size, in.x + in.rows[std::min(i + 1, in.count - 1)] * size, i);
+  }
 }
 
 void GlanceAtRows(const looks::Antennas& antennas, const looks::Snapshots& in,

@@ -39,7 +39,7 @@ struct Antennas {
   size_t dims;                    // of the search: 2 with elevation
   double aperture;                // in wavelengths
   double band;                    // the sample rate over the carrier
-  std::vector<Vector> grid;       // directions at which a new path may start
+  std::vector<Vector> grid;       // where a new path may start; the second half is minus the first
   std::vector<float> preference;  // a weight for each of those
   bool fits_anything;             // whether an arbitrary response may pass for a direction
   Limits limits;

@@ -22,7 +22,7 @@ class PathFit {
   static constexpr size_t kGroup = 8;  // the scan takes the strongest of this many bins
 
   PathFit(const looks::Antennas& antennas, size_t rows, size_t num_samples, size_t max_paths)
-      : bins(rows * antennas.channels.size()),
+      : bins(rows * antennas.channels.size() + kStagger),
         residual(rows * antennas.channels.size()),
         signals(rows * max_paths),
         gains(antennas.channels.size()),
@@ -32,26 +32,31 @@ class PathFit {
         rows_(rows),
         num_samples_(num_samples),
         max_paths_(max_paths),
-        blocks_(max_paths ? hwy::RoundUpTo(hwy::DivCeil(antennas.grid.size(), kLanes), kTile) : 0),
+        half_(antennas.grid.size() / 2),
+        blocks_(max_paths ? hwy::RoundUpTo(hwy::DivCeil(half_, kLanes), kTile) : 0),
         // The scan's steering is at most 1/24 of a turn off, at the ends of the array.
         scan_bands_(std::min(rows * kLanes / kGroup,
                              std::bit_ceil(size_t(6 * antennas.aperture * antennas.band) + 1))),
         left_(rows),
         steering_(3 * max_paths * size_),
         slopes_(2 * kMaxUnknowns * size_),
-        table_(3 * blocks_ * size_),
-        scores_(2 * blocks_),
+        tables_(scan_bands_ * blocks_ * size_ <= kStoredTerms ? scan_bands_ : 1),
+        table_((tables_ + 2) * blocks_ * size_),
+        scores_(4 * blocks_),
         picked_(rows / kGroup * size_),
         levers_(kMaxUnknowns * size_),
         changes_(size_) {
     const double first = 1 + antennas.band * (0.5 / scan_bands_ - 0.5);
-    for (size_t i = 0; i < blocks_ * size_; ++i) {
+    for (size_t i = 0, terms = blocks_ * size_; i < terms; ++i) {
       Reals turns = 0.0f;
-      for (size_t g = i / size_ * kLanes, l = 0; l < kLanes && g + l < antennas.grid.size(); ++l) {
+      for (size_t g = i / size_ * kLanes, l = 0; l < kLanes && g + l < half_; ++l) {
         turns.Set(l, Along(i % size_, antennas.grid[g + l]));
       }
       table_[i] = Phasor(turns * float(first));
-      table_[blocks_ * size_ + i] = Phasor(turns * float(antennas.band / scan_bands_));
+      Lanes advance = table_[tables_ * terms + i] =
+          Phasor(turns * float(antennas.band / scan_bands_));
+      for (size_t j = i + terms; j < tables_ * terms; j += terms)
+        table_[j] = table_[j - terms] * advance;
     }
   }
 
@@ -143,7 +148,9 @@ class PathFit {
 
  private:
   static constexpr size_t kCrowded = 4;  // so few spare dimensions hide much of a new path
-  static constexpr size_t kTile = kLanes > 8 ? 2 : 4;  // vectors of directions scanned at once
+  static constexpr size_t kTile = kLanes > 8 ? 1 : 2;       // vectors of directions scanned at once
+  static constexpr size_t kStoredTerms = 1024;              // vectors, which stay in cache
+  static constexpr size_t kStagger = 2048 / sizeof(Lanes);  // keeps loads from aliasing stores
   static constexpr size_t kMaxSteps = 10, kMaxGainSteps = 4;
   static constexpr size_t kFresh = 32;  // rows between exact steering vectors
   static constexpr size_t kCurvatures = std::max<size_t>(1, 8 / kLanes);  // a lane, over the band
@@ -190,7 +197,7 @@ class PathFit {
   void Evaluate() {
     const size_t paths = kCount ? kCount : count, dims = kCount ? 1 : antennas_.dims;
     const size_t n = paths * dims, size = size_, span = rows_ / kCurvatures;
-    Lanes *a = steering_, *advance = a + max_paths_ * size, *middle = advance + max_paths_ * size;
+    Lanes *a = steering_, *advance = a + paths * size, *middle = advance + paths * size;
     float* levers = levers_;
     for (size_t i = 0; i < n; ++i) {
       const looks::Vector tangent = Tangent(u[i / dims], i % dims);
@@ -214,6 +221,7 @@ class PathFit {
       Project(a, paths, lower, x, s);
       for (size_t i = 0; i < n; ++i) pull[i] = Zero<float>();
       Reals left = 0.0f;
+#pragma GCC unroll 2
       for (size_t m = 0; m < size; ++m) {
         Lanes rest = x[m];
 #pragma GCC unroll 3
@@ -222,7 +230,7 @@ class PathFit {
         left += Norm(rest);
 #pragma GCC unroll 3
         for (size_t k = 0; k < paths; ++k) {
-          Lanes column = a[k * size + m], seen = Conj(column) * rest;
+          Lanes column = a[k * size + m], seen = ConjMulAdd(column, rest, Zero<float>());
           for (size_t i = k * dims; i < (k + 1) * dims; ++i) {
             const Reals lever = levers[i * size + m];
             pull[i] = {MulAdd(seen.re, lever, pull[i].re), MulAdd(seen.im, lever, pull[i].im)};
@@ -246,12 +254,18 @@ class PathFit {
     Step(gradient, n);
   }
 
+  static HWY_INLINE Lanes SmallPhasor(float turns) {
+    const float t = turns * float(2 * std::numbers::pi), tt = t * t;
+    if (tt > 2e-3f) return Phasor(Reals(turns));
+    return {1 - tt * (0.5f - tt * (1.0f / 24)), t * (1 - tt * (1.0f / 6))};
+  }
+
   void Steer(Reals stretch, Lanes* a, Lanes* advance) const {
     for (size_t k = 0; k < count; ++k) {
       for (size_t m = 0; m < size_; ++m) {
         const double turns = Along(m, u[k]);
         a[k * size_ + m] = Phasor(stretch * float(turns)) * Splat<float>(gains[m]);
-        advance[k * size_ + m] = Phasor(Reals(float(turns * antennas_.band / (rows_ * kLanes))));
+        advance[k * size_ + m] = SmallPhasor(turns * antennas_.band / (rows_ * kLanes));
       }
     }
   }
@@ -351,22 +365,29 @@ class PathFit {
   }
 
   // scores += weight |a^H z|^2 over the grid, for the vector z in one lane of `values`.
+  // The opposite direction's steering is the conjugate, so its beam needs no more products.
   HWY_INLINE void AddBeams(const Lanes* a, const Lanes* values, size_t lane, float weight,
                            Reals* scores) const {
     const size_t size = size_;
     for (size_t b = 0; b < blocks_; b += kTile) {
-      Lanes beams[kTile];
-#pragma GCC unroll 4
-      for (size_t i = 0; i < kTile; ++i) beams[i] = Zero<float>();
+      Reals rr[kTile], ii[kTile], ri[kTile], ir[kTile];
+#pragma GCC unroll 2
+      for (size_t i = 0; i < kTile; ++i) rr[i] = ii[i] = ri[i] = ir[i] = 0.0f;
       for (size_t m = 0; m < size; ++m) {
-        Lanes value = Lane(values[m], lane);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < kTile; ++i)
-          beams[i] = ConjMulAdd(a[(b + i) * size + m], value, beams[i]);
+        Lanes z = Lane(values[m], lane);
+#pragma GCC unroll 2
+        for (size_t i = 0; i < kTile; ++i) {
+          Lanes w = a[(b + i) * size + m];
+          rr[i] = MulAdd(w.re, z.re, rr[i]), ii[i] = MulAdd(w.im, z.im, ii[i]);
+          ri[i] = MulAdd(w.re, z.im, ri[i]), ir[i] = MulAdd(w.im, z.re, ir[i]);
+        }
       }
-#pragma GCC unroll 4
-      for (size_t i = 0; i < kTile; ++i)
-        scores[b + i] = MulAdd(Norm(beams[i]), weight, scores[b + i]);
+#pragma GCC unroll 2
+      for (size_t i = 0; i < kTile; ++i) {
+        Reals &toward = scores[b + i], &away = scores[blocks_ + b + i];
+        toward = MulAdd(Norm(Lanes{rr[i] + ii[i], ri[i] - ir[i]}), weight, toward);
+        away = MulAdd(Norm(Lanes{rr[i] - ii[i], ri[i] + ir[i]}), weight, away);
+      }
     }
   }
 
@@ -392,9 +413,9 @@ class PathFit {
     const size_t terms = blocks_ * size_, groups = rows_ / kGroup,
                  each = groups * kLanes / scan_bands_;
     const bool crowded = count && size_ - count <= kCrowded;
-    const Lanes *a = table_, *advance = table_ + terms;
-    Reals* hidden = scores_ + blocks_;
-    std::fill_n(&scores_[0], 2 * blocks_, Reals(0.0f));
+    const Lanes *a = table_, *advance = table_ + tables_ * terms;
+    Reals* hidden = scores_ + 2 * blocks_;
+    std::fill_n(&scores_[0], 4 * blocks_, Reals(0.0f));
     Pick();
     float total = 0, norm = 0;
     for (size_t band = 0, lane = 0, group = 0; band < scan_bands_; ++band) {
@@ -406,16 +427,18 @@ class PathFit {
       }
       if (crowded) AddHidden(a, (band + 0.5f) / scan_bands_ - 0.5f, energy, hidden);
       total += energy;
-      Lanes* next = table_ + 2 * terms;
-      for (size_t i = 0; i < terms && band + 1 < scan_bands_; ++i) next[i] = a[i] * advance[i];
+      Lanes* next = table_ + (tables_ > 1 ? band + 1 : 2) * terms;
+      for (size_t i = 0; i < terms && tables_ == 1 && band + 1 < scan_bands_; ++i)
+        next[i] = a[i] * advance[i];
       a = next;
     }
     for (const auto& gain : gains) norm += std::norm(gain);
-    for (size_t b = 0; b < blocks_; ++b) {
+    for (size_t b = 0; b < 2 * blocks_; ++b) {
       scores_[b] =
           scores_[b] / Max(Reals(total * norm) - hidden[b], limits_.least_visible * total * norm);
     }
-    const float* scores = reinterpret_cast<const float*>(&scores_[0]);
+    float* scores = reinterpret_cast<float*>(&scores_[0]);
+    std::memmove(scores + half_, scores + blocks_ * kLanes, half_ * sizeof(float));
     const std::vector<float>& preference = antennas_.preference;
     size_t best = 0;
     float most = 0;
@@ -429,7 +452,7 @@ class PathFit {
   // In one dimension, the top of the parabola through a peak and its neighbours.
   looks::Vector Summit(const float* scores, size_t g) const {
     const auto& grid = antennas_.grid;
-    if (antennas_.dims != 1 || g == 0 || g + 1 == grid.size()) return grid[g];
+    if (antennas_.dims != 1 || g % half_ == 0 || (g + 1) % half_ == 0) return grid[g];
     const double left = scores[g] - scores[g - 1], right = scores[g] - scores[g + 1];
     if (!(left > 0 && right > 0)) return grid[g];
     const looks::Vector tangent = Tangent(grid[g], 0);
@@ -462,10 +485,11 @@ class PathFit {
 
   const looks::Antennas& antennas_;
   const looks::Limits& limits_;
-  const size_t size_, rows_, num_samples_, max_paths_, blocks_, scan_bands_;
+  const size_t size_, rows_, num_samples_, max_paths_, half_, blocks_, scan_bands_;
   Buffer<Reals> left_;  // the residual's energy in each bin
   Buffer<Lanes> steering_, slopes_;
-  Buffer<Lanes> table_;  // the scan's steering in its first band, its change a band, and scratch
+  const size_t tables_;  // the scan's bands whose steering is stored: all, or only the first
+  Buffer<Lanes> table_;  // those, the change from one band to the next, and scratch
   Buffer<Reals> scores_;
   Buffer<Lanes> picked_;  // the bins that the scan takes, [group][channel]
   Buffer<float> levers_;

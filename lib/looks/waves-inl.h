@@ -23,8 +23,13 @@ inline constexpr size_t kLanes = kWidth<float>;
 HWY_INLINE float Total(Reals a) { return hn::GetLane(hn::SumOfLanes(Tag<float>(), a.v)); }
 HWY_INLINE std::complex<double> Total(Lanes a) { return {Total(a.re), Total(a.im)}; }
 HWY_INLINE float Peak(Reals a) { return hn::GetLane(hn::MaxOfLanes(Tag<float>(), a.v)); }
-HWY_INLINE Reals Counting(size_t first) { return hn::Iota(Tag<float>(), float(first)); }
 HWY_INLINE Lanes Lane(const Lanes& a, size_t lane) { return {a.re[lane], a.im[lane]}; }
+
+// Highway 1.0.3's Iota goes through memory lane by lane, which stalls.
+HWY_INLINE Reals Counting(size_t first) {
+  static constexpr float kCounts[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return Reals(hn::LoadU(Tag<float>(), kCounts)) + float(first);
+}
 
 HWY_INLINE float Energy(const Lanes* a, size_t n) {
   Reals re = 0.0f, im = 0.0f;
@@ -122,17 +127,17 @@ class Waves {
 };
 
 // The unscaled DFT of `rows` vectors, a power of two. Bin k is in lane k / rows of vector k % rows:
-// a fast transform across the vectors, then a small dense one within each.
+// a fast transform across the vectors, then a small one within each.
 class Fourier {
  public:
   explicit Fourier(size_t rows)
-      : rows_(rows), turns_(rows), reversed_(rows), twiddles_(rows), dense_(kLanes) {
+      : rows_(rows), turns_(rows), reversed_(rows), twiddles_(rows), lane_turns_(kLanes) {
     for (size_t r = 0; r < rows; ++r) {
       turns_[r] = std::polar(1.0, -2 * std::numbers::pi * r / rows);
       if (r) reversed_[r] = reversed_[r / 2] / 2 + r % 2 * (rows / 2);
       twiddles_[r] = Phasor(Counting(0) * (-float(r) / (rows * kLanes)));
     }
-    for (size_t l = 0; l < kLanes; ++l) dense_[l] = Phasor(Counting(0) * (-float(l) / kLanes));
+    for (size_t l = 0; l < kLanes; ++l) lane_turns_[l] = Phasor(Counting(0) * (-float(l) / kLanes));
   }
 
   // Of `time * window`, and spoils `time`. Vector r of the bins is at `bins[r * stride]`.
@@ -145,14 +150,14 @@ class Fourier {
     for (; span >= 4; span /= 4) Butterflies<false>(time, span);
     if (span == 2) Pairs(time);
     for (size_t r = 0; r < rows; ++r) time[r] = time[r] * twiddles[reversed[r]];
-    for (size_t r = 0; r < rows; ++r) bins[reversed[r] * stride] = Dense<false>(time[r]);
+    for (size_t r = 0; r < rows; ++r) bins[reversed[r] * stride] = Within<false>(time[r]);
   }
 
   void Inverse(const Lanes* bins, Lanes* time) const {
     const size_t rows = rows_, odd = std::countr_zero(rows) % 2;
     const uint32_t* reversed = reversed_.data();
     const Lanes* twiddles = twiddles_;
-    for (size_t r = 0; r < rows; ++r) time[reversed[r]] = Dense<true>(bins[r]) * Conj(twiddles[r]);
+    for (size_t r = 0; r < rows; ++r) time[reversed[r]] = Within<true>(bins[r]) * Conj(twiddles[r]);
     if (odd) Pairs(time);
     for (size_t span = odd ? 8 : 4; span <= rows; span *= 4) Butterflies<true>(time, span);
   }
@@ -190,22 +195,25 @@ class Fourier {
     }
   }
 
-  template <bool kInverse>
-  HWY_INLINE Lanes Dense(const Lanes& z) const {
-    Reals rr = 0.0f, ii = 0.0f, ri = 0.0f, ir = 0.0f;
-#pragma GCC unroll 16
-    for (size_t l = 0; l < kLanes; ++l) {
-      Lanes a = Lane(z, l), b = dense_[l];
-      rr = MulAdd(a.re, b.re, rr), ii = MulAdd(a.im, b.im, ii);
-      ri = MulAdd(a.re, b.im, ri), ir = MulAdd(a.im, b.re, ir);
+  // The transform of every kStride-th lane from kFirst on, repeated across the lanes.
+  template <bool kInverse, size_t kFirst = 0, size_t kStride = 1>
+  HWY_INLINE Lanes Within(const Lanes& z) const {
+    if constexpr (kStride == kLanes) {
+      return Lane(z, kFirst);
+    } else {
+      Lanes even = Within<kInverse, kFirst, 2 * kStride>(z), turn = lane_turns_[kStride];
+      Lanes odd = Within<kInverse, kFirst + kStride, 2 * kStride>(z);
+      if constexpr (2 * kStride == kLanes) {  // the turns are 1 and -1
+        return {MulAdd(turn.re, odd.re, even.re), MulAdd(turn.re, odd.im, even.im)};
+      }
+      return kInverse ? ConjMulAdd(turn, odd, even) : MulAdd(turn, odd, even);
     }
-    return kInverse ? Lanes{rr + ii, ir - ri} : Lanes{rr - ii, ir + ri};
   }
 
   const size_t rows_;
   std::vector<looks::Sample> turns_;
   std::vector<uint32_t> reversed_;
-  Buffer<Lanes> twiddles_, dense_;
+  Buffer<Lanes> twiddles_, lane_turns_;
 };
 
 // Solves a x = b in place for a positive definite (n, n) `a`, which `Factor` has overwritten

@@ -34,8 +34,9 @@ Antennas MakeAntennas(const py::dict& from, const py::dict& limits) {
   AIEMUSIC_READ(channels)
   AIEMUSIC_READ(positions)
   AIEMUSIC_READ(gains)
-  AIEMUSIC_READ(skews) AIEMUSIC_READ(axes) AIEMUSIC_READ(dims) AIEMUSIC_READ(aperture)
-      AIEMUSIC_READ(band) AIEMUSIC_READ(grid) AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
+  AIEMUSIC_READ(skews)
+  AIEMUSIC_READ(axes) AIEMUSIC_READ(dims) AIEMUSIC_READ(aperture) AIEMUSIC_READ(band)
+      AIEMUSIC_READ(grid) AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
 #undef AIEMUSIC_READ
 #define AIEMUSIC_READ(name) a.limits.name = limits[#name].cast<float>();
           AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
@@ -44,7 +45,8 @@ Antennas MakeAntennas(const py::dict& from, const py::dict& limits) {
   Need(size >= 2 && a.positions.size() == size && a.gains.size() == size && a.skews.size() == size,
        "a position, gain and skew for each of two or more channels");
   for (const size_t channel : a.channels) Need(channel < a.num_elements, "channels that exist");
-  Need(a.grid.size() == a.preference.size(), "a preference for each direction");
+  Need(a.grid.size() == a.preference.size() && a.grid.size() % 2 == 0,
+       "a preference for each direction");
   Need((a.dims == 1 || a.dims == 2) && (a.axes.empty() || a.axes.size() == a.dims),
        "an axis a dimension");
   return a;

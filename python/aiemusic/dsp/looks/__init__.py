@@ -29,6 +29,7 @@ class SecondLooks:
         self._remove_dc = model.settings.remove_dc
         self._focuser = Focuser(model, antennas, self._kernels)
         self._ghosts = GhostCheck(model, antennas, self._kernels)
+        self._steers = bool(self._remove_dc or antennas.band or antennas.skews.any())
         self.is_wideband = antennas.band > NARROW_BAND
         self.nbytes = 2 * (antennas.grid.nbytes + antennas.preference.nbytes)
         self.rewrites = self._remove_dc or self._focuser.rewrites
@@ -39,7 +40,7 @@ class SecondLooks:
         `run` is a plain pass. It gets all rows once, and those that were mended again, with
         perhaps fewer samples.
         """
-        return self._ghosts.estimate(x, partial(self._steered, run))
+        return self._ghosts.estimate(x, partial(self._steered, run) if self._steers else run)
 
     def rewritten(self, x: Samples) -> Samples:
         """The samples of the first pass, `samples_used` long."""

@@ -106,20 +106,18 @@ def is_in_sector(model: Model, u: Real) -> NDArray[np.bool_]:
 
 
 def _grid(model: Model, aperture: float) -> Real:
-    """Three or four directions a beamwidth, at the top of the band."""
-    most, beams = MAX_GRID_TERMS // len(model.channels), max(aperture, 1.0)
-    if model.dims == 1:
-        count = min(most, 8 * math.ceil(beams * (0.9 if model.normal is not None else np.pi)))
-    else:
-        count = min(most, math.ceil(9 * np.pi * beams**2 * (4 if model.normal is None else 1)))
+    """Three or four directions a beamwidth, at the top of the band: a half, then its opposites."""
+    beams, flat = max(aperture, 1.0), model.normal is not None
+    wanted = 4 * math.ceil(beams * (0.9 if flat else np.pi))
+    if model.dims == 2:
+        wanted = math.ceil(4.5 * np.pi * beams**2 * (1 if flat else 4))
+    count = min(wanted, MAX_GRID_TERMS // len(model.channels) // 2)
     share = (np.arange(count) + 0.5) / count
+    turn_deg = np.arange(count) * 90 * (3 - math.sqrt(5)) % 180  # half a sunflower
     if model.dims == 1:
-        return (
-            direction(360 * share)
-            if model.normal is None
-            else (2 * share[:, None] - 1) * model.axes
-        )
-    spiral_deg = np.arange(count) * 180 * (3 - math.sqrt(5))
-    if model.normal is None:
-        return direction(spiral_deg, np.degrees(np.arcsin(2 * share - 1)))
-    return np.sqrt(share)[:, None] * direction(spiral_deg)[:, :2] @ model.axes
+        half = share[:, None] * model.axes if flat else direction(180 * share)
+    elif flat:
+        half = np.sqrt(share)[:, None] * direction(turn_deg)[:, :2] @ model.axes
+    else:
+        half = direction(turn_deg, np.degrees(np.arcsin(2 * share - 1)))
+    return np.concatenate([half, -half])

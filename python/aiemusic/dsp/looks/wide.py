@@ -80,7 +80,8 @@ class Focuser:
         if self._band >= WIDE_BAND or self._has_skews:
             return self._focused(x, np.arange(len(x)), run)
         result = run(x)
-        for rows in in_parts(x, self._in_doubt(result)):
+        doubt = self._in_doubt(result)
+        for rows in in_parts(x, doubt) if len(doubt) else ():
             second = self._focused(x, rows, run)
             better = self._log_volume(second) < self._log_volume(
                 result[rows]
@@ -91,7 +92,7 @@ class Focuser:
 
     def _guard(self, num_samples: int, careful: bool = False) -> int:
         delay = self._antennas.aperture * self._band / 2
-        guard = round(GUARD * math.sqrt(num_samples)) * (CAREFUL if careful else 1) + int(2 * delay)
+        guard = round(GUARD * math.sqrt(num_samples)) * (CAREFUL if careful else 1) + int(delay)
         return min(guard, num_samples // 4)
 
     def _focus(self, x: Samples, rows: Rows, max_paths: int, careful: bool = False) -> Focused:
@@ -119,7 +120,8 @@ class Focuser:
 
     def _in_doubt(self, result: Result) -> Rows:
         """Where a signal's width may have split it, or its frequency may have moved it."""
-        doubt = self._over_noise(result, self._spread) & (result.num_sources > 1)
+        doubt = self._over_noise(result, self._spread)
+        doubt &= result.num_sources > 1
         if self._band > NARROW_BAND:
             broadside_deg = self._model.array.broadside_deg
             drift = self._drift
@@ -127,7 +129,7 @@ class Focuser:
                 drift = np.abs(np.tan(np.radians(result.azimuth_deg - broadside_deg)))
             allowed_deg = np.maximum(result.sigma_deg, TOLERATED_DEG)
             doubt |= (drift * math.degrees(self._band / 2) > allowed_deg).any(axis=1)
-        return np.flatnonzero(doubt)
+        return doubt.nonzero()[0]
 
     def _focused(self, x: Samples, rows: Rows, run: Run, careful: bool = False) -> Result:
         focused = self._focus(x, rows, self._max_paths if careful else self._first_paths, careful)
@@ -171,13 +173,16 @@ class Focuser:
     def _flag_aliases(self, focused: Focused, result: Result) -> None:
         """Above the carrier, half waves are too far apart for a narrow signal near endfire."""
         model, paths = self._model, focused.paths
-        if model.spacing * (1 + self._band / 2) <= 0.5 or not paths.size:
+        if model.spacing * (1 + self._band / 2) <= 0.5 or not self._band:
+            return
+        widest = math.sqrt(12 * ALIAS_MISMATCH) / (2 * np.pi * self._band * len(model.channels))
+        narrow = (paths["width"] < widest) & (paths["evidence"] > 0)
+        if not narrow.any():
             return
         cosines = paths["u"] @ model.axes[0].astype(np.float32)
         period = 1 / (model.spacing * (1 + self._band * paths["centre"]))
-        mismatch = (2 * np.pi * self._band * len(model.channels) * paths["width"]) ** 2 / 12
-        aliased = (period - np.abs(cosines) < 1) & (mismatch < ALIAS_MISMATCH)
-        rows = np.flatnonzero((aliased & (paths["evidence"] > 0)).any(axis=1))
+        aliased = narrow & (period - np.abs(cosines) < 1)
+        rows = np.flatnonzero(aliased.any(axis=1))
         if not len(rows):
             return
         found = direction(result.azimuth_deg[rows]) @ model.axes[0]
