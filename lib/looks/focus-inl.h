@@ -38,7 +38,7 @@ class Focuser {
     for (size_t row = 0; row < rows_; ++row) {
       const Reals t = Counting(row * kLanes), f = fit_.Frequency(row);
       // Alternating signs put the band's lower edge in bin 0.
-      const Reals signs = Select(Phasor(t * 0.5f).re > 0.0f, 1.0f, -1.0f);
+      const Reals signs = Select(Phasor(Counting(row % 2 * kLanes) * 0.5f).re > 0.0f, 1.0f, -1.0f);
       const Reals inside = Min(t + 0.5f, Reals(num_samples - 0.5f) - t);
       window_[row] = Fade(inside / out.ramp) * signs;
       gate_[row] =

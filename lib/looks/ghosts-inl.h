@@ -32,9 +32,10 @@ class Examiner {
         strengths_(size_) {}
 
   looks::Finding Run(const looks::Sample* x, uint8_t reasons, looks::Sample* y) {
-    found_ = {.clipped = 0, .step = 1, .no_q = 0, .mended = 0, .constant = 0, .real = 0};
+    found_ = {};
+    found_.step = 1;
     if (!waves_.Load(x)) return found_;
-    for (size_t m = 0; m < size_; ++m) found_.no_q |= waves_.energy[m] > 0 && !HasQ(waves_[m]);
+    found_.no_q = LacksQ();
     if (found_.no_q) return found_;
     if (reasons & looks::kRails) found_.clipped = declipper_.FindRails();
     if (waves_.num_samples < 2 * size_) return found_;  // too few to tell any of this from chance
@@ -71,6 +72,18 @@ class Examiner {
       if (Any(!(wave[t].im == 0.0f))) return true;
     }
     return false;
+  }
+
+  // On every channel, or on one that is the fainter for it: a reference may be real by design.
+  bool LacksQ() const {
+    const float most = *std::max_element(waves_.energy.begin(), waves_.energy.end());
+    bool all = true, one = false;
+    for (size_t m = 0; m < size_; ++m) {
+      const bool lacks = !HasQ(waves_[m]);
+      all &= lacks;
+      one |= lacks && waves_.energy[m] > 0 && waves_.energy[m] < limits_.half_power * most;
+    }
+    return all || (one && waves_.num_samples >= 2 * size_);
   }
 
   HWY_INLINE Lanes* Rest(size_t m) const { return rest_ + m * length_; }
@@ -140,6 +153,7 @@ class Examiner {
         if (left_[m] > 0) left_[m] = Subtract(strengths_[m], image.part, Rest(m), length_);
         Subtract(strengths_[m] + own * response_[m], image.whole, waves_[m], length_);
       }
+      found_.tonal |= Lag(image.whole) > limits_.tonal_lag * waves_.num_samples;
       pending_.erase(pending_.begin() + i);
       for (Image& other : pending_) {
         const std::complex<double> shared = Match(image.part, other.part, image.left);

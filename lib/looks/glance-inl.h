@@ -51,7 +51,7 @@ class Glancer {
         least = power[m] < low ? m : least, low = std::min(low, power[m]);
       }
       loudest = Channel(row, most);
-      faintest = low < kHalfPower * high ? Channel(row, least) : loudest;
+      faintest = low < limits_.half_power * high ? Channel(row, least) : loudest;
       for (size_t t = 0; t < few_; t += 8) __builtin_prefetch(loudest + t);
       __builtin_prefetch(loudest + few_ - 1), __builtin_prefetch(faintest);
     }
@@ -60,7 +60,6 @@ class Glancer {
  private:
   static constexpr size_t kFew = 32;  // samples
   static constexpr double kDegree = std::numbers::pi / 180;
-  static constexpr double kHalfPower = 0.7;  // a channel without Q has half, give or take
 
   HWY_INLINE const looks::Sample* Channel(size_t row, size_t m) const {
     return in_.x + (row * antennas_.num_elements + m) * in_.num_samples;

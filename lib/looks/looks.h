@@ -1,5 +1,5 @@
 // Second looks at a snapshot's samples: focusing of wide signals, and the receiver's own ghosts.
-// `dsp/looks/plain.py` is the same in NumPy, and `dsp/looks/limits.py` explains each limit.
+// `dsp/looks/plain` is the same in NumPy, and `dsp/looks/limits.py` explains each limit.
 
 #pragma once
 
@@ -16,10 +16,11 @@ using Vector = std::array<double, 3>;
 
 // clang-format off
 #define AIEMUSIC_LOOK_LIMITS(X)                                                                  \
-  X(narrow_edge) X(ridge) X(scan_sigmas) X(scan_share) X(least_visible) X(blanked_share) X(blanked_delay) X(rounding) X(clear_share) X(cleared_leak) X(path_sigmas)              \
-  X(gain_advantage) X(gain_share) X(settled) X(ghost_share) X(ghost_explains) X(proper_share)    \
-  X(harmonic_share) X(weaker_share) X(constant_share) X(rail_ties) X(rail_near) X(narrow_lag)    \
-  X(narrow_rows) X(narrow_valid) X(narrow_step) X(slow_correlation) X(noise_spread)
+  X(narrow_edge) X(ridge) X(scan_sigmas) X(scan_share) X(least_visible) X(path_sigmas)           \
+  X(gain_advantage) X(clear_share) X(gain_share) X(cleared_leak) X(settled) X(ghost_share)       \
+  X(ghost_explains) X(proper_share) X(tonal_lag) X(weaker_share) X(constant_share) X(half_power) \
+  X(harmonic_share) X(rail_ties) X(rail_near) X(blanked_share) X(blanked_delay) X(noise_spread)  \
+  X(slow_correlation) X(narrow_lag) X(narrow_rows) X(rounding) X(narrow_valid) X(narrow_step)
 // clang-format on
 
 struct Limits {
@@ -103,6 +104,7 @@ struct Finding {
   uint8_t mended;    // `y` holds the snapshot without its clipping and images
   uint8_t constant;  // a part of it is
   uint8_t real;      // a signal is its own conjugate, so that its image looks like an echo
+  uint8_t tonal;     // an image was that of a tone, so a real tone could have passed for it
 };
 
 // `reasons` and `findings` have an entry for each of `in.rows`, and `y` a snapshot.

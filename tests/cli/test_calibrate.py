@@ -1,9 +1,11 @@
 """`aiemusic calibrate`, from files on disk to a file that corrects bearings."""
 
+import csv
 import json
 
 import numpy as np
 import pytest
+import scipy.io.wavfile
 from gnuradio import aiemusic as am
 from gnuradio.aiemusic.cli.main import main
 from receivers import Receiver, tone
@@ -144,3 +146,47 @@ def test_radios_whose_phase_turns_within_a_capture_are_refused(receiver, capsys)
     """Across these OFDM channel estimates it turns by 140 degrees."""
     assert calibrate(DATA / "usrp_n210" / "az_m30.sigmf-meta", "--azimuth-deg", -30) == 1
     assert "channel 1 moves by" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["x.mat", "x.h5", "x.wav", "x.npz"])
+def test_it_reads_the_formats_that_estimate_does(receiver, name):
+    x = receiver.capture()
+    if name == "x.mat":
+        scipy.io.savemat(name, {"x": x})
+    elif name == "x.h5":
+        with pytest.importorskip("h5py").File(name, "w") as file:
+            file["x"] = x
+    elif name == "x.wav":
+        scipy.io.wavfile.write(name, 48000, np.ascontiguousarray(x.T).view(np.float32) / 100)
+    else:
+        np.savez(name, x=x)
+    assert calibrate(name, "--splitter", *LINE) == 0
+    assert_corrects(receiver)
+
+
+def bearings_deg(capsys, *words):
+    capsys.readouterr()
+    assert main(["estimate", "x.npy", *LINE, "--calibration", "c.json", *words]) == 0
+    return [
+        float(row["azimuth_deg"]) for row in csv.DictReader(capsys.readouterr().out.splitlines())
+    ]
+
+
+@pytest.mark.parametrize("waveform", [None, tone])
+@pytest.mark.parametrize("behind_a_calibrator", [False, True])
+def test_delays_come_out_once_where_no_metadata_tells(
+    receiver, capsys, waveform, behind_a_calibrator
+):
+    am.calibrate(ARRAY, receiver.capture()).save("c.json")
+    receiver.delays *= not behind_a_calibrator
+    np.save("x.npy", receiver.capture(20.0, 1300, waveform=waveform))
+    assert bearings_deg(capsys) == pytest.approx([20] * 10, abs=0.5)
+
+
+def test_delays_that_look_like_another_bearing_need_a_flag(receiver, capsys):
+    am.Calibration(ARRAY, receiver.gains, delays_samples=range(4)).save("c.json")
+    receiver.delays[:] = 0
+    np.save("x.npy", receiver.capture(20.0, 1300, waveform=tone))
+    assert main(["estimate", "x.npy", *LINE, "--calibration", "c.json"]) == 1
+    assert "--aligned" in capsys.readouterr().err
+    assert bearings_deg(capsys, "--aligned") == pytest.approx([20] * 10, abs=0.5)

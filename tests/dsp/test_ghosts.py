@@ -71,10 +71,12 @@ def test_an_emitter_where_the_image_falls_keeps_its_bearing(array):
     assert share_exact(air.estimate(x + 0.04 * x.conj()), [22, air.mirror_deg], 1.5) >= 0.95
 
 
-def test_a_weak_tone_at_the_opposite_frequency_is_no_image():
-    air = Air(line(8))
-    x = air.source(22, 35, np.exp(0.9j * TIME)) + air.source(-50, 10, np.exp(-0.9j * TIME))
-    assert share_exact(air.estimate(x + air.noise()), [-50, 22], 0.5) == 1
+@on_each_array
+def test_a_weak_tone_at_the_opposite_frequency_is_no_image(array):
+    air = Air(array)
+    x = air.source(22, 35, np.exp(0.9j * TIME)) + air.source(-60, 10, np.exp(-0.9j * TIME))
+    x = x + air.source(air.mirror_deg, 10) + air.noise()
+    assert share_exact(air.estimate(x), [-60, 22, air.mirror_deg], 1) == 1
 
 
 def test_the_image_of_a_wide_signal_gives_no_bearing():
@@ -182,3 +184,9 @@ def test_the_native_kernels_agree_with_the_plain_ones(target):
     np.testing.assert_array_equal(fast.status, plain.status)
     np.testing.assert_allclose(fast.azimuth_deg, plain.azimuth_deg, atol=0.03)
     np.testing.assert_allclose(fast.power_db, plain.power_db, atol=0.1)
+
+
+@pytest.mark.parametrize("samples", [1, 5, 64])
+def test_a_reference_channel_that_is_real_by_design_has_its_q(samples):
+    x = np.repeat(steering(line(4), [22])[None], samples, axis=2)
+    assert not am.Music(line(4)).estimate(x).status[0] & am.Status.NO_Q

@@ -23,7 +23,9 @@ PATH = np.dtype(
     + [(n, "f4") for n in ("power_db", "evidence", "variance", "centre", "width", "coherence")]
 )
 FINDING = np.dtype(
-    [("clipped", "f4"), ("step", "i4")] + [(n, "?") for n in ("no_q", "mended", "constant", "real")]
+    [("clipped", "f4"), ("step", "i4")]
+    + [(n, "?") for n in ("no_q", "mended", "constant", "real", "tonal")],
+    align=True,
 )
 
 

@@ -32,6 +32,7 @@ CLIPPED_SHARES, DISTORTION_DB = (0.0, 0.01, 0.1, 0.5, 0.6, 0.8), (-60, -50, -42,
 DISTORTION_STEP_DB = 3  # snapshots within one such step share a pass
 FAINT_ECHO = 0.03  # of the strongest: in a clipped snapshot, a fainter echo is distortion
 SPLIT_FLOOR = 0.05  # a pass that is blind below this no longer splits a distorted signal
+MIRROR_BEAMS = 0.1  # how near to its mirror image a tone must be, to count as another's image
 ALL_IN_PHASE = 0.5  # of a response's power is common to its channels, if it may be an offset
 
 
@@ -94,11 +95,30 @@ class GhostCheck:
             second = run(samples, floor)
             if floor and self._drops:
                 self._drop_distortion(run, samples, floor, second)
-            result[rows[chosen]] = keep_health(second, result[rows[chosen]])
+            first = result[rows[chosen]]
+            if not floor and (tonal := findings["tonal"][chosen]).any():
+                harmed = tonal & self._loses_an_emitter(first, second)
+                second[harmed] = first[harmed]
+            result[rows[chosen]] = keep_health(second, first)
+
+    def _loses_an_emitter(self, first: Result, second: Result) -> NDArray[np.bool_]:
+        """Whether a bearing is gone that fitted well, and was not right at a mirror image."""
+        u, after = self._seen(first), self._seen(second)
+        beam = 1 / self._antennas.aperture
+        kept = (np.linalg.norm(u[:, :, None] - after[:, None], axis=-1) < beam / 4).any(axis=2)
+        within = MIRROR_BEAMS * beam + 3 * np.radians(first.sigma_deg)[..., None]
+        mirrored = np.linalg.norm(u[:, :, None] + u[:, None], axis=-1) < within
+        misfit = first.source_status & int(Status.ECHO | Status.POOR_FIT) > 0
+        real = np.isfinite(first.azimuth_deg) & ~misfit & ~mirrored.any(axis=2)
+        return np.asarray((real & ~kept).any(axis=1))
+
+    def _seen(self, result: Result, rows: Rows | slice = slice(None)) -> NDArray[np.float64]:
+        """The bearings as vectors, (rows, max_sources, 3)."""
+        return self._antennas.seen(direction(result.azimuth_deg[rows], result.elevation_deg[rows]))
 
     def _drop_distortion(self, run: Run, y: Samples, floor: float, result: Result) -> None:
         """Mending misjudges the channels' levels, which looks like a faint or near echo."""
-        u = self._antennas.seen(direction(result.azimuth_deg, result.elevation_deg))
+        u = self._seen(result)
         near = np.linalg.norm(u[:, :, None] - u[:, None], axis=-1) < 0.5 / self._antennas.aperture
         split = ((near.sum(axis=2) > 1) & (result.source_status & int(Status.ECHO) > 0)).any(axis=1)
         if split.any():
@@ -114,7 +134,7 @@ class GhostCheck:
         So is the trace, twice as many decibels down, that subtracting any other image leaves.
         """
         rows = rows[result.num_sources[rows] > 1]
-        u = self._antennas.seen(direction(result.azimuth_deg[rows], result.elevation_deg[rows]))
+        u = self._seen(result, rows)
         power = 10 ** (result.power_db[rows].astype(float) / 10)
         mirrored = (
             np.linalg.norm(u[:, :, None] + u[:, None], axis=-1) < 0.5 / self._antennas.aperture

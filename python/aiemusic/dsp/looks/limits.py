@@ -23,9 +23,11 @@ class LookLimits:
     ghost_share: float = 0.05  # 13 dB: the poorest mixers reject their image by 20
     ghost_explains: float = 0.25  # of what is left, so that a real emitter may lie beside it
     proper_share: float = 0.5  # of a conjugate must be new, or the signal is nearly real-valued
+    tonal_lag: float = 0.1  # of the snapshot: a waveform that stays alike so long is a tone
     weaker_share: float = 0.25  # a bearing this much weaker is hidden from a glance
     constant_share: float = 0.3  # of a waveform; chance gives one part in the number of samples
-    # Clipping.
+    # Clipping, and no Q.
+    half_power: float = 0.7  # of the loudest channel: one without Q has half, give or take
     harmonic_share: float = 0.03  # a bearing this weak may come of clipping too rare for a glance
     rail_ties: float = 8  # values on the rails, beyond twice those one step below
     rail_near: float = 0.9  # of a rail's level: a converter also gives values just short of it

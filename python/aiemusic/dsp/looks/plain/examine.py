@@ -38,7 +38,9 @@ def reasons_for(antennas: Antennas, x: Complex, row: Result) -> int:
 def examine(antennas: Antennas, x: Complex, reasons: int, finding: Any) -> Complex:
     """Fills in the finding for one snapshot (channels, samples), and returns it mended."""
     size, length = x.shape
-    finding["no_q"] = (x.any(axis=1) & ~x.imag.any(axis=1)).any()
+    real, energy = ~x.imag.any(axis=1), np.sum(np.abs(x) ** 2, axis=1)
+    halved = real & (energy > 0) & (energy < LIMITS.half_power * energy.max())
+    finding["no_q"] = real.all() or (halved.any() and length >= 2 * size)
     if finding["no_q"]:
         return x
     x = np.ascontiguousarray(x)
@@ -58,7 +60,8 @@ def examine(antennas: Antennas, x: Complex, reasons: int, finding: Any) -> Compl
     if reasons & Reason.NARROW:
         finding["step"] = _noise_step(waves, size, bool(reasons & Reason.MISFIT))
     if reasons & Reason.IMAGE and finding["step"] == 1:
-        waves, images = _take_apart(x, True)
+        waves, images, ghosts = _take_apart(x, True)
+        finding["tonal"] = any(_lag(ghost) > LIMITS.tonal_lag * length for ghost in ghosts)
         x, finding["mended"] = x - images, finding["mended"] or images.any()
         finding["real"] = (
             1 - abs(waves[0] @ waves[0] / _energy(waves[0])) ** 2 < LIMITS.proper_share
@@ -111,8 +114,8 @@ def _declipped(x: Complex, on_rail: NDArray[np.bool_]) -> Complex:
     return x
 
 
-def _take_apart(x: Complex, seek_images: bool) -> tuple[list[Complex], Complex]:
-    """Orthogonal waveforms, strongest first; and the part of x that is their images."""
+def _take_apart(x: Complex, seek_images: bool) -> tuple[list[Complex], Complex, list[Complex]]:
+    """Orthogonal waveforms, strongest first; the part of x that is images; and those."""
     waves: list[Complex] = []
     ghosts: list[Complex] = []
     pending: list[tuple[Complex, float]] = []  # conjugates, and the energy left at their parents
@@ -142,7 +145,7 @@ def _take_apart(x: Complex, seek_images: bool) -> tuple[list[Complex], Complex]:
             if seek_images and len(waves) <= (len(x) + 1) // 2:
                 pending.append((rest[pivot].conj(), total))
     if not ghosts:
-        return waves, np.zeros_like(x)
+        return waves, np.zeros_like(x), ghosts
     basis = np.array(ghosts + parents)
     scale = np.linalg.norm(basis, axis=1)
     strengths = (x @ np.linalg.pinv(basis / scale[:, None]) / scale)[:, : len(ghosts)]
@@ -152,7 +155,7 @@ def _take_apart(x: Complex, seek_images: bool) -> tuple[list[Complex], Complex]:
     for k in np.flatnonzero((np.array(ghosts) == waves[0].conj()).all(axis=1)):
         own = np.vdot(gap, strengths[:, k]) / (_energy(gap) + len(x) * LIMITS.ghost_share)
         strengths[:, k] += own * response
-    return waves, strengths @ np.array(ghosts)
+    return waves, strengths @ np.array(ghosts), ghosts
 
 
 def _lag(wave: Complex) -> int:
