@@ -81,10 +81,10 @@ documentation: |-
   Cuts the antennas' streams into snapshots for a MUSIC block. A snapshot never spans an overflow or a retune, and each tag goes to the first snapshot that holds its sample or follows it.
 
   Hop: from the start of one snapshot to the next; 0 lays them end to end. Less than a snapshot overlaps them, more leaves gaps.
-  Pulse power: a snapshot for each pulse that stands the threshold above the background. Steady emitters, even a strong jammer, count as background.
+  Pulse power: a snapshot for each pulse that stands the threshold above the background. Steady emitters, even a strong jammer, count as background. A pulse that starts inside another gets a snapshot of its own.
   Burst tags: a snapshot for each burst. True starts one and False ends it, as from the Burst Tagger; a whole number starts one of that length.
   Longest pulse: what lasts longer is reported with this width.
-  Sample rate: for times and pulse widths; 0 takes it from the rx_rate tag.
+  Sample rate: 0 takes it from the rx_rate tag. Give it behind a stock decimator, which passes that tag on unscaled.
 
   Inputs: a stream for each element, in the array's order.
   Output: one vector a snapshot, element after element.

@@ -15,7 +15,7 @@ from ..stream.chunk import Break, Chunk
 from ..stream.clock import Clock
 from .base import Block, Buffers
 from .tag_follower import FOLLOWED, Carrier, TagFollower
-from .tags import GAP, HEADING, TIMING, Tag, read_tags
+from .tags import GAP, HEADING, TIMING, Tag, as_tag
 
 # Past both of these, as in a long wait for a pulse, only the latest tag of each key is kept.
 MAX_WAITING_TAGS = 4096
@@ -57,6 +57,7 @@ class Inlet:
         self._keep_tags, self._burst_tag, self._burst_samples = keep_tags, burst_tag, burst_samples
         self._waiting: list[Tag] = []
         self._next = 0
+        self._are_alike = True  # all inputs have had the same tags, so the first stands for all
         self._breaks = Break.NONE
         self._unread: list[tuple[int, list[tuple[int, Tag]]]] = []
 
@@ -129,11 +130,12 @@ class Inlet:
 
     def _tags(self, start: int, stop: int) -> list[tuple[int, list[tuple[int, Tag]]]]:
         """For each sample that has any, its tags with their ports."""
-        found = [
-            (port, tag)
-            for port in range(self._num_ports)
-            for tag in read_tags(self._block, start, stop, port)
-        ]
+        ports = [self._block.get_tags_in_range(p, start, stop) for p in range(self._num_ports)]
+        if self._are_alike and not all(_are_copies(tags, ports[0]) for tags in ports[1:]):
+            self._are_alike = False
+            self._follower.spread(self._num_ports)
+        ports = ports[:1] if self._are_alike else ports
+        found = [(port, as_tag(tag)) for port, tags in enumerate(ports) for tag in tags]
         found.sort(key=lambda item: item[1].offset)
         return [(at, list(group)) for at, group in groupby(found, lambda item: item[1].offset)]
 
@@ -165,8 +167,17 @@ class Inlet:
         return self._burst_samples
 
 
+def _are_copies(tags: list[Any], others: list[Any]) -> bool:
+    return len(tags) == len(others) and all(
+        a.offset == b.offset and pmt.eq(a.key, b.key) and pmt.equal(a.value, b.value)
+        for a, b in zip(tags, others, strict=True)
+    )
+
+
 def _without_copies(found: list[tuple[int, Tag]]) -> list[Tag]:
     """A tag that several inputs have on one sample counts once."""
+    if found[0][0] == found[-1][0]:
+        return [tag for _, tag in found]
     kept: list[tuple[int, Tag]] = []
     for port, tag in found:
         if not any(

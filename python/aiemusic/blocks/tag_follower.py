@@ -110,6 +110,12 @@ class TagFollower:
         names = ("clock", "heading_deg", "aligned", "calibration", "stray_channels")
         return {name: getattr(self, name) for name in names}
 
+    def spread(self, num_channels: int) -> None:
+        """What channel 0 has said so far, they all have."""
+        memories: list[dict[int, Any]] = [self._stamps, *self._told.values()]
+        for memory in memories:
+            memory.update(dict.fromkeys(range(num_channels), memory[0]) if memory else {})
+
     def recount(self, sample_index: int, new_index: int) -> None:
         """That sample has this number from now on."""
         self._keeper.recount(sample_index, new_index)
@@ -228,4 +234,4 @@ def _parsed(values: dict[int, Any], key: str, parse: Callable[[str, Any], Any]) 
     """Each channel's value. Most are copies of the first, and are not parsed again."""
     first = next(iter(values.values()))
     common = parse(key, first)
-    return {c: common if pmt.equal(v, first) else parse(key, v) for c, v in values.items()}
+    return {c: common if v is first or pmt.equal(v, first) else parse(key, v) for c, v in values.items()}

@@ -25,11 +25,14 @@ class Tag(NamedTuple):
     srcid: Any = pmt.PMT_F
 
 
+def as_tag(tag: Any) -> Tag:
+    """From GNU Radio's own."""
+    return Tag(tag.offset, str(tag.key), tag.value, tag.srcid)
+
+
 def read_tags(block: Any, start: int, stop: int, port: int = 0) -> list[Tag]:
     """The tags on an input's items from `start` up to `stop`, in order."""
-    found = block.get_tags_in_range(port, start, stop)
-    tags = [Tag(t.offset, str(t.key), t.value, t.srcid) for t in found]
-    return sorted(tags, key=lambda tag: tag.offset)
+    return sorted(map(as_tag, block.get_tags_in_range(port, start, stop)), key=lambda tag: tag.offset)
 
 
 def write_tag(block: Any, tag: Tag, offset: int, port: int = 0) -> None:
