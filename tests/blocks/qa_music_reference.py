@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pmt
 import pytest
@@ -7,6 +10,7 @@ from gnuradio import blocks, gr
 from gnuradio.aiemusic.blocks.calibration_tag import calibration_to_pmt
 from gnuradio.aiemusic.blocks.messages import context_from_pmt, from_pmt, to_pmt
 from gnuradio.aiemusic.dsp import oracle
+from gnuradio.aiemusic.stream import estimator
 from scenes import snapshots
 
 ARRAY = am.Array.ula(8, freq_hz=1e9)
@@ -255,3 +259,28 @@ def test_a_subscriber_that_wants_no_spectra_never_gets_any():
     reports = collect(block, spectrum=False)
     through(block, snapshots(ARRAY, [0], batch=3))
     assert reports().result.spectrum.shape == (3, 0)
+
+
+def test_a_scanner_logs_once_and_keeps_only_so_many_bytes_of_steering(caplog, monkeypatch, recwarn):
+    made, replace = weakref.WeakSet(), am.Music.replace
+    monkeypatch.setattr(estimator, "CACHE_BYTES", 3_000_000)
+    monkeypatch.setattr(am.Music, "replace", lambda *a, **k: made.add(m := replace(*a, **k)) or m)
+    block = am.music_reference(ARRAY, num_bins=4096, calibration=am.Calibration(ARRAY, np.ones(8)))
+    tags = [tag(i, "rx_freq", 1.01e9 + 1e6 * i) for i in range(40)]
+    through(block, snapshots(ARRAY, [0], batch=40), tags)
+    gc.collect()
+    assert 1 < len(made) < 40 and sum(music.nbytes for music in made) <= 3_000_000
+    assert caplog.text.count("another frequency") == 1 and not recwarn
+
+
+def test_a_display_can_read_the_results_of_a_measured_array():
+    grid_deg = np.arange(-180, 180, 5)
+    array = am.Array.measured(
+        grid_deg, am.Array.uca(8, radius_wavelengths=0.5).steering(grid_deg).T
+    )
+    block, results, top = am.music_reference(array), Inbox(), gr.top_block()
+    top.connect(snapshot_source(snapshots(ARRAY, [0])), block)
+    top.msg_connect(block, "results", results, "in")
+    run(top)
+    context = context_from_pmt(results.messages[0])
+    assert context.array is None and context.grid_deg.tolist() == block.grid_deg.tolist()

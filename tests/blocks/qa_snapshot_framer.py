@@ -182,3 +182,84 @@ def test_time_and_carrier_outlast_a_restart_that_brings_no_new_tags():
     run(top)
     np.testing.assert_allclose(reports().time_s - 500, 0.128 * np.arange(20), atol=1e-9)
     np.testing.assert_allclose(reports().result.azimuth_deg[:, 0], 40, atol=0.3)
+
+
+def test_a_steady_pulse_interval_reads_exactly():
+    tags = [tag(0, "rx_time", (1_700_000_000, 0.123456789))]
+    tags += [tag(at, "burst", 100) for at in range(7, 20_000, 1003)]
+    x = am.Scene(ARRAY, [20], 1e8).samples(20_200)
+    report = bearings(x, tags, samp_rate=1e8, trigger="tag")
+    assert report.time_ns.tolist() == [1_700_000_000_123_456_859 + 10_030 * i for i in range(20)]
+
+
+def test_times_rounded_to_the_millisecond_cost_no_snapshot():
+    stamps = [divmod(round(1.024 * packet), 1000) for packet in range(200)]
+    tags = [tag(1024 * i, "rx_time", (1000 + s, ms / 1e3)) for i, (s, ms) in enumerate(stamps)]
+    assert len(frame(ramp(200 * 1024), 2048, tags=tags, samp_rate=1e6)[0]) == 100
+
+
+def test_no_snapshot_spans_an_overflow_that_soapy_marks():
+    tags = [tag(at, key, 1e8) for at in (0, 250) for key in ("rx_rate", "rx_freq")]
+    assert frame(ramp(450), 100, tags=tags)[0][:, 0, 0].real.tolist() == [0, 100, 250, 350]
+
+
+def through(streams, music, **options):
+    """streams: (samples, tags) for each element."""
+    top, framer = gr.top_block(), am.snapshot_framer(len(streams), **options)
+    for port, (x, tags) in enumerate(streams):
+        top.connect(blocks.vector_source_c(x, False, 1, tags), (framer, port))
+    top.connect(framer, music)
+    reports = collect(music)
+    run(top)
+    return reports()
+
+
+def test_a_radio_behind_a_converter():
+    array = am.Array.ula(8, freq_hz=10.5e9)
+    streams = [
+        (x, [tag(0, "rx_freq", 2.2e9)]) for x in am.Scene(array, [(5, 20)], 1e6).samples(512)
+    ]
+    report = through(streams, am.music_reference(array, converter_hz=8.3e9))
+    assert report.freq_hz.tolist() == [10.5e9] * 4
+    np.testing.assert_allclose(report.result.azimuth_deg[:, 0], 5, atol=0.2)
+    with pytest.raises(ValueError, match=r"2200 MHz.*10500 MHz.*converter_hz=8300000000"):
+        through(streams, am.music_reference(array))
+
+
+@pytest.mark.parametrize("given_to", ["framer", "music"])
+def test_a_given_rate_outranks_a_stale_tag_in_times_and_subbands(given_to, caplog):
+    x = am.Scene(ARRAY, [(30, 10, 25e3, "tone")], 1e5).samples(1024)
+    rates = {name: 1e5 if name == given_to else None for name in ("framer", "music")}
+    music = am.music_channeliser(ARRAY, 512, num_subbands=8, samp_rate=rates["music"])
+    streams = [(row, [tag(0, "rx_rate", 1e6)]) for row in x]
+    report = through(streams, music, num_samples=512, samp_rate=rates["framer"])
+    assert report.time_ns.tolist() == [0, 5_120_000] and set(report.freq_hz) == {1e9 + 25e3}
+    assert "samp_rate is 100000, but the stream's rx_rate tag says 1e+06" in caplog.text
+
+
+def test_a_channel_on_another_frequency_is_flagged_until_it_follows():
+    x = am.Scene(ARRAY, [20], 1e6).samples(512)
+    streams = [(row, [tag(0, "rx_freq", 1e9)]) for row in x]
+    streams[3] = x[3], [tag(0, "rx_freq", 1.1e9), tag(256, "rx_freq", 1e9)]
+    result = through(streams, am.music_reference(ARRAY)).result
+    assert result.status.tolist() == [am.Status.CHANNEL_MISMATCH] * 2 + [0] * 2
+    assert np.argwhere(result.channel_status).tolist() == [[0, 3], [1, 3]]
+
+
+def test_a_retune_left_in_the_buffers_is_not_lost_at_a_restart():
+    """The tag lies on samples too few for a snapshot, which the restart drops."""
+    top, framer, music = gr.top_block(), am.snapshot_framer(8), am.music_reference(ARRAY)
+    tags = [tag(0, "rx_freq", 1e9), tag(300, "rx_freq", 0.6e9)]
+    first = am.Scene(ARRAY, [(40, 20)], 1e3).samples(310)
+    sources = [blocks.vector_source_c(stream, False, 1, tags) for stream in first]
+    for port, source in enumerate(sources):
+        top.connect(source, (framer, port))
+    top.connect(framer, music)
+    reports = collect(music)
+    run(top)
+    second = am.Scene(ARRAY.at_frequency(0.6e9), [(40, 20)], 1e3).samples(256)
+    for source, stream in zip(sources, second, strict=True):
+        source.set_data(stream, [])
+    run(top)
+    assert reports().freq_hz.tolist() == [1e9, 1e9, 0.6e9, 0.6e9]
+    np.testing.assert_allclose(reports().result.azimuth_deg[:, 0], 40, atol=0.3)

@@ -24,9 +24,9 @@ def test_the_band_passes_to_0_hz_and_all_else_is_stopped(kind):
 
 @KINDS
 @pytest.mark.parametrize("bandwidth_hz", [15e3, 250e3, 800e3])
-def test_pieces_of_any_length_give_the_plain_filter_of_the_whole(kind, bandwidth_hz):
+def test_pieces_of_any_length_give_the_plain_filter_of_the_whole(kind, bandwidth_hz, target):
     rng, band = np.random.default_rng(1), am.Band(RATE, 70e3, bandwidth_hz, kind)
-    x = gaussian(rng, 2, 30_000).astype(np.complex64)
+    x = gaussian(rng, 5, 30_000).astype(np.complex64)
     moved = x * tones([-70e3])
     whole = signal.sosfilt(band.low_pass_sections, moved)
     if kind == "fir":
@@ -51,7 +51,7 @@ def test_noise_in_the_band_gives_no_bearings(kind):
 
 
 @KINDS
-def test_a_bad_sample_is_passed_on_as_bad_and_then_forgotten(kind):
+def test_a_bad_sample_is_passed_on_as_bad_and_then_forgotten(kind, target):
     x = tones([0, 0])
     x[1, 9000] = np.inf
     y = am.BandSelector(am.Band(RATE, 0, 100e3, kind)).feed(x)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
+from numpy.lib.stride_tricks import sliding_window_view
 from scenes import gaussian
+from scipy import signal
 
 RATE = 3.2e6
 ARRAY = am.Array.ula(8, 0.45, freq_hz=20e6)
@@ -21,6 +23,36 @@ def test_a_tone_keeps_its_power_in_its_own_subband_alone(size):
     assert bank.offsets_hz[size // 2] == 0
 
 
+@pytest.mark.parametrize("size", [2, 3, 8, 12, 35, 64, 128])
+@pytest.mark.parametrize("blocks", [16, 43])
+def test_the_bank_against_plain_filters(size, blocks, target):
+    x = gaussian(np.random.default_rng(size), 2, 8, size * blocks + 1)
+    taps = signal.firwin(8 * size, 1 / size, window=("kaiser", 9.0))
+    turns = np.outer(np.arange(size) - size // 2, np.arange(8 * size)) / size
+    frames = sliding_window_view(x, 8 * size, axis=2)[:, :, ::size][:, :, : blocks - 7]
+    expected = np.einsum("kt,bmft->kbmf", taps * np.exp(-2j * np.pi * turns), frames)
+    np.testing.assert_allclose(
+        am.Channeliser(am.Music(ARRAY), RATE, size).split(x), expected, atol=3e-6
+    )
+
+
+def test_fractions_of_a_sample_are_taken_out_in_each_subband():
+    skews = np.array([0, 0.4, -0.4, 0.2, 0.3, -0.3, 0.1, -0.1])
+    x = am.Scene(ARRAY, [(35, 10, 12e5, "tone")], RATE).snapshots(1, 4096)
+    x = x * np.exp(-2j * np.pi * 12e5 / RATE * skews)[:, None]
+    calibration = am.Calibration(ARRAY, np.ones(8), skews_samples=tuple(skews))
+    found = am.Channeliser(am.Music(ARRAY, calibration=calibration), RATE, 32).estimate(x)
+    assert found.result.azimuth_deg[0, :2] == pytest.approx([35, np.nan], abs=0.1, nan_ok=True)
+
+
+def test_only_the_middle_subband_can_hold_a_dc_offset():
+    x = am.Scene(ARRAY, [(35, 10, 3e5, "tone")], RATE).snapshots(1, 4096) + 2
+    found = am.Channeliser(am.Music(ARRAY), RATE, 32).estimate(x)
+    assert found.result.status.tolist() == [am.Status.AT_DC, 0]
+    found = am.Channeliser(am.Music(ARRAY, remove_dc=True), RATE, 32).estimate(x)
+    assert found.offset_hz.tolist() == [3e5]
+
+
 def test_each_subband_is_steered_at_its_own_frequency():
     """Steered at the carrier, these would read 53.5 and 68.6."""
     found = survey([(60, 10, -1.5e6, "tone"), (60, 10, 1.5e6, "tone")])
@@ -35,7 +67,7 @@ def test_a_weak_emitter_is_found_two_subbands_from_one_70_db_stronger():
     np.testing.assert_allclose(weak.azimuth_deg[:, 0], 10, atol=0.3)
 
 
-def test_a_subband_holds_all_the_sources_that_the_array_can():
+def test_a_subband_holds_all_the_sources_that_the_array_can(target):
     tones = [(deg, 10, 3e5 + 300 * deg, "tone") for deg in (-40, 0, 40)]
     found = survey(tones, am.Array.ula(4, 0.45, freq_hz=1e9))
     assert found.subband.tolist() == [19] * 4

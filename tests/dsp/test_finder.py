@@ -159,7 +159,7 @@ def test_the_framer_against_plain_slices(seed):
 
 
 @pytest.mark.parametrize("turns", [-0.4, 0.03, 0.4])
-def test_the_aligner_takes_out_fractions_of_a_sample(turns):
+def test_the_aligner_takes_out_fractions_of_a_sample(turns, target):
     skews = np.array([0, 0.4, -0.4, 0.1, -0.25, 0])
     calibration = am.Calibration(ARRAY, GAINS, delays_samples=DELAYS, skews_samples=tuple(skews))
     x = np.exp(2j * np.pi * turns * (np.arange(900) - (DELAYS + skews)[:, None]))

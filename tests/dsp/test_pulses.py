@@ -37,7 +37,7 @@ def test_every_pulse_is_found_with_its_edges(elements, snr_db):
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
-def test_pulses_are_found_beside_a_jammer_60_db_stronger(scale):
+def test_pulses_are_found_beside_a_jammer_60_db_stronger(scale, target):
     x = am.Scene(ARRAY, [radar(20, 12, 60, 700, 90), (-35, 72)], RATE).samples(35_000) * scale
     pulses = pulses_in(x)
     np.testing.assert_allclose(edges(pulses), [(s, 60) for s in range(90, 35_000, 700)], atol=1)
@@ -84,7 +84,7 @@ def test_the_cuts_make_no_difference(seed):
         np.testing.assert_array_equal(snapshot[:, :kept], x[:, start : start + kept].astype("c8"))
 
 
-def test_silence_bad_samples_and_a_short_stream():
+def test_silence_bad_samples_and_a_short_stream(target):
     x = am.Scene(ARRAY, radar(20, 0, 50, 3000, 200), RATE, noise=False).samples(9000)
     assert edges(pulses_in(x)).tolist() == [[200, 50], [3200, 50], [6200, 50]]
     x = am.Scene(ARRAY, radar(20, 0, 2000, 3000, 200), RATE, noise=False).samples(6000)

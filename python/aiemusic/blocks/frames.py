@@ -48,7 +48,9 @@ class Framing(NamedTuple):
             items.append(pmt.cdar(value))
             value = pmt.cdr(value)
         hop, rate, freq_hz, index, _, time_ns, strays, breaks = items
-        clock = Clock(pmt.to_double(rate), pmt.to_double(freq_hz), pmt.to_long(index), pmt.to_long(time_ns))
+        clock = Clock(
+            pmt.to_double(rate), pmt.to_double(freq_hz), pmt.to_long(index), pmt.to_long(time_ns)
+        )
         channels = tuple(pmt.s32vector_elements(strays))
         return cls(pmt.to_long(hop), clock, channels, Break(pmt.to_long(breaks)))
 

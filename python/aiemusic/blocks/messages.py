@@ -36,7 +36,7 @@ _STAMP_KEYS = {name: name for name in STAMPS if name != "time_ns"} | {"bandwidth
 class Context:
     """What a display needs besides the report."""
 
-    array: Array
+    array: Array | None  # None when read back, for one that has a pattern in place of positions
     num_samples: int  # behind each row's eigenvalues
     grid_deg: NDArray[np.float64]
     spectrum_db: NDArray[np.float32]  # a recent pseudo-spectrum on that grid; empty if none yet
@@ -109,7 +109,7 @@ def report_to_pmt(report: Report, context: Context | None = None) -> Any:
     values |= {key: getattr(report, name).astype(float) for name, key in _STAMP_KEYS.items()}
     values |= split_times(report.time_ns)
     values |= {name: getattr(result, name) for name in (*_PER_SOURCE, *_PER_ELEMENT, *_PER_ROW)}
-    if context is not None:
+    if context is not None and context.array is not None:
         values |= {
             "positions_m": context.array.positions_m,
             "array_freq_hz": context.array.freq_hz or math.nan,
@@ -142,7 +142,8 @@ def context_from_pmt(message: Any) -> Context | None:
     if "grid_deg" not in read.items:
         return None
     freq_hz = read("array_freq_hz")
-    array = Array(read("positions_m").reshape(-1, 3), None if math.isnan(freq_hz) else freq_hz)
+    positions_m = read("positions_m").reshape(-1, 3)
+    array = Array(positions_m, freq_hz if freq_hz > 0 else None) if positions_m.any() else None
     return Context(array, *map(read, ("num_samples", "grid_deg", "spectrum_db", "bandwidth_hz")))
 
 

@@ -234,4 +234,6 @@ def _parsed(values: dict[int, Any], key: str, parse: Callable[[str, Any], Any]) 
     """Each channel's value. Most are copies of the first, and are not parsed again."""
     first = next(iter(values.values()))
     common = parse(key, first)
-    return {c: common if v is first or pmt.equal(v, first) else parse(key, v) for c, v in values.items()}
+    return {
+        c: common if v is first or pmt.equal(v, first) else parse(key, v) for c, v in values.items()
+    }

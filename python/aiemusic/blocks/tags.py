@@ -32,7 +32,9 @@ def as_tag(tag: Any) -> Tag:
 
 def read_tags(block: Any, start: int, stop: int, port: int = 0) -> list[Tag]:
     """The tags on an input's items from `start` up to `stop`, in order."""
-    return sorted(map(as_tag, block.get_tags_in_range(port, start, stop)), key=lambda tag: tag.offset)
+    return sorted(
+        map(as_tag, block.get_tags_in_range(port, start, stop)), key=lambda tag: tag.offset
+    )
 
 
 def write_tag(block: Any, tag: Tag, offset: int, port: int = 0) -> None:

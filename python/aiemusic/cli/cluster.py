@@ -84,7 +84,7 @@ def batches(args: argparse.Namespace, source: Input, work: Work[Rows]) -> Iterat
         return
     sent = argparse.Namespace(**{name: _absolute(value) for name, value in vars(args).items()})
     ranges, token = _ranges(source, work), uuid.uuid4().hex
-    with _client(args) as client:
+    with connected(args.workers, args.scheduler) as client:
 
         def submit(part: _Range) -> Any:
             return client.submit(_run, token, sent, work, part, pure=False)
@@ -172,7 +172,8 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _client(args: argparse.Namespace) -> Iterator[Any]:
+def connected(workers: int | None = None, scheduler: str | None = None) -> Iterator[Any]:
+    """A Dask client of that scheduler, or else of so many new workers on this machine."""
     try:
         from distributed import Client, LocalCluster
     except ImportError:
@@ -181,10 +182,10 @@ def _client(args: argparse.Namespace) -> Iterator[Any]:
         ) from None
     logging.getLogger("distributed").setLevel(logging.ERROR)
     with ExitStack() as stack:
-        where = args.scheduler
+        where = scheduler
         if where is None:
             cluster = LocalCluster(
-                n_workers=whole_number("--workers", args.workers, 1, MAX_WORKERS),
+                n_workers=whole_number("--workers", workers, 1, MAX_WORKERS),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
