@@ -10,7 +10,7 @@ target_include_directories(aie_emulation PUBLIC . emulation/include)
 target_compile_options(aie_emulation PUBLIC -ffp-contract=off $<$<CONFIG:Release>:-O2>)
 
 # music::EmulatedDesign: the real kernels and graph on that emulation.
-add_library(aie_emulated_design STATIC emulation/design.cpp emulation/estimators.cpp)
+add_library(aie_emulated_design STATIC emulation/design.cpp emulation/catalogue.cpp)
 target_link_libraries(aie_emulated_design PUBLIC aie_emulation)
 
 aiemusic_add_module(_aie emulation/bindings.cpp)

@@ -14,6 +14,8 @@ STAGE=$(STAGE)  to simulate: $(STAGES)
 SEARCH=$(SEARCH)  line or table
 ELEMENTS=$(ELEMENTS) SAMPLES=$(SAMPLES)  at most, and in a block
 SOURCES=$(SOURCES) SPACING=$(SPACING) BINS=$(BINS) BLOCKS=$(BLOCKS)  a simulation's run-time parameters
+FRONT_END=$(FRONT_END)  in place of that design: $(FRONT_ENDS)
+SOURCE=$(SOURCE)  ddr, or fabric for a bank: the platform's streams $(FABRIC_PORT)_0, $(FABRIC_PORT)_1, ...
 PLATFORM=$(PLATFORM)
 AIE_FLAGS, LINK_FLAGS and PACKAGE_FLAGS go to v++.
 This variant's folder is $(OUT)
@@ -22,6 +24,7 @@ endef
 DESIGN := $(CURDIR)
 ROOT := $(abspath ..)
 STAGES := graph adapter qr gather stack prepare svd count search
+FRONT_ENDS = $(shell awk '$$1 == "using" { print $$2 }' graph/front_ends.h)
 default = $(shell awk '$$2 == "MUSIC_$1" && NF == 3 { print $$3 }' config.h)
 
 INTERFACE := plio
@@ -31,6 +34,9 @@ ELEMENTS := $(call default,ELEMENTS)
 SAMPLES := $(call default,SAMPLES)
 BINS := 256
 BLOCKS := 1
+FRONT_END :=
+SOURCE := ddr
+FABRIC_PORT := ADC
 SOURCES := auto
 SPACING := 0.5
 BUILD := $(ROOT)/build/vitis
@@ -41,13 +47,14 @@ PLATFORM ?= $(lastword $(sort $(wildcard $(foreach folder, \
   $(folder)/xilinx_vck190_base_20*/*.xpfm))))
 
 # The xrt back end reads the interface and the shape from the xclbin's name.
-NAME := music_$(INTERFACE)_$(SEARCH)_$(ELEMENTS)x$(SAMPLES)
+IS_FABRIC := $(filter fabric,$(SOURCE))
+NAME := music_$(or $(IS_FABRIC),$(INTERFACE))_$(or $(FRONT_END),$(SEARCH)_$(ELEMENTS)x$(SAMPLES))
 IS_GMIO := $(filter gmio,$(INTERFACE))
 IS_STAGE := $(filter-out graph,$(STAGE))
 OUT := $(abspath $(BUILD))/$(NAME)$(IS_STAGE:%=_%)
 DEFINES := -DMUSIC_SEARCH=$(SEARCH) -DMUSIC_ELEMENTS=$(ELEMENTS) -DMUSIC_SAMPLES=$(SAMPLES) \
-  $(if $(IS_GMIO),-DMUSIC_GMIO) $(IS_STAGE:%=-DMUSIC_STAGE=%)
-GRAPH_SOURCES := config.h interface.h $(wildcard graph/* kernels/*)
+  $(if $(IS_GMIO),-DMUSIC_GMIO) $(IS_STAGE:%=-DMUSIC_STAGE=%) $(FRONT_END:%=-DMUSIC_FRONT_END=%)
+GRAPH_SOURCES := config.h interface.h front_end.h $(wildcard graph/* kernels/*)
 
 # Everything that the goals lack is named at once, before any work starts.
 for = $(if $(filter $1,$(MAKECMDGOALS)),$2)
@@ -72,6 +79,12 @@ else ifneq ($(words $(STAGE) $(filter $(STAGES),$(STAGE))),2)
   $(error STAGE must be one of $(STAGES), got '$(STAGE)')
 else ifneq ($(and $(IS_STAGE),$(IS_GMIO)$(call for,link package,yes)),)
   $(error a single STAGE can only be simulated, behind PLIO)
+else ifneq ($(filter-out $(FRONT_ENDS),$(FRONT_END)),)
+  $(error FRONT_END must be one of $(FRONT_ENDS), got '$(FRONT_END)')
+else ifneq ($(and $(FRONT_END),$(IS_GMIO)$(IS_STAGE)),)
+  $(error a FRONT_END is built whole, behind PLIO)
+else ifneq ($(words $(SOURCE) $(filter ddr $(if $(filter bank_%,$(FRONT_END)),fabric),$(SOURCE))),2)
+  $(error SOURCE must be ddr, or fabric for a FRONT_END that is a bank, got '$(SOURCE)')
 else ifneq ($(MISSING),)
   $(error $(MAKECMDGOALS) cannot be made here:$(MISSING)$(newline)`make emulate` needs no Vitis)
 endif
@@ -90,7 +103,7 @@ clean:
 
 GOLDEN = $(AIEMUSIC) golden $1 --bench $(STAGE) --search $(SEARCH) --elements $(ELEMENTS) \
   --samples $(SAMPLES) --blocks $(BLOCKS) --bins $(BINS) --sources $(SOURCES) \
-  --spacing-wavelengths $(SPACING)
+  --spacing-wavelengths $(SPACING) $(FRONT_END:%=--front-end %)
 TOOLS := host x86sim hw
 .PHONY: $(TOOLS:%=data-%)
 $(TOOLS:%=data-%): data-%:
@@ -134,9 +147,12 @@ emulate: $(OUT)/host/app
 
 # Hardware. GMIO needs no movers, and so no link file.
 
-MOVERS := $(if $(IS_GMIO),,$(OUT)/hw/feed.xo $(OUT)/hw/drain.xo)
-LINK_FILE := $(if $(IS_GMIO),,$(DESIGN)/vitis/link.cfg)
+MOVERS := $(if $(IS_GMIO),,$(if $(IS_FABRIC),,$(OUT)/hw/feed.xo) $(OUT)/hw/drain.xo)
+LINK_FILE := $(if $(IS_GMIO),,$(OUT)/hw/link.cfg)
 FOR_BOARD = --target hw --platform $(abspath $(PLATFORM))
+
+$(OUT)/hw/link.cfg: $(GRAPH_SOURCES)
+	$(call GOLDEN,link $(@D)) $(if $(IS_FABRIC),--fabric-port $(FABRIC_PORT))
 
 $(OUT)/hw/%.xo: movers/%.cpp movers/movers.h movers/words.h | data-hw
 	cd $(@D) && v++ --compile $(FOR_BOARD) --kernel $* --hls.clock $(MOVER_HZ):$* \

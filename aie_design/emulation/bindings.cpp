@@ -6,6 +6,7 @@
 #include "batch_arrays.h"
 #include "emu/budgets.h"
 #include "emulation/design.h"
+#include "front_end.h"
 
 namespace py = pybind11;
 using namespace music;
@@ -37,6 +38,20 @@ py::dict ranking_places() {
   const Ranking at;
   py::dict places;
   PLACE(depth_scale), PLACE(before), PLACE(after), PLACE(offsets), PLACE(size);
+  return places;
+}
+
+py::dict biquad_places() {
+  const BiquadSettings at;
+  py::dict places;
+  PLACE(serial), PLACE(samples), PLACE(restart), PLACE(stages), PLACE(size);
+  return places;
+}
+
+py::dict frame_places() {
+  const FrameSettings at;
+  py::dict places;
+  PLACE(serial), PLACE(frames), PLACE(first), PLACE(end), PLACE(size);
   return places;
 }
 
@@ -125,6 +140,16 @@ PYBIND11_MODULE(_aie, m) {
   m.def("record_rows", record_rows, "The first row of each field, and under 'rows' their number.");
   m.def("scan_points", scan_points);
   m.def("estimator_layout", estimator_layout, "line"_a, "elements"_a, "samples"_a);
+
+  m.attr("ANTENNAS") = kAntennas;
+  m.attr("INTEGER_SCALE") = kIntegerScale;
+  m.attr("LOADING") = kLoading;
+  m.attr("TAP_SUM") = 1 << kTapBits;
+  m.attr("BIQUADS") = kBiquads;
+  m.attr("BAND_SAMPLES") = kBandSamples;
+  m.attr("SUBBANDS") = kSubbands;
+  m.attr("BIQUAD_SETTINGS") = biquad_places();
+  m.attr("FRAME_SETTINGS") = frame_places();
 
   py::class_<EmulatedDesign>(m, "Design", "One emulated graph, for one thread at a time.")
       .def(py::init([](const std::string& name, bool gmio) {

@@ -4,11 +4,6 @@
 
 namespace music {
 
-const Catalogue& catalogue() {
-  static const Catalogue designs = estimator_designs();
-  return designs;
-}
-
 EmulatedDesign EmulatedDesign::named(const std::string& name, Interface interface) {
   const auto found = catalogue().find(name);
   if (found == catalogue().end()) throw std::invalid_argument("the emulator has no design " + name);

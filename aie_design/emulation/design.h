@@ -20,7 +20,9 @@ class EmulatedDesign {
   static EmulatedDesign of(Interface interface) {
     if (interface == Interface::plio)
       return EmulatedDesign(*emu::construct<Top<Interface::plio, Inner>>());
-    return EmulatedDesign(*emu::construct<Top<Interface::gmio, Inner>>());
+    if constexpr (requires { Inner::input_size(0); })
+      return EmulatedDesign(*emu::construct<Top<Interface::gmio, Inner>>());
+    throw std::invalid_argument("this design takes PLIO only");
   }
 
   emu::Runtime& runtime() { return *runtime_; }
@@ -49,6 +51,5 @@ using Catalogue = std::map<std::string, EmulatedDesign (*)(Interface)>;
 
 // Every design that the emulator carries.
 const Catalogue& catalogue();
-Catalogue estimator_designs();
 
 }  // namespace music

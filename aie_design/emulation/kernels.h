@@ -2,7 +2,10 @@
 #pragma once
 
 #include "kernels/adapter.cpp"
+#include "kernels/bank.cpp"
+#include "kernels/biquad.cpp"
 #include "kernels/count.cpp"
+#include "kernels/covariance.cpp"
 #include "kernels/gather.cpp"
 #include "kernels/line.cpp"
 #include "kernels/minima.cpp"
@@ -11,4 +14,5 @@
 #include "kernels/qr.cpp"
 #include "kernels/scan.cpp"
 #include "kernels/stack.cpp"
+#include "kernels/subbands.cpp"
 #include "kernels/svd.cpp"

@@ -16,9 +16,6 @@ struct Alone : Tested {
   }
   static std::string input_name(unsigned i) { return "in_" + std::to_string(i); }
   static std::string output_name(unsigned i) { return "out_" + std::to_string(i); }
-  // Only GMIO asks.
-  static unsigned input_size(unsigned) { return 0; }
-  static unsigned output_size(unsigned) { return 0; }
 };
 
 // Each bench, under the name that its golden data has.

@@ -6,8 +6,8 @@
 namespace music {
 
 // From eight triangular factors, as the gather gives them, to the outputs.
-template <Search Kind, unsigned N>
-class FactorGraph : public Stage<2, kOutputs, num_parameters({Kind, N, 0})> {
+template <unsigned N, class Searching>
+class FactorGraph : public Stage<2, kOutputs, kRankingParameter + Searching::kNumParameters> {
  public:
   FactorGraph() {
     for (unsigned i = 0; i < 2; ++i) adf::connect(this->in[i], stack.in[i]);
@@ -35,7 +35,7 @@ class FactorGraph : public Stage<2, kOutputs, num_parameters({Kind, N, 0})> {
   PrepareStage<N> prepare;
   SvdStage<N> svd;
   CountStage<N> count;
-  SearchStage<Kind, N> search;
+  Searching search;
 };
 
 template <Search Kind, unsigned N, unsigned T>
@@ -63,7 +63,7 @@ class MusicGraph : public Stage<kLanes, kOutputs, num_parameters({Kind, N, T})> 
     factors.place(placer);
   }
 
-  // What Top needs to know of a port: its name, and its bytes in an iteration.
+  // What Top needs to know of a port: its name, and for GMIO its bytes in an iteration.
   static const char* input_name(unsigned i) { return kInputPorts[i]; }
   static const char* output_name(unsigned i) { return kOutputPorts[i]; }
   static unsigned input_size(unsigned) { return input_bytes(kShape); }
@@ -72,7 +72,7 @@ class MusicGraph : public Stage<kLanes, kOutputs, num_parameters({Kind, N, T})> 
   AdapterStage<N, T> adapter[kLanes];
   QrStage<N, T> qr[kLanes];
   GatherStage<N> gather;
-  FactorGraph<Kind, N> factors;
+  FactorGraph<N, SearchStage<Kind, N>> factors;
 };
 
 }  // namespace music

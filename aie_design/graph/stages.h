@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <type_traits>
 #include <vector>
 
 #include "graph/placement.h"
@@ -166,13 +167,10 @@ class CountStage : public Stage<2, 3, 1> {
 };
 
 // signal vectors, record -> record, spectrum. The parameters are the ranking and the directions.
-template <Search Kind, unsigned N>
-class SearchStage;
-
-template <unsigned N>
-class SearchStage<Search::line, N> : public Stage<2, 2, 2> {
+template <unsigned N, class SpectrumKernel = Spectrum<N>>
+class LineSearchStage : public Stage<2, 2, 2> {
  public:
-  SearchStage() {
+  LineSearchStage() {
     join(lags, period, 1);
     join(period, minima, 2);
     join(minima, refine, 1);
@@ -181,18 +179,19 @@ class SearchStage<Search::line, N> : public Stage<2, 2, 2> {
     give(0, period, 1);
     give(1, spectrum, 1);
   }
-  void place(Placer& placer) {
+  void place(Placer& placer, const char* spectrum_file = "line") {
     placer.in_chain(lags, "projector");
     placer.in_chain(period, "line");
     placer.in_chain(minima, "minima");
     placer.in_chain(refine, "line");
-    placer.in_chain(spectrum, "line");
+    placer.in_chain(spectrum, spectrum_file);
   }
   adf::kernel lags = adf::kernel::create_object<Lags<N>>();
   adf::kernel period = adf::kernel::create_object<Period<N>>(period_table());
   adf::kernel minima = adf::kernel::create_object<Minima<N>>();
   adf::kernel refine = adf::kernel::create_object<Refine<N>>();
-  adf::kernel spectrum = adf::kernel::create_object<Spectrum<N>>(room(Spectrum<N>::kTableSize));
+  adf::kernel spectrum =
+      adf::kernel::create_object<SpectrumKernel>(room(SpectrumKernel::kTableSize));
 
  private:
   static std::vector<float> period_table() {
@@ -209,9 +208,9 @@ class SearchStage<Search::line, N> : public Stage<2, 2, 2> {
 };
 
 template <unsigned N>
-class SearchStage<Search::table, N> : public Stage<2, 2, 1 + scan_tiles(N)> {
+class TableSearchStage : public Stage<2, 2, 1 + scan_tiles(N)> {
  public:
-  SearchStage() {
+  TableSearchStage() {
     projector = adf::kernel::create_object<Projector<N>>();
     for (unsigned i = 0; i < scan_tiles(N); ++i) {
       scan[i] = adf::kernel::create_object<Scan<N>>(i * scan_points(N));
@@ -235,5 +234,9 @@ class SearchStage<Search::table, N> : public Stage<2, 2, 1 + scan_tiles(N)> {
   }
   adf::kernel projector, scan[scan_tiles(N)], scatter, minima;
 };
+
+template <Search Kind, unsigned N>
+using SearchStage =
+    std::conditional_t<Kind == Search::line, LineSearchStage<N>, TableSearchStage<N>>;
 
 }  // namespace music

@@ -21,11 +21,17 @@ class Top : public adf::graph {
 
   Top() {
     for (unsigned i = 0; i < Inner::kNumInputs; ++i) {
-      inputs[i] = make<Input>(inner.input_name(i), inner.input_size(i));
+      if constexpr (kPlio)
+        inputs[i] = plio<Input>(inner.input_name(i));
+      else
+        inputs[i] = gmio<Input>(inner.input_name(i), inner.input_size(i));
       adf::connect(inputs[i].out[0], inner.in[i]);
     }
     for (unsigned i = 0; i < Inner::kNumOutputs; ++i) {
-      outputs[i] = make<Output>(inner.output_name(i), inner.output_size(i));
+      if constexpr (kPlio)
+        outputs[i] = plio<Output>(inner.output_name(i));
+      else
+        outputs[i] = gmio<Output>(inner.output_name(i), inner.output_size(i));
       adf::connect(inner.out[i], outputs[i].in[0]);
     }
     for (unsigned i = 0; i < parameters.size(); ++i)
@@ -38,15 +44,17 @@ class Top : public adf::graph {
   std::array<adf::input_port, Inner::kNumParameters> parameters;
 
  private:
-  // In simulation a PLIO reads or writes data/NAME.txt. A GMIO asks the NoC for enough to move its
-  // buffer in a microsecond a snapshot.
+  // In simulation it reads or writes data/NAME.txt.
   template <class Port>
-  static Port make(const std::string& name, [[maybe_unused]] unsigned bytes) {
+  static Port plio(const std::string& name) {
     static_assert(kPlioBits == 64);
-    if constexpr (kPlio)
-      return Port::create(name, adf::plio_64_bits, "data/" + name + ".txt", kPlioMhz);
-    else
-      return Port::create(name, kGmioBurstBytes, bytes / kLanes);
+    return Port::create(name, adf::plio_64_bits, "data/" + name + ".txt", kPlioMhz);
+  }
+
+  // It asks the NoC for enough to move its buffer in a microsecond a snapshot.
+  template <class Port>
+  static Port gmio(const std::string& name, unsigned bytes) {
+    return Port::create(name, kGmioBurstBytes, bytes / kLanes);
   }
 };
 

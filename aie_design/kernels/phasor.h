@@ -14,17 +14,28 @@ inline Lanes wrap_turns(const Lanes& x) {
                where(aie::lt(part, splat(-0.5f)), aie::add(part, one), part));
 }
 
+// The terms of cos x and of sin(x) / x in x^2, each as a whole row, which takes no vector
+// operation.
+struct Taylor {
+  static constexpr unsigned kTerms = 7;
+  alignas(aie::vector_decl_align) float rows[2 * kTerms * kLanes] = {};
+
+  constexpr Taylor() {
+    float factorial = 1.0f;
+    for (unsigned n = 0; n < 2 * kTerms; factorial *= ++n)
+      for (unsigned lane = 0; lane < kLanes; ++lane)
+        rows[n * kLanes + lane] = (n & 2 ? -1.0f : 1.0f) / factorial;
+  }
+};
+
 // exp(2 pi j x) for x up to about half a turn: Taylor series at half the angle, then squared.
 inline Complex phasor(const Lanes& x) {
-  alignas(aie::vector_decl_align) static constexpr float kTaylor[2][kLanes] = {
-      {1.0f, -1.0f / 2, 1.0f / 24, -1.0f / 720, 1.0f / 40320, -1.0f / 3628800, 1.0f / 479001600},
-      {1.0f, -1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880, -1.0f / 39916800,
-       1.0f / 6227020800.0f}};
+  static constexpr Taylor kTaylor;
   const Lanes angle = times(x, splat(3.14159265f)), square = times(angle, angle);
-  Complex half{splat(kTaylor[0][6]), splat(kTaylor[1][6])};
-  UNROLLED_FOR (k, 6) {
-    half = {plus_product(splat(kTaylor[0][5 - k]), half.re, square),
-            plus_product(splat(kTaylor[1][5 - k]), half.im, square)};
+  Complex half = entry(kTaylor.rows, Taylor::kTerms - 1);
+  UNROLLED_FOR (k, Taylor::kTerms - 1) {
+    const Complex term = entry(kTaylor.rows, Taylor::kTerms - 2 - k);
+    half = {plus_product(term.re, half.re, square), plus_product(term.im, half.im, square)};
   }
   half.im = times(half.im, angle);
   return times(half, half);

@@ -8,6 +8,7 @@ from gnuradio import aiemusic as am
 from gnuradio.aiemusic.backends.job import Job
 from gnuradio.aiemusic.backends.ports import GraphShape, record_fields
 from gnuradio.aiemusic.tools.aie.compare import mismatches
+from gnuradio.aiemusic.tools.aie.front_ends import front_end
 from gnuradio.aiemusic.tools.aie.golden import BENCHES, Golden
 from gnuradio.aiemusic.tools.aie.profile import example_array
 
@@ -52,6 +53,21 @@ def simulate(sanitized, golden, bench, folder, arithmetic=HARSHEST):
 )
 def test_bench_matches_the_oracle(sanitized, tmp_path, bench, job):
     assert simulate(sanitized, golden_for(**job), bench, tmp_path) == []
+
+
+@pytest.mark.parametrize("design", ["cint16_8x128", "band_8x128", "bank_64x128"])
+def test_front_end_matches_its_golden_data_and_not_when_that_is_spoiled(
+    sanitized, tmp_path, design
+):
+    golden = front_end(design)
+    golden.write("graph", tmp_path)
+    done = sanitized("benches", design, "line", 8, *HARSHEST, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert mismatches(golden, "graph", tmp_path / OUTPUT) == []
+    for port in golden.outputs("graph"):
+        path = tmp_path / OUTPUT / f"{port.name}.txt"
+        np.savetxt(path, 1.001 * np.loadtxt(path))
+        assert any(line.startswith(port.name) for line in mismatches(golden, "graph", path.parent))
 
 
 # With HARSHEST, every pair of the unknowns comes in every combination.

@@ -138,7 +138,9 @@ def test_kernel_source_compiles_alone(source):
     subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *includes, source], check=True)
 
 
-@pytest.mark.parametrize("defines", ["", "SEARCH=table GMIO", "STAGE=gather"])
+@pytest.mark.parametrize(
+    "defines", ["", "SEARCH=table GMIO", "STAGE=gather", "FRONT_END=bank_64x1024x6"]
+)
 def test_graph_is_cxx17_as_amds_graph_compiler_is(defines):
     flags = [f"-I{DESIGN}", f"-I{DESIGN}/emulation/include", "-std=c++17", "-pedantic-errors"]
     flags += [f"-DMUSIC_{define}" for define in defines.split()]

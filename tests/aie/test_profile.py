@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gnuradio.aiemusic import _aie
 from gnuradio.aiemusic.cli.main import main
+from gnuradio.aiemusic.tools.aie.front_ends import front_end
 from gnuradio.aiemusic.tools.aie.profile import CASES, Profile
 from matplotlib.image import imread
 from scenes import ROOT
@@ -70,3 +71,30 @@ def test_manual_has_the_current_figures(case):
     figures = p.tiles, p.cycles_per_snapshot.text(), p.snapshots_per_s().text(1e6, 2)
     row = " | ".join(map(str, (case, *figures, f"{p.latency_s.central * 1e6:.0f}")))
     assert f"| {row} |" in (ROOT / "docs/ai-engine.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("design", "tiles", "end", "samples_per_s"),
+    [
+        ("cint16_8x128", 25, "central", 128e6),
+        ("band_8x128", 10, "slow", 20e6),
+        ("bank_64x1024", 100, "slow", 250e6),
+        ("bank_64x1024x6", 400, "slow", 1e9),
+    ],
+)
+def test_front_end_meets_its_budget_and_the_manual_has_its_figures(
+    design, tiles, end, samples_per_s
+):
+    p = front_end(design).profile(tiles=tiles)
+    assert p.violations == []
+    assert getattr(p.snapshots_per_s(), end) >= samples_per_s
+    rows = (ROOT / "docs/front-ends.md").read_text().splitlines()
+    row = next(row for row in rows if row.startswith(f"| `{design}` |"))
+    assert row.endswith(f"| {p.tiles} | {p.snapshots_per_s().text(1e6)} |")
+
+
+def test_verb_profiles_a_front_end(tmp_path, capsys):
+    assert (
+        main(["profile", "--front-end", "bank_64x128", "--plot", str(tmp_path / "bank.png")]) == 0
+    )
+    assert "million samples/s on each antenna" in capsys.readouterr().out

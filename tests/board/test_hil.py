@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from amd_mock import RESPONSE_BYTES, Board
+from gnuradio.aiemusic.backends.emulator import EmulatorBackend
 from gnuradio.aiemusic.cli.main import main
 from gnuradio.aiemusic.link.client import Client
 from matplotlib.image import imread
@@ -145,3 +146,30 @@ def test_bad_options_are_named(hil, words, complaint):
     status, said = hil(*words)
     assert status == 1
     assert complaint in said
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--endpoint emulator:cint16_8x128",
+        "--circle --elements 5",
+        "--front-end band",
+        "--front-end bank",
+    ],
+)
+def test_front_ends_and_circles_pass_on_the_emulator(hil, words):
+    status, said = hil(*words.split())
+    assert status == 0, said
+    assert "modelled" in said
+
+
+def test_a_front_end_whose_answer_is_wrong_fails(hil, monkeypatch):
+    right = EmulatorBackend.run
+
+    def run(*arguments):
+        outputs, seconds = right(*arguments)
+        return [1.01 * port for port in outputs], seconds
+
+    monkeypatch.setattr(EmulatorBackend, "run", run)
+    status, said = hil("--front-end", "band")
+    assert (status, said.split()[-1]) == (1, "FAILED")

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from gnuradio.aiemusic.backends.xrt import DESIGN_NAME
+from gnuradio.aiemusic.tools.aie.front_ends import FRONT_ENDS
 from gnuradio.aiemusic.tools.aie.golden import BENCHES
 from scenes import ROOT
 
@@ -91,6 +92,8 @@ def test_without_vitis_a_target_lists_all_that_it_lacks(make, tmp_path, interfac
     [
         (["INTERFACE=pcie"], "INTERFACE must be plio or gmio"),
         (["SEARCH=grid"], "SEARCH must be line or table"),
+        (["FRONT_END=fir"], "FRONT_END must be one of cint16_8x128 band_8x128"),
+        (["SOURCE=fabric"], "fabric for a FRONT_END that is a bank"),
         (["STAGE=fft"], "STAGE must be one of"),
         (["STAGE=svd", "link"], "can only be simulated"),
         (["STAGE=svd", "INTERFACE=gmio"], "can only be simulated"),
@@ -109,6 +112,7 @@ def test_help_offers_every_bench_and_the_default_shape(make):
     status, said = make()
     assert status == 0
     assert set(said.split("to simulate:")[1].splitlines()[0].split()) == set(BENCHES)
+    assert said.split("that design:")[1].splitlines()[0].split() == FRONT_ENDS
     assert "ELEMENTS=8 SAMPLES=128" in said
 
 
@@ -149,6 +153,18 @@ def test_package_builds_what_the_interface_needs_under_a_name_that_the_host_read
     assert "--package.defer_aie_run" in package
     xclbin = os.path.basename(package.split("--output ")[1].split()[0])
     assert DESIGN_NAME.search(xclbin).groups() == (interface, "table_4x16")
+
+
+def test_a_bank_links_to_the_fabric_with_no_feeding_movers(vitis, tmp_path):
+    words = "FRONT_END=bank_64x128", "SOURCE=fabric", "FABRIC_PORT=RX"
+    status, said, (graph, mover, link, package) = vitis("package", *words)
+    assert status == 0, said
+    assert "-DMUSIC_FRONT_END=bank_64x128" in graph
+    assert ("--kernel drain" in mover, "feed" in link) == (True, False)
+    config = (tmp_path / "build/music_fabric_bank_64x128/hw/link.cfg").read_text()
+    assert "sc=RX_7:ai_engine_0.antenna_7" in config
+    assert "feed" not in config
+    assert DESIGN_NAME.search(package.split("--output ")[1]).groups() == ("fabric", "bank_64x128")
 
 
 @pytest.mark.parametrize("mover", ["feed", "drain"])

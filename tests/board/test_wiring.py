@@ -5,6 +5,7 @@ import re
 import pytest
 from gnuradio.aiemusic import _aie
 from gnuradio.aiemusic.backends.ports import GraphShape
+from gnuradio.aiemusic.tools.aie.link_file import link_file
 from scenes import ROOT
 
 
@@ -17,7 +18,10 @@ def constant(file, name):
 
 
 def entries(key):
-    return [line.split(":") for line in re.findall(rf"^{key}=(.*)", text("vitis/link.cfg"), re.M)]
+    return [
+        line.split(":")
+        for line in re.findall(rf"^{key}=(.*)", link_file(GraphShape("line", 8, 128).layout), re.M)
+    ]
 
 
 FEED, DRAIN = (constant("movers/words.h", name) for name in ("kFeedKernel", "kDrainKernel"))

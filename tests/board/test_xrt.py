@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic import backends
+from gnuradio.aiemusic import _aie, backends
 from gnuradio.aiemusic.backends import Refusal
 from gnuradio.aiemusic.backends.job import Job
 from gnuradio.aiemusic.link.client import Client
 from gnuradio.aiemusic.link.errors import LinkError
+from gnuradio.aiemusic.tools.aie.link_file import link_file
 from gnuradio.aiemusic.tools.aie.profile import example_array
 from scenes import ROOT, snapshots
 from servers import DEADLINE_S, JOB, ServerProcess, assert_true, stream, wait_for
@@ -45,7 +46,8 @@ class Bench:
 
     def xclbin(self, interface="plio", design="line_8x128", name=None, **quirks):
         settings = {"design": design} | quirks
-        link = (ROOT / "aie_design/vitis/link.cfg").read_text() if interface == "plio" else "gmio=1"
+        link = link_file(_aie.Design(design).layout, "ADC" if interface == "fabric" else None)
+        link = "gmio=1" if interface == "gmio" else link
         self.path = self.folder / (name or f"music_{interface}_{design}.xclbin")
         self.path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()) + link)
         self.stall = Path(f"{self.path}.stall")
@@ -127,7 +129,7 @@ def test_it_gives_the_truth_and_every_bit_that_the_emulator_gives(
 def test_a_batch_is_one_run_with_three_chunks_queued_at_every_port(bench):
     bench.xclbin()
     script = """
-from gnuradio.aiemusic import backends
+from gnuradio.aiemusic import _aie, backends
 from servers import JOB, assert_true, stream
 assert_true(backends.load("xrt", timeout_s=60).open(JOB)(stream(700)).result.azimuth_deg)
 """
@@ -234,3 +236,47 @@ def test_hil_passes_on_the_board_itself(bench):
     assert done.returncode == 0, done.stderr
     assert "xrt back end" in done.stdout
     assert "ns per snapshot, measured" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("design", "words"),
+    [
+        ("cint16_8x128", "--batch-size 8"),
+        ("band_8x128", "--front-end band"),
+        ("bank_64x1024", "--front-end bank"),
+    ],
+)
+def test_hil_passes_on_each_front_end(bench, design, words):
+    bench.xclbin(design=design)
+    done = bench.run("hil", "--endpoint", "xrt", "--batches", "2", *words.split())
+    assert done.returncode == 0, done.stderr
+    assert "measured" in done.stdout
+    assert "PASSED" in done.stdout
+
+
+def test_a_channeliser_takes_its_samples_from_the_fabric(bench):
+    bench.xclbin("fabric", "bank_64x128")
+    array, n = am.Array.ula(8, freq_hz=1e9), np.arange(2 * 8192)
+    for antenna in range(8):  # a tone of half full scale, which turns from -20 to 35 degrees
+        turns = antenna / 2 * (1 + 0.1 / 4) * np.sin(np.radians(np.where(n < 8192, -20, 35)))
+        tone = 16384 * np.exp(2j * np.pi * (n / 4 + turns))
+        np.rint(tone.view(float)).astype(np.int16).tofile(f"{bench.path}.ADC_{antenna}")
+    script = f"""
+from gnuradio import aiemusic as am
+from gnuradio.aiemusic.backends.graph_bank import GraphChanneliser
+bank = GraphChanneliser(am.Music(am.Array(**{array.to_dict()}), 1), 1e8, endpoint="xrt")
+found = bank.receive(2, 8192)
+row = found.subband == 48
+print(*found.result.azimuth_deg[row, 0], *found.result.power_db[row, 0])
+bank.estimate(bank.music.array.steering([0]).T.repeat(8192, 1)[None])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=bench.folder,
+        env=bench.env,
+        capture_output=True,
+        text=True,
+    )
+    assert list(map(float, done.stdout.split())) == pytest.approx([-20, 35, -6.02, -6.02], abs=0.01)
+    assert "takes its samples from the fabric" in done.stderr
+    assert not [call for call in bench.calls if call.startswith("move antenna")]

@@ -1,5 +1,6 @@
 #include <adf.h>
 
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -72,11 +73,15 @@ void check_gmio_memory(const void* memory, std::size_t bytes) {
     throw std::invalid_argument("a GMIO moves whole words of a block from GMIO::malloc");
 }
 
+// A file has the real and imaginary parts of cint16 samples, and otherwise floats.
+template <class T>
 std::vector<float> read_text(const std::string& path) {
   std::ifstream file(path);
-  std::vector<float> values(std::istream_iterator<float>(file), {});
+  const std::vector<T> values(std::istream_iterator<T>(file), {});
   if (!file.eof()) throw std::runtime_error("cannot read numbers from " + path);
-  return values;
+  std::vector<float> words(values.size() * sizeof(T) / sizeof(float));
+  std::memcpy(words.data(), values.data(), words.size() * sizeof(float));
+  return words;
 }
 
 void write_text(const emu::Port& port, const std::vector<float>& values) {
@@ -168,7 +173,8 @@ return_code graph::end() {
   std::deque<std::pair<const emu::Port*, std::vector<float>>> files;
   for (const emu::Link& link : netlist->links()) {
     if (link.from->kind == Kind::plio) {
-      auto& values = files.emplace_back(link.from, read_text(link.from->file)).second;
+      const auto read = link.to->type == "cint16" ? read_text<int16> : read_text<float>;
+      auto& values = files.emplace_back(link.from, read(link.from->file)).second;
       runtime.send(link.from->name, values.data(), values.size() * sizeof(float));
     } else if (link.to->kind == Kind::plio) {
       const std::size_t bytes =

@@ -41,14 +41,15 @@ Words in_place(const Trace& trace, const Meter::Loop& loop) {
   return both;
 }
 
-// The most vector registers that the loop's own operands fill at once, in the source's order.
-int live_registers(const Trace& trace, const Meter::Loop& loop) {
+// The most registers of one `kind` that the loop's own operands fill at once, in the source's
+// order.
+int most_live(const Trace& trace, const Meter::Loop& loop, int Operation::* kind) {
   std::unordered_set<int> live;
   int now = 0, most = 0;
   for (int i = loop.end; i-- > loop.begin;) {
-    if (live.erase(i)) now -= trace[i].registers;
+    if (live.erase(i)) now -= trace[i].*kind;
     for (unsigned operand : trace[i].operands)
-      if (operand && live.insert(operand - 1).second) now += trace[operand - 1].registers;
+      if (operand && live.insert(operand - 1).second) now += trace[operand - 1].*kind;
     most = std::max(most, now);
   }
   return most;
@@ -213,9 +214,13 @@ Cost Meter::finish() {
     const Words updated = in_place(trace_, loop);
     if (!updated.empty())
       cost.flaws.insert("the loop at " + place + " stores to memory that it loads");
-    if (const int live = live_registers(trace_, loop); live > kVectorRegisters)
-      cost.flaws.insert("the loop at " + place + " needs " + std::to_string(live) +
-                        " vector registers, of " + std::to_string(kVectorRegisters));
+    const auto check = [&](int Operation::* kind, int most, const std::string& what) {
+      if (const int live = most_live(trace_, loop, kind); live > most)
+        cost.flaws.insert("the loop at " + place + " needs " + std::to_string(live) + what +
+                          ", of " + std::to_string(most));
+    };
+    check(&Operation::registers, kVectorRegisters, " vector registers");
+    check(&Operation::accumulators, kAccumulators, " accumulators");
     schedule.run_straight(loop.begin);
     schedule.run_pipelined(loop.end, updated);
   }

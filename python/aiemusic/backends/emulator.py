@@ -26,13 +26,15 @@ def run_s(iterations: int, interval_cycles: float, latency_cycles: float) -> flo
 
 
 class EmulatorBackend(GraphBackend):
-    """Its times are the cycle model's central estimate."""
+    """Its times are the cycle model's central estimate. With `design` it has only that one."""
 
     name = "emulator"
     modelled = True
 
-    def __init__(self) -> None:
-        super().__init__(_aie.DESIGNS)
+    def __init__(self, design: str | None = None) -> None:
+        if design not in (None, *_aie.DESIGNS):
+            raise ValueError(f"design must be one of {', '.join(_aie.DESIGNS)}, got {design!r}")
+        super().__init__([design] if design else _aie.DESIGNS)
         self._graphs: dict[str, Any] = {}
         self._cycles: dict[tuple[str, Hashable], tuple[int, int]] = {}
 

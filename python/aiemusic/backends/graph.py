@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..dsp.model import Model
+from . import load
 from .base import Answer, Backend, Estimator, Timing
-from .capabilities import Capabilities
+from .capabilities import Capabilities, Refusal
 from .graph_pass import GraphPass, check_serial
 from .graph_plan import GraphPlan
 from .job import Job
 from .ports import Floats, GraphShape, Outputs, pack, runs
 from .sweeps import Sweep
 
+DESIGN_OPTIONS = {"emulator": "design", "xrt": "xclbin"}
 SERIALS = 1 << 23  # exact in float32
 
 
@@ -32,6 +34,7 @@ class GraphBackend(Backend):
         ),
     )
     modelled: ClassVar[bool]
+    is_fed_by_fabric = False
 
     def __init__(self, designs: Iterable[str]) -> None:
         self.designs = tuple(designs)
@@ -50,7 +53,20 @@ class GraphBackend(Backend):
         (iterations, floats) for each output port, and the seconds from first input to last output.
         """
 
+    def new_serial(self) -> int:
+        """A serial number that the graph does not hold, so that its kernels start afresh."""
+        self._serial, self._loaded = self._serial % SERIALS + 1, None
+        return self._serial
+
+    def require(self, design: str, what: str) -> None:
+        if design not in self.designs:
+            raise Refusal(
+                f"the {self.name} back end has no {what}; it has {', '.join(self.designs)}"
+            )
+
     def prepare(self, job: Job) -> Estimator:
+        self.require(self._shapes[0].name if self._shapes else "", "estimator")
+
         def make_pass(model: Model) -> GraphPass:
             plan = GraphPlan(model, self._shapes, job.spectrum)
             return GraphPass(plan, partial(self._send, plan))
@@ -73,7 +89,7 @@ class GraphBackend(Backend):
     ) -> Outputs:
         # A new serial number makes the graph rebuild its tables and forget any half-sent snapshot.
         if sweep is not self._loaded:
-            self._serial = self._serial % SERIALS + 1
+            self.new_serial()
         self._loaded = None
         shape, parameters = plan.shape, plan.parameters(settings, sweep, self._serial)
         effort = *plan.effort, x.shape[2] > shape.block_samples
@@ -90,3 +106,17 @@ class GraphBackend(Backend):
         return Outputs(
             *(answers[0] if len(answers) == 1 else map(np.vstack, zip(*answers, strict=True)))
         )
+
+
+def graph_backend(endpoint: str | GraphBackend) -> GraphBackend:
+    """The back end of "emulator", "emulator:DESIGN", "xrt" or "xrt:FILE", on this machine."""
+    if isinstance(endpoint, GraphBackend):
+        return endpoint
+    name, _, design = str(endpoint).strip().partition(":")
+    if (name := name.lower()) not in DESIGN_OPTIONS:
+        raise ValueError(
+            f"a front end runs on this machine's emulator or xrt back end, not at {endpoint!r}"
+        )
+    backend = load(name, **{DESIGN_OPTIONS[name]: design} if design else {})
+    assert isinstance(backend, GraphBackend)
+    return backend

@@ -15,7 +15,7 @@ from ..dsp.core import Core
 from ..dsp.count import ASYMMETRY
 from ..dsp.result import Result, Status
 from .graph_plan import GraphPlan
-from .ports import LANES, POINTS, Floats, Outputs, by_snapshot, record_fields
+from .ports import LANES, POINTS, Floats, Outputs, quantise, record_fields
 from .sweeps import Sweep
 
 UNCONVERGED = 1e-4  # a squared overlap that the Jacobi sweeps must not leave
@@ -25,27 +25,34 @@ Send = Callable[[NDArray[np.complex64], Floats, Sweep], Outputs]
 
 
 class GraphPass:
-    """Called as `dsp.music.Pass`. Whether there is a spectrum is the plan's to say."""
+    """Called as `dsp.music.Pass`. Without `send`, it can only finish."""
 
-    def __init__(self, plan: GraphPlan, send: Send) -> None:
-        self._plan, self._send, self._core = plan, send, Core(plan.model)
+    def __init__(self, plan: GraphPlan, send: Send | None = None) -> None:
+        self.plan, self._send, self._core = plan, send, Core(plan.model)
         self._settings: tuple[Any, Floats] | None = None
 
     def __call__(
         self, num_samples: int, floor: float, spectrum: bool, data: NDArray[Any]
     ) -> Result:
-        plan, model = self._plan, self._plan.model
+        plan, model = self.plan, self.plan.model
         is_covariance = data.dtype == np.complex128
         if is_covariance:
             x, unit, implausible = _factor(data, model.channels, floor)
         else:
             x, unit = data, np.full(len(data), 1 / num_samples)
+        assert self._send
+        if plan.shape.is_integer:
+            live, gain = quantise(x[:, model.channels])
+            x, unit = np.zeros_like(x), unit / gain**2
+            x[:, model.channels] = live
         blocks = plan.shape.blocks(x.shape[2])
         floor = max(floor, plan.floor(blocks))
         key = num_samples, blocks, floor
         if self._settings is None or self._settings[0] != key:
             self._settings = key, plan.settings(*key)
-        outputs = [self._send(x, self._settings[1], sweep) for sweep in plan.sweeps]
+        outputs = [
+            self._send(x, self._settings[1], sweep).by_snapshot(len(x)) for sweep in plan.sweeps
+        ]
 
         def received_power(rows: Any, channels: Any) -> NDArray[np.float64]:
             if is_covariance:
@@ -53,7 +60,7 @@ class GraphPass:
             with np.errstate(all="ignore"):
                 return np.asarray(np.mean(np.abs(data[rows][:, channels], dtype=float) ** 2, 2))
 
-        result = self.finish(outputs, len(x), num_samples, floor, unit, spectrum, received_power)
+        result = self.finish(outputs, num_samples, floor, unit, spectrum, received_power)
         if is_covariance:
             result.status[implausible] ^= np.uint32(Status.NON_FINITE | Status.NOT_COVARIANCE)
         return result
@@ -61,28 +68,29 @@ class GraphPass:
     def finish(
         self,
         outputs: Sequence[Outputs],
-        batch: int,
         num_samples: int,
         floor: float,
         unit: NDArray[np.float64],
         spectrum: bool,
-        received_power: Callable[[Any, Any], NDArray[np.float64]],
+        received_power: Callable[[Any, Any], NDArray[np.float64]] = lambda *_: np.array(np.nan),
     ) -> Result:
-        """The result from each sweep's outputs.
+        """The result from each sweep's outputs, by snapshot.
 
-        `unit` turns a sum over the graph's input into a mean power. `received_power(snapshots,
+        `unit` turns a sum over the graph's input into a mean power; NaN marks input that was not
+        finite. `received_power(snapshots,
         channels)` measures those that the graph cannot: masked ones, and any that are not finite.
         """
-        plan, model = self._plan, self._plan.model
+        plan, model = self.plan, self.plan.model
         size, num_elements = plan.shape.num_elements, model.array.num_elements
-        records = [record_fields(by_snapshot(out.record)[:batch], size) for out in outputs]
+        batch, floor = len(unit), max(floor, plan.floor(1))
+        records = [record_fields(out.record, size) for out in outputs]
         record = records[0]
         scale = record["scale"].astype(float)
         to_power = (unit / np.where(scale > 0, scale * scale, 1))[:, None]
-        spoiled = np.flatnonzero(scale < 0)
+        spoiled = np.flatnonzero((scale < 0) | np.isnan(unit))
         to_power[spoiled] = np.nan
 
-        vectors = outputs[0].vectors.view(np.complex64).reshape(-1, size, size)[:batch]
+        vectors = outputs[0].vectors.view(np.complex64).reshape(-1, size, size)
         power, duplicate = record["power"] * to_power, record["duplicate"] != 0
         if model.size < size or not np.array_equal(plan.rows, np.arange(size)):
             vectors = vectors[:, : model.size, plan.rows[: model.size]]
@@ -98,7 +106,7 @@ class GraphPass:
         if len(spoiled):
             power[spoiled] = received_power(spoiled, slice(None))
 
-        depths = [out.spectrum.reshape(-1, POINTS)[:batch] for out in outputs]
+        depths = [out.spectrum for out in outputs]
         result = self._core.finish(
             record["eigenvalue"][:, : model.size] * (to_power * plan.eigenvalue_scale),
             vectors,
@@ -116,11 +124,11 @@ class GraphPass:
 
     def _nulls(self, records: Sequence[dict[str, Floats]], depths: Sequence[Floats]) -> Floats:
         """(batch, n) in the core's search coordinate: the best first, and NaN after the last."""
-        model = self._plan.model
+        model = self.plan.model
         wanted = model.max_sources + model.spare_minima
         found = [
             (sweep, sweep.coordinate, record["position"][:, :wanted], depth)
-            for sweep, record, depth in zip(self._plan.sweeps, records, depths, strict=True)
+            for sweep, record, depth in zip(self.plan.sweeps, records, depths, strict=True)
             if sweep.coordinate
         ]
         nulls = [
@@ -137,7 +145,7 @@ class GraphPass:
         return np.take_along_axis(np.hstack(nulls), best, 1)
 
     def _spectrum(self, depths: Sequence[Floats]) -> Floats:
-        sweeps, bins = self._plan.sweeps, self._plan.model.settings.num_bins
+        sweeps, bins = self.plan.sweeps, self.plan.model.settings.num_bins
         if len(sweeps[0].bins) == bins == POINTS:
             return depths[0]
         spectrum = np.empty((len(depths[0]), bins), np.float32)

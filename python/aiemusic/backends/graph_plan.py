@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .. import _aie  # type: ignore[attr-defined]
 from ..dsp.count import DUPLICATE_FLOORS, limits
 from ..dsp.model import Model
+from ..dsp.music import SINGLE_COVARIANCE_FLOOR
 from .capabilities import Refusal
 from .ports import Floats, GraphShape, parameter
 from .sweeps import Indices, Sweep, sweeps
@@ -47,6 +48,8 @@ class GraphPlan:
 
     def floor(self, blocks: int) -> float:
         """The share of the eigenvalues' sum below which they are the graph's own rounding."""
+        if self.shape.is_integer:
+            return SINGLE_COVARIANCE_FLOOR
         return GRAPH_FLOOR * ((self.subarrays << self.mirrored) + blocks // BLOCKS_A_FLOOR)
 
     def settings(self, num_samples: int, blocks: int, floor: float = 0) -> Floats:
@@ -107,6 +110,7 @@ def _line_rows(model: Model) -> Indices | None:
 
 def _choose(model: Model, shapes: Sequence[GraphShape]) -> tuple[GraphShape, Indices]:
     rows = {"line": _line_rows(model), "table": np.arange(len(model.channels))}
+    shapes = [shape for shape in shapes if not shape.is_integer] or shapes  # it has less range
     for shape in sorted(shapes, key=lambda shape: (shape.num_elements, shape.search)):
         if (used := rows[shape.search]) is not None and used.max() < shape.num_elements:
             return shape, used

@@ -51,7 +51,8 @@ def sweeps(model: Model, rows: Indices, shape: GraphShape, spectrum: bool) -> li
     return list(_table_sweeps(model, rows, shape.num_elements, spectrum))
 
 
-def _ranking(penalty: Real, searched: Any, before: int = POINTS - 1, after: int = 0) -> Floats:
+def ranking(penalty: Real, searched: Any, before: int = POINTS - 1, after: int = 0) -> Floats:
+    """The Ranking parameter. `before` and `after` are the outer neighbours of the ends."""
     # Depths run from 0 to 1, so a penalty of 1 already puts a minimum behind all others.
     penalty = np.minimum(penalty, 1)
     scale = KEY_RANGE / (1 + penalty.max())
@@ -72,7 +73,7 @@ def _line_sweeps(model: Model, bins: int) -> Iterator[Sweep]:
 
     cosines = coordinate(np.arange(POINTS, dtype=np.float32))
     penalty = np.interp(cosines, coordinates, penalty)
-    ranking = _ranking(penalty, np.abs(cosines - centre) < model.reach + step / 2)
+    ranks = ranking(penalty, np.abs(cosines - centre) < model.reach + step / 2)
     half = POINTS // 2
     sines = np.sin(np.linspace(-np.pi / 2, np.pi / 2, bins))
     for first in range(bins // 2, max(bins, 1), half):
@@ -80,7 +81,7 @@ def _line_sweeps(model: Model, bins: int) -> Iterator[Sweep]:
         sine = np.pad(sines[upper], (0, half - len(upper)))
         turns = model.spacing * sine
         yield Sweep(
-            [ranking, (turns - np.round(turns)).astype(np.float32)],
+            [ranks, (turns - np.round(turns)).astype(np.float32)],
             model.lift(np.r_[-sine[::-1], sine][:, None]),
             np.arange(half - len(upper), half + len(upper)),
             np.r_[bins - 1 - upper[::-1], upper],
@@ -172,9 +173,9 @@ def _cut(grid: _Grid, model: Model, rows: Indices, size: int, spectrum: bool) ->
         def coordinate(position: Floats, origin: int = origin) -> Floats:
             return grid.coordinate(position + origin)
 
-        ranking = _ranking(grid.penalty[points], searched, before % POINTS, after % POINTS)
+        ranks = ranking(grid.penalty[points], searched, before % POINTS, after % POINTS)
         yield Sweep(
-            [ranking, *_steering_table(model, grid.directions[points], rows, size)],
+            [ranks, *_steering_table(model, grid.directions[points], rows, size)],
             grid.directions[points],
             np.flatnonzero(own) if spectrum else _NONE,
             points[own] if spectrum else _NONE,

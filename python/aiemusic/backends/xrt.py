@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _aie  # type: ignore[attr-defined]
 from ..dsp.geometry import Array
 from ..dsp.settings import Settings
+from . import graph_band, graph_bank
+from .capabilities import Refusal
 from .graph import GraphBackend
 from .job import Job
 from .ports import LANES, Floats, GraphShape
@@ -20,9 +23,10 @@ from .ports import LANES, Floats, GraphShape
 log = logging.getLogger("aiemusic.server")
 
 # An xclbin does not say what its ports expect, so aie_design/Makefile puts that in its name.
-DESIGN_NAME = re.compile(r"(plio|gmio)_([a-z][a-z0-9]*_\d+(?:x\d+)+)", re.A)
+DESIGN_NAME = re.compile(r"(plio|gmio|fabric)_([a-z][a-z0-9]*_\d+(?:x\d+)+)", re.A)
 # With three chunks queued, the input stays further ahead than the pipeline is deep.
 CHUNK_ITERATIONS = 16
+CHUNK_BYTES = 1 << 22  # of input; a channeliser's iterations are so long that one or two will do
 SELF_TEST_TOLERANCE_DEG = 0.1
 
 
@@ -41,18 +45,26 @@ class XrtBackend(GraphBackend):
         path = _find_xclbin(xclbin)
         named = DESIGN_NAME.search(path.name.lower())
         shape = GraphShape.named(named[2]) if named else None
-        if not named or not shape:
+        if not named or not (shape or named[2] in _aie.DESIGNS):
             raise ValueError(
                 f"the name of {path} must give its interface and shape, as the Makefile does: "
                 "music_plio_line_8x128.xclbin"
             )
-        super().__init__([shape.name])
-        gmio = named[1] == "gmio"
+        interface, design = named.groups()
+        super().__init__([design])
+        self.is_fed_by_fabric = interface == "fabric"
         try:
+            inputs, *rest = shape.layout if shape else _aie.Design(design).layout
+            layout = [] if self.is_fed_by_fabric else inputs, *rest
             self._board = native.Board(
-                index, str(path), shape.layout, gmio, CHUNK_ITERATIONS, limit_s
+                index, str(path), layout, interface == "gmio", chunk_iterations(inputs), limit_s
             )
-            self._test(shape)
+            if self.is_fed_by_fabric:
+                return  # nothing can be sent to it, so there is no self-test
+            if shape:
+                self._test(shape)
+            else:
+                (graph_band if design == graph_band.DESIGN else graph_bank).self_test(self)
         except (RuntimeError, ValueError) as error:
             self.close()
             raise RuntimeError(f"{path} does not work as a {named[0]} design: {error}") from None
@@ -64,6 +76,10 @@ class XrtBackend(GraphBackend):
         """The time is this host's, so it includes the copies, XRT's calls and the drain."""
         if self._board is None:
             raise RuntimeError("the xrt back end is closed")
+        if self.is_fed_by_fabric and data.size:
+            raise Refusal(
+                "this design takes its samples from the fabric; see GraphChanneliser.receive"
+            )
         began_s = time.perf_counter()
         outputs = self._board.process(parameters, data)
         return outputs, time.perf_counter() - began_s
@@ -87,6 +103,10 @@ class XrtBackend(GraphBackend):
                 f"{wrong} of {len(x)} bearings in the self-test are wrong. "
                 "If an earlier server was killed while it worked, reboot the board"
             )
+
+
+def chunk_iterations(inputs: Sequence[tuple[str, int]]) -> int:
+    return max(1, min(CHUNK_ITERATIONS, CHUNK_BYTES // sum(size for _, size in inputs)))
 
 
 def _number(name: str, value: Any, kind: type, low: float, high: float) -> Any:

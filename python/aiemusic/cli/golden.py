@@ -1,4 +1,4 @@
-"""`aiemusic golden`: what aie_design/Makefile runs before and after a simulator."""
+"""`aiemusic golden`: what aie_design/Makefile runs around a simulator, and before the linker."""
 
 import argparse
 import math
@@ -11,7 +11,9 @@ from ..dsp.checks import whole_number
 from ..dsp.settings import Settings
 from ..tools.aie import plio_text
 from ..tools.aie.compare import mismatches
-from ..tools.aie.golden import BENCHES, Golden
+from ..tools.aie.front_ends import FRONT_ENDS, front_end
+from ..tools.aie.golden import BENCHES, Golden, GoldenData
+from ..tools.aie.link_file import link_file
 from ..tools.aie.profile import example_array
 from .values import positive_number
 
@@ -21,12 +23,18 @@ MAX_BLOCKS = 16  # the files take 5 MB for each
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("action", choices=("write", "check"), help="give both the same options")
+    add(
+        "action",
+        choices=("write", "check", "link"),
+        help="give write and check the same options; link writes FOLDER/link.cfg",
+    )
     add(
         "folder",
         type=Path,
         help="to write: where the simulator will run. To check: where its PORT.txt files are",
     )
+    add("--front-end", choices=FRONT_ENDS, help="in place of the design that the rest describe")
+    add("--fabric-port", metavar="NAME", help="to link inputs to the streams NAME_0, NAME_1, ...")
     add("--bench", choices=BENCHES, default="graph", help="default: %(default)s")
     add(
         "--search",
@@ -45,33 +53,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     samples = whole_number("--samples", args.samples, 2 * args.elements, 2048 // args.elements)
     blocks = whole_number("--blocks", args.blocks, 1, MAX_BLOCKS)
+    shape = GraphShape(args.search, args.elements, samples)
+    if args.action == "link":
+        layout = _aie.Design(args.front_end).layout if args.front_end else shape.layout
+        args.folder.mkdir(parents=True, exist_ok=True)
+        (args.folder / "link.cfg").write_text(link_file(layout, args.fabric_port))
+        return 0
     rule = int(args.sources) if args.sources.isdecimal() else args.sources
     array = example_array(args.search, args.elements, args.spacing_wavelengths)
     job = Job(array, blocks * samples, Settings(rule, args.bins))
-    golden = Golden(GraphShape(args.search, args.elements, samples), job)
+    golden = front_end(args.front_end) if args.front_end else Golden(shape, job)
     if args.action == "check":
         return _check(golden, args.bench, args.folder)
     golden.write(args.bench, args.folder)
-    print(f"wrote {len(golden.scenes)} scenes to {args.folder / 'data'}")
+    print(f"wrote {len(set(golden.labels))} scenes to {args.folder / 'data'}")
     return 0
 
 
-def _check(golden: Golden, bench: str, folder: Path) -> int:
-    ports = BENCHES[bench].outputs
+def _check(golden: GoldenData, bench: str, folder: Path) -> int:
+    ports = golden.outputs(bench)
     paths = [folder / f"{port.name}.txt" for port in ports]
     if absent := [path.name for path in paths if not path.is_file()]:
         raise ValueError(f"{folder} lacks {', '.join(absent)}: did the simulation run to its end?")
     if found := mismatches(golden, bench, folder):
         print(*found[:MAX_LINES], f"FAILED: {len(found)} mismatches in {bench}", sep="\n")
         return 1
-    print(f"PASSED: {bench} matches the oracle in all {len(golden.scenes)} scenes")
+    print(f"PASSED: {bench} matches the oracle in all {len(set(golden.labels))} scenes")
     # A single-snapshot stage has a copy in each lane, so it too has LANES snapshots' time.
     iterations = golden.iterations(bench)
     interval_s = plio_text.read(paths[-1]).interval_s(iterations)
     if math.isfinite(interval_s):
-        each_s = interval_s * golden.blocks / LANES
+        each_s, each = interval_s, "an iteration"
+        if isinstance(golden, Golden):
+            each_s, each = interval_s * golden.blocks / LANES, "a snapshot"
         print(
-            f"{1e9 * each_s:,.0f} ns, or {each_s * _aie.CLOCK_HZ:,.0f} cycles, a snapshot, "
+            f"{1e9 * each_s:,.0f} ns, or {each_s * _aie.CLOCK_HZ:,.0f} cycles, {each}, "
             f"simulated over {iterations} iterations"
         )
     return 0

@@ -2,10 +2,12 @@
 
 import argparse
 import logging
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
+from ..backends.graph import graph_backend
 from ..backends.job import Job
 from ..dsp.checks import whole_number
 from ..dsp.settings import Settings
@@ -14,12 +16,16 @@ from ..link.client import Client
 from ..link.limits import MAX_BATCH, snapshot_bytes
 from ..tools.aie.profile import example_array
 from ..tools.hil import check, plot
+from ..tools.hil.front_ends import COMPARISONS
 from .values import check_plot_path, positive_number
 
 log = logging.getLogger(__name__)
 
 MAX_SNAPSHOTS = 1_000_000
 MAX_BATCH_BYTES = 1 << 28
+FRONT_END_SAMPLES = 1 << 16  # in a batch: 1,024 for each sub-band
+MAX_FRONT_END_BATCHES = 64
+EMULATED = "The design was emulated on a host. No board took part."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--keys", metavar="FOLDER", help="the client folder from `aiemusic keygen`")
     add("--timeout-s", type=positive_number, default=10.0, help="default: %(default)s")
+    add(
+        "--front-end",
+        choices=COMPARISONS,
+        help="check the band filter or the channeliser instead, on emulator or xrt",
+    )
     add("--circle", action="store_true", help="in place of a line; needs a table design")
     for flag, default, meaning in (
         ("--sources", 2, "moving sources"),
@@ -47,7 +58,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _run_front_end(args: argparse.Namespace) -> int:
+    batches = whole_number("--batches", args.batches, 1, MAX_FRONT_END_BATCHES)
+    with closing(graph_backend(args.endpoint)) as backend:
+        found = COMPARISONS[args.front_end](
+            backend, args.elements, batches, FRONT_END_SAMPLES, args.seed
+        )
+    passed = found.worst <= found.limit
+    print(
+        f"{args.endpoint}: {batches} x {FRONT_END_SAMPLES} samples of {args.elements} antennas",
+        f"{found.what} against the CPU's: worst {found.worst:.2g}, of {found.limit:g} allowed",
+        f"in the back end: {found.samples_per_s / 1e6:,.1f} million samples a second on each, "
+        + (f"modelled\n{EMULATED}" if backend.modelled else "measured"),
+        "PASSED" if passed else "FAILED",
+        sep="\n",
+    )
+    return 0 if passed else 1
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.front_end:
+        return _run_front_end(args)
     endpoint, *others = parse_endpoints(args.endpoint)
     if others:
         raise ValueError("give one endpoint: with several, a faulty one might get no work")
@@ -104,7 +135,7 @@ def _findings(outcome: check.Outcome, limits: check.Limits) -> list[str]:
         f"end to end: {rate_hz:,.0f} snapshots per second, measured, a batch at a time",
     ]
     if outcome.timing.modelled:
-        lines.append("The design was emulated on a host. No board took part.")
+        lines.append(EMULATED)
     return lines
 
 

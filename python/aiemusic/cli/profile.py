@@ -12,6 +12,7 @@ from ..backends.ports import LANES
 from ..dsp.checks import whole_number
 from ..dsp.settings import Settings
 from ..tools.aie import placement
+from ..tools.aie.front_ends import FRONT_ENDS, front_end
 from ..tools.aie.profile import (
     AMD_BOARD_NS,
     AMD_SIMULATED_LATENCY_US,
@@ -48,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--elements", type=int, default=8, help="default: %(default)s")
     parser.add_argument("--samples", type=int, default=128, help="default: %(default)s")
     parser.add_argument("--bins", type=int, default=256, help="default: %(default)s")
+    parser.add_argument("--front-end", choices=FRONT_ENDS, help="profile this design instead")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="save the placement as a picture")
 
 
@@ -105,28 +107,45 @@ def _scaling(profiles: dict[str, Profile]) -> str:
     return _table([("", "cores", "tiles", "cycles a snapshot", "latency, us", "bottleneck"), *rows])
 
 
-def run(args: argparse.Namespace) -> int:
-    if args.plot:
-        check_plot_path(args.plot)
+def _estimator(args: argparse.Namespace) -> tuple[Profile, str, list[str], list[Profile]]:
     array = example_array(args.search, whole_number("--elements", args.elements, 2, 16))
     samples = whole_number("--samples", args.samples, 1, 1 << 30)
     profile = Profile.of(Job(array, samples, Settings(num_bins=args.bins)))
-    profiles = {name: Profile.of(job) for name, job in CASES.items()}
-    violations = [
-        f"{p.design}: {line}" for p in (profile, *profiles.values()) for line in p.violations
+    cases = {name: Profile.of(job) for name, job in CASES.items()}
+    scaling = f"Scaling; tiles include those that only lend their memory:\n{_scaling(cases)}"
+    subject = f"MUSIC on {args.elements} x {samples} with {args.bins} bins, {LANES} at a time"
+    return profile, subject, [_summary(profile), scaling], [profile, *cases.values()]
+
+
+def _front_end(design: str) -> tuple[Profile, str, list[str], list[Profile]]:
+    profile = front_end(design).profile()
+    rows = [
+        ("", "modelled"),
+        ("tiles", profile.tiles),
+        ("million samples/s on each antenna", profile.snapshots_per_s().text(1e6)),
+        ("vector units busy", f"{profile.vector_use:.0%}"),
     ]
+    subject = f"A front end, {profile.snapshots:,} samples of each antenna at a time"
+    return profile, subject, [_table(rows)], [profile]
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.plot:
+        check_plot_path(args.plot)
+    profile, subject, tables, checked = (
+        _front_end(args.front_end) if args.front_end else _estimator(args)
+    )
+    violations = [f"{p.design}: {line}" for p in checked for line in p.violations]
     notes = (
         textwrap.fill(line, 100, initial_indent="- ", subsequent_indent="  ")
         for line in ASSUMPTIONS
     )
     print(
-        f"MUSIC on {args.elements} x {args.samples} with {args.bins} bins, by the design "
-        f"{profile.design}.\n{CAVEAT}",
-        f"Cycles for one iteration, which takes {LANES} blocks:\n{_kernels(profile)}",
+        f"{subject}, by the design {profile.design}.\n{CAVEAT}",
+        f"Cycles for one iteration:\n{_kernels(profile)}",
         f"Bottleneck: {profile.bottleneck}, {profile.interval_cycles.text()} cycles an iteration",
-        _summary(profile),
+        *tables,
         placement.as_text(profile),
-        f"Scaling; tiles include those that only lend their memory:\n{_scaling(profiles)}",
         "Budgets: " + ("\n".join(violations) or "all met"),
         "Assumptions:\n" + "\n".join(notes),
         sep="\n\n",

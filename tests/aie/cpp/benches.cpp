@@ -3,6 +3,7 @@
 #include "emu/runtime.h"
 #include "emulation/kernels.h"
 #include "graph/bench.h"
+#include "graph/front_ends.h"
 #include "graph/simulate.h"
 
 using namespace music;
@@ -51,6 +52,12 @@ int run(const std::string& name, int elements) {
 int main(int argc, char** argv) {
   if (argc != 8) return 2;
   arithmetic = {argv[4][0] == '1', argv[5][0] == '1', argv[6][0] == '1', std::stof(argv[7]), true};
+#define FRONT_END(name)              \
+  if (argv[1] == std::string(#name)) \
+  return simulate(*emu::construct<UnderTest<Top<Interface::plio, front_ends::name>>>())
+  FRONT_END(cint16_8x128);
+  FRONT_END(band_8x128);
+  FRONT_END(bank_64x128);
   const int elements = std::stoi(argv[3]);
   return argv[2] == std::string("line") ? run<Search::line>(argv[1], elements)
                                         : run<Search::table>(argv[1], elements);

@@ -46,6 +46,11 @@ static_assert(kSplat<float, float> && !kSplat<float, double>);
 static_assert(kAddress<float*> && !kAddress<Real>);
 static_assert(std::is_convertible_v<Sum, Real> && !std::is_convertible_v<Real, Sum>);
 
+// Integers multiply into accumulators of their own.
+using Shorts = aie::vector<int16, 16>;
+static_assert(kMul<Shorts> && !kMul<Shorts, Real> && !kMac<Sum, Shorts> &&
+              !kMul<aie::vector<int32, 8>>);
+
 template <class T>
 constexpr bool kParameter = requires { emu::Argument<T>::port(); };
 static_assert(kParameter<const float (&)[4]> && !kParameter<const cfloat (&)[4]>);

@@ -40,6 +40,8 @@ Device::Device(const std::string& xclbin)
       for (std::size_t i = 2; i < part.size(); ++i) movers_[part[i]].kernel = part[0];
     if (key == "sc" && part.at(0) == "ai_engine_0")
       movers_.at(part.at(2)).port = part.at(1);
+    else if (key == "sc" && part.size() == 3)
+      from_fabric(part[0], part[2]);
     else if (key == "sc")
       movers_.at(part.at(0)).port = part.at(3);
   }
@@ -47,6 +49,13 @@ Device::Device(const std::string& xclbin)
   if (!stale_.empty())
     for (const auto& [name, bytes] : design.layout().inputs)
       runtime().send(name, stale_.data(), stale_.size());
+}
+
+void Device::from_fabric(const std::string& stream, const std::string& port) {
+  std::ifstream file(path_ + "." + stream, std::ios::binary);
+  const auto& bytes =
+      fabric_.emplace_back(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
+  runtime().send(port, bytes.data(), bytes.size());
 }
 
 int Device::setting(const std::string& key) const {

@@ -5,6 +5,7 @@
 //   stall_run=N     from the Nth run nothing moves, for as long as the file XCLBIN.stall exists
 //   fail_run=N      the Nth run's movers end in an error
 //   stale_groups=N  an earlier process left N iterations' input in the graph
+// A platform stream gives what is in the file XCLBIN.STREAM.
 // Calls that tests want to see are appended to XCLBIN.log.
 #pragma once
 
@@ -60,6 +61,7 @@ class Device {
   std::map<std::string, std::size_t> queued_bytes;  // on each GMIO, since the start
 
  private:
+  void from_fabric(const std::string& stream, const std::string& port);
   void begin(Mover& mover);
   bool complete(Mover& mover);
 
@@ -67,6 +69,7 @@ class Device {
   std::multimap<std::string, std::string> lines_;
   std::map<std::string, Mover> movers_;
   std::vector<char> stale_;
+  std::deque<std::vector<char>> fabric_;
 
  public:
   music::EmulatedDesign design;

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "emu/integer.h"
 #include "emu/multiply.h"
 #include "emu/vector.h"
 
@@ -37,6 +38,21 @@ inline aie::mask<N> compare(const aie::vector<float, N>& a, const aie::vector<fl
   return m;
 }
 
+// Two instructions that give two vectors. f(quads, q) makes their quad q from those of a and b.
+template <unsigned N, class F>
+inline auto shuffle_pair(const aie::vector<float, N>& a, const aie::vector<float, N>& b,
+                         unsigned step, F f) {
+  if (step != 1) fault("only a step of 1 is emulated");
+  Quad in[N / 2];
+  for (unsigned q = 0; q < N / 4; ++q) in[q] = a.bits.quad[q], in[N / 4 + q] = b.bits.quad[q];
+  std::pair halves{a, b};
+  for (unsigned q = 0; q < N / 4; ++q)
+    halves.first.bits.quad[q] = f(in, q), halves.second.bits.quad[q] = f(in, N / 4 + q);
+  halves.first.bits.made_from(a.bits.origin, b.bits.origin);
+  halves.second.bits.made_from(a.bits.origin, b.bits.origin);
+  return halves;
+}
+
 // The scalar unit does these one lane at a time.
 template <unsigned N>
 inline aie::vector<float, N> each_nonlinear(aie::vector<float, N> v, bool root) {
@@ -44,6 +60,16 @@ inline aie::vector<float, N> each_nonlinear(aie::vector<float, N> v, bool root) 
   v.bits.origin = issue(Unit::scalar, N * kCyclesPerNonlinearLane, kScalarLatency, v.bits.kSlots,
                         v.bits.origin);
   return v;
+}
+
+// The same on 32-bit words, which wrap round.
+template <unsigned N, class F>
+inline aie::vector<int32, N> wordwise(const aie::vector<int32, N>& a,
+                                      const aie::vector<int32, N>& b, F f) {
+  using Words = unsigned __attribute__((vector_size(16)));
+  return lanewise<false>(a, b, [f](Quad x, Quad y) {
+    return std::bit_cast<Quad>(f(std::bit_cast<Words>(x), std::bit_cast<Words>(y)));
+  });
 }
 
 template <class T>
@@ -88,6 +114,7 @@ inline vector<T, N> broadcast(Value value) {
 }
 
 template <class T, unsigned N>
+  requires emu::Legal<T, N>
 inline vector<T, N> zeros() {
   return broadcast<T, N>(T{});
 }
@@ -104,10 +131,19 @@ inline vector<T, N> sub(const vector<T, N>& a, const vector<T, N>& b) {
 
 template <unsigned N>
 inline vector<int32, N> sub(const vector<int32, N>& a, const vector<int32, N>& b) {
-  using Words = unsigned __attribute__((vector_size(16)));  // which wrap round
-  return emu::lanewise<false>(a, b, [](emu::Quad x, emu::Quad y) {
-    return std::bit_cast<emu::Quad>(std::bit_cast<Words>(x) - std::bit_cast<Words>(y));
-  });
+  return emu::wordwise(a, b, [](auto x, auto y) { return x - y; });
+}
+
+template <unsigned N>
+inline vector<int32, N> add(const vector<int32, N>& a, const vector<int32, N>& b) {
+  return emu::wordwise(a, b, [](auto x, auto y) { return x + y; });
+}
+
+// It goes up into an accumulator and comes back.
+template <unsigned N>
+inline vector<int32, N> upshift(vector<int32, N> a, unsigned shift) {
+  a.bits.made_from(a.bits.origin);
+  return emu::wordwise(a, a, [shift](auto x, auto) { return x << shift; });
 }
 
 template <emu::Floating T, unsigned N>
@@ -185,23 +221,28 @@ inline vector<float, N> reverse(const vector<float, N>& v) {
   return turned;
 }
 
-// Chunks of `step` lanes from a and b in turn.
+// Lanes from a and b in turn. Only chunks of one lane are emulated.
 template <unsigned N>
 inline std::pair<vector<float, N>, vector<float, N>> interleave_zip(const vector<float, N>& a,
                                                                     const vector<float, N>& b,
                                                                     unsigned step) {
-  if (!std::has_single_bit(step) || step > N) emu::fault("interleave_zip has no such step");
-  float zipped[2 * N];
-  for (unsigned i = 0; i < N; ++i) {
-    zipped[2 * i - i % step] = a[i].value;
-    zipped[2 * i - i % step + step] = b[i].value;
-  }
-  std::pair<vector<float, N>, vector<float, N>> halves;
-  std::memcpy(halves.first.bits.quad, zipped, sizeof zipped / 2);
-  std::memcpy(halves.second.bits.quad, zipped + N, sizeof zipped / 2);
-  halves.first.bits.made_from(a.bits.origin, b.bits.origin);
-  halves.second.bits.made_from(a.bits.origin, b.bits.origin);
-  return halves;
+  return emu::shuffle_pair(a, b, step, [](const emu::Quad* in, unsigned q) {
+    const emu::Quad x = in[q / 2], y = in[N / 4 + q / 2];
+    return q % 2 ? __builtin_shufflevector(x, y, 2, 6, 3, 7)
+                 : __builtin_shufflevector(x, y, 0, 4, 1, 5);
+  });
+}
+
+// The even lanes of a and b, and the odd ones.
+template <unsigned N>
+inline std::pair<vector<float, N>, vector<float, N>> interleave_unzip(const vector<float, N>& a,
+                                                                      const vector<float, N>& b,
+                                                                      unsigned step) {
+  return emu::shuffle_pair(a, b, step, [](const emu::Quad* in, unsigned q) {
+    const emu::Quad x = in[2 * q % (N / 2)], y = in[2 * q % (N / 2) + 1];
+    return q < N / 4 ? __builtin_shufflevector(x, y, 0, 2, 4, 6)
+                     : __builtin_shufflevector(x, y, 1, 3, 5, 7);
+  });
 }
 
 }  // namespace aie

@@ -17,6 +17,7 @@ inline constexpr int kAccumulateInterval = 2;
 inline constexpr int kCyclesPerNonlinearLane = 6;
 inline constexpr int kLoopCycles = 8, kCallCycles = 100;
 inline constexpr int kVectorRegisters = 8;  // of 256 bits; float accumulators live in them too
+inline constexpr int kAccumulators = 4;     // of 768 bits, for integers
 
 // One instruction, or a few alike. Operands are numbers that Meter::issue gave, or 0.
 struct Operation {
@@ -29,6 +30,7 @@ struct Operation {
   bool stalls = false;       // all that follows waits for it, as for a result in the scalar unit
   const void* address = nullptr;  // of a vector load or store
   unsigned bytes = 0;
+  int accumulators = 0;  // that the result fills
 };
 
 // What kernel calls cost. Spills are included.

@@ -3,7 +3,14 @@
 
 #include <cstdint>
 
+using int16 = std::int16_t;
 using int32 = std::int32_t;
+struct cint16 {
+  int16 real, imag;
+};
+struct cint32 {
+  int32 real, imag;
+};
 struct cfloat {
   float real, imag;
 };

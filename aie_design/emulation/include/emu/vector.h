@@ -49,7 +49,8 @@ struct Register {
 };
 
 template <class T, unsigned N>
-concept Legal = (std::same_as<T, float> || std::same_as<T, int32> || std::same_as<T, cfloat>) &&
+concept Legal = (std::same_as<T, float> || std::same_as<T, int32> || std::same_as<T, cfloat> ||
+                 std::same_as<T, int16> || std::same_as<T, cint16> || std::same_as<T, cint32>) &&
                 std::has_single_bit(N) && N * sizeof(T) >= 16 && N * sizeof(T) <= 128;
 
 template <class Tag>

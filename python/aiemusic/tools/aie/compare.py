@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ... import _aie  # type: ignore[attr-defined]
 from ...backends.ports import record_fields
 from . import plio_text
-from .golden import BENCHES, Golden
+from .golden import GoldenData
 from .reference import LEVEL_FLOATS, Real
 
 # What was compared, each scene's errors, and the most that they may be.
 Errors = Iterator[tuple[str, NDArray[Any], Any]]
 
 SPECTRUM_TOLERANCE = 2e-4  # of 0 to 1
+SAMPLE_TOLERANCE = 1e-4  # of the largest
 
 
-def mismatches(golden: Golden, bench: str, output_folder: Path) -> list[str]:
+def mismatches(golden: GoldenData, bench: str, output_folder: Path) -> list[str]:
     """A line for each thing that is wrong in the files NAME.txt of a bench's output ports."""
     found = []
-    for port in BENCHES[bench].outputs:
+    for port in golden.outputs(bench):
         stream = plio_text.read(output_folder / f"{port.name}.txt").values
         due = golden.wires[port.wire].size
         if stream.size != due:
@@ -44,8 +46,12 @@ def mismatches(golden: Golden, bench: str, output_folder: Path) -> list[str]:
     return found
 
 
-def _errors(golden: Golden, wire: str, got: Real) -> Errors:
-    due, size = golden.wires[wire], golden.plan.shape.num_elements
+def _errors(golden: GoldenData, wire: str, got: Real) -> Errors:
+    due = golden.wires[wire]
+    if wire == "filtered":
+        yield wire, got - due, SAMPLE_TOLERANCE * np.abs(due).max()
+        return
+    size = golden.plan.shape.num_elements
     if wire.startswith("record"):
         yield from _record_errors(golden, record_fields(got, size), record_fields(due, size))
     elif wire == "spectrum":
@@ -94,7 +100,7 @@ def _factor_errors(got: NDArray[Any], due: NDArray[Any], wire: str) -> Errors:
         yield "the upper triangle", np.triu(got, 1), 0
 
 
-def _record_errors(golden: Golden, got: dict[str, Real], due: dict[str, Real]) -> Errors:
+def _record_errors(golden: GoldenData, got: dict[str, Real], due: dict[str, Real]) -> Errors:
     total = due["level"].sum(axis=1, keepdims=True)
     # Only the minima that the host goes on from matter, in any order.
     found, wanted = got.pop("position"), due.pop("position")
@@ -108,6 +114,8 @@ def _record_errors(golden: Golden, got: dict[str, Real], due: dict[str, Real]) -
         of_power = (
             1e-4 * np.abs(value) + 1e-6 * np.sqrt(np.abs(value) * total) + 1e-12 * total + 1e-19
         )
+        if golden.plan.shape.is_integer:
+            of_power += 2 * _aie.LOADING * total
         allowed = {
             "power": 1e-5 * value,
             "level": 1e-5 * value,

@@ -1,5 +1,7 @@
 """Golden data for the test benches of aie_design/, as PLIO text files."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,15 +11,15 @@ from numpy.typing import NDArray
 
 from ...backends.graph_plan import GraphPlan
 from ...backends.job import Job
-from ...backends.ports import LANES, GraphShape, by_snapshot, pack
+from ...backends.ports import LANES, Floats, GraphShape, by_snapshot, pack
 from ...dsp.model import Model
 from .reference import Real, wires
 from .scenes import golden_scenes
 
-# These wires carry one block an iteration. All others carry LANES: these two one after another,
-# and the rest a row of each at a time.
+# These wires carry one block an iteration. Most others carry LANES, a row of each at a time, but
+# the host gets them one after another.
 SINGLE_WIRES = ("block", "scaled", "level", "factor")
-HOST_WIRES = ("vectors", "spectrum")
+HOST_WIRES = ("vectors", "spectrum", "filtered")
 
 
 class GoldenPort(NamedTuple):
@@ -60,36 +62,42 @@ BENCHES = {
 }
 
 
-class Golden:
-    """The golden scenes of a job on one shape of the graph, and what every wire should carry.
+def write_text(path: Path, values: NDArray[Any]) -> None:
+    """A line for each word of a 64-bit PLIO: four int16, or two floats."""
+    line, count = ("%d %d %d %d\n", 4) if values.dtype == np.int16 else ("%.9e %.9e\n", 2)
+    numbers = (values if count == 4 else values.astype(np.float32)).ravel().tolist()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(line * (len(numbers) // count) % tuple(numbers))
 
-    Of a job that takes several sweeps, it has the first.
-    """
 
-    def __init__(self, shape: GraphShape, job: Job) -> None:
-        self.plan = GraphPlan(Model(job.array, job.settings, job.calibration), [shape])
-        self.num_samples, self.blocks = job.num_samples, shape.blocks(job.num_samples)
-        self.scenes = golden_scenes(job.array, job.num_samples)
-        groups = np.reshape(list(self.scenes), (-1, 1, LANES))
-        self.labels: list[str] = groups.repeat(self.blocks, 1).ravel().tolist()  # of each block
+def write_run(folder: Path, iterations: int, parameters: Sequence[Floats]) -> None:
+    """As aie_design/graph/simulate.h reads it."""
+    with open(folder / "data" / "run.txt", "w") as file:
+        print(iterations, file=file)
+        for floats in parameters:
+            print(len(floats), *floats.tolist(), file=file)
 
-    @cached_property
+
+class GoldenData(ABC):
+    """What a simulator is given, and what each wire should then carry."""
+
+    plan: GraphPlan  # of a design that ends in the estimator
+    labels: list[str]  # of each block
+
+    @property
+    @abstractmethod
     def wires(self) -> dict[str, Real]:
-        """Each of shape (blocks of all scenes, floats), in the order in which they are sent."""
-        plan = self.plan
-        sent = pack(
-            np.array(list(self.scenes.values())), plan.model.channels, plan.rows, plan.shape
-        )
-        each = [
-            wires(plan, np.hstack(list(group[: block + 1, lane])), self.num_samples)
-            for group in sent.reshape(-1, self.blocks, *sent.shape[1:])
-            for block in range(self.blocks)
-            for lane in range(LANES)
-        ]
-        return {name: np.array([one[name] for one in each]) for name in each[0]}
+        """Each of shape (blocks, floats), in the order in which they are sent."""
 
-    def iterations(self, bench: str) -> int:
-        return len(self.labels) // (1 if BENCHES[bench].outputs[0].wire in SINGLE_WIRES else LANES)
+    @abstractmethod
+    def outputs(self, bench: str) -> list[GoldenPort]: ...
+
+    @abstractmethod
+    def iterations(self, bench: str) -> int: ...
+
+    @abstractmethod
+    def write(self, bench: str, folder: Path) -> None:
+        """Writes what a simulator started in `folder` reads to data/, and its due to expected/."""
 
     def stream(self, port: GoldenPort) -> Real:
         """All that passes a port, in order."""
@@ -107,18 +115,45 @@ class Golden:
             return stream.reshape(-1, floats)
         return by_snapshot(stream.reshape(-1, floats * LANES))
 
+
+class Golden(GoldenData):
+    """The golden scenes of a job on one shape of the graph, and what every wire should carry.
+
+    Of a job that takes several sweeps, it has the first.
+    """
+
+    def __init__(self, shape: GraphShape, job: Job) -> None:
+        self.plan = GraphPlan(Model(job.array, job.settings, job.calibration), [shape])
+        self.num_samples, self.blocks = job.num_samples, shape.blocks(job.num_samples)
+        self.scenes = golden_scenes(job.array, job.num_samples)
+        groups = np.reshape(list(self.scenes), (-1, 1, LANES))
+        self.labels = groups.repeat(self.blocks, 1).ravel().tolist()
+
+    @cached_property
+    def wires(self) -> dict[str, Real]:
+        plan = self.plan
+        sent = pack(
+            np.array(list(self.scenes.values())), plan.model.channels, plan.rows, plan.shape
+        )
+        each = [
+            wires(plan, np.hstack(list(group[: block + 1, lane])), self.num_samples)
+            for group in sent.reshape(-1, self.blocks, *sent.shape[1:])
+            for block in range(self.blocks)
+            for lane in range(LANES)
+        ]
+        return {name: np.array([one[name] for one in each]) for name in each[0]}
+
+    def iterations(self, bench: str) -> int:
+        return len(self.labels) // (1 if BENCHES[bench].outputs[0].wire in SINGLE_WIRES else LANES)
+
+    def outputs(self, bench: str) -> list[GoldenPort]:
+        return BENCHES[bench].outputs
+
     def write(self, bench: str, folder: Path) -> None:
-        """Writes what a simulator started in `folder` reads to data/, and its due to expected/."""
         inputs, outputs, used = BENCHES[bench]
         for subfolder, ports in (("data", inputs), ("expected", outputs)):
-            (folder / subfolder).mkdir(parents=True, exist_ok=True)
             for port in ports:
-                # A 64-bit PLIO takes two floats a line.
-                values = self.stream(port).astype(np.float32).tolist()
-                text = "%.9e %.9e\n" * (len(values) // 2) % tuple(values)
-                (folder / subfolder / f"{port.name}.txt").write_text(text)
+                write_text(folder / subfolder / f"{port.name}.txt", self.stream(port))
         settings = self.plan.settings(self.num_samples, self.blocks)
-        with open(folder / "data" / "run.txt", "w") as file:
-            print(self.iterations(bench), file=file)
-            for floats in self.plan.parameters(settings, self.plan.sweeps[0])[used]:
-                print(len(floats), *floats.tolist(), file=file)
+        parameters = self.plan.parameters(settings, self.plan.sweeps[0])
+        write_run(folder, self.iterations(bench), parameters[used])

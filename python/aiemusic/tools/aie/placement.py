@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from ... import _aie  # type: ignore[attr-defined]
-from .profile import AMD_TILES, CAVEAT, Profile, Tile
+from .profile import AMD_TILES, CAVEAT, Kernel, Profile, Tile
 
 
 class TileStyle(NamedTuple):
@@ -28,6 +28,12 @@ STYLES = {
     "projector": TileStyle("L", "lags or projector", "#bcbddc"),
     "line": TileStyle("S", "spectrum and refining", "#fee391"),
     "minima": TileStyle("N", "null search", "#fc9272"),
+}
+STYLES |= {
+    "covariance": TileStyle("R", "covariance and Cholesky", "#6baed6"),
+    "biquad": TileStyle("B", "biquad", "#9ecae1"),
+    "bank": TileStyle("F", "filter and FFT", "#9ecae1"),
+    "subbands": TileStyle("U", "sub-bands' sums and spectra", "#c7e9c0"),
 }
 STYLES |= {"stack": STYLES["gather"], "scan": STYLES["line"]}
 MEMORY = TileStyle("m", "memory only", "#d9d9d9")
@@ -59,6 +65,11 @@ def _tile(axes: Axes, tile: Tile, colour: str) -> None:
     axes.add_patch(Rectangle((tile[0] - 0.46, tile[1] - 0.46), 0.92, 0.92, color=colour, lw=0))
 
 
+def _kinds(kernels: list[Kernel]) -> str:
+    kinds = list(dict.fromkeys(kernel.kind for kernel in kernels))
+    return " + ".join(kinds) if len(kinds) < 3 else f"{kinds[0]} to {kinds[-1]}"
+
+
 def _detail(axes: Axes, profile: Profile) -> None:
     """The used tiles, with each one's kernels and load, and the links between them."""
     styles = _styles(profile)
@@ -71,12 +82,11 @@ def _detail(axes: Axes, profile: Profile) -> None:
             load = (
                 sum(kernel.estimate_cycles for kernel in kernels) / profile.interval_cycles.central
             )
-            label = "\n".join([" + ".join(kernel.kind for kernel in kernels), f"{load:.0%}"])
+            label = "\n".join([_kinds(kernels), f"{load:.0%}"])
             lettering = {"fontsize": 5.5, "rotation": 90} if narrow else {"fontsize": 8}
             axes.text(*tile, label, lettering, ha="center", va="center")
-    gather = next(kernel.tile for kernel in profile.kernels if kernel.kind == "Gather")
-    for source, sink in {link[:2] for link in profile.links}:
-        if source and sink and source != sink and sink != gather:
+    for source, sink in {link[:2] for link in profile.links if not link.dma}:
+        if source and sink and abs(sink[0] - source[0]) + abs(sink[1] - source[1]) == 1:
             dx, dy = sink[0] - source[0], sink[1] - source[1]
             inset = 0.42 if dx or narrow else 0.3
             axes.annotate(
@@ -89,7 +99,7 @@ def _detail(axes: Axes, profile: Profile) -> None:
     axes.set(xlim=(min(across) - 0.5, max(across) + 0.5), ylim=(-0.5, top + 0.5))
     axes.set(xlabel="column", ylabel="row", yticks=range(top + 1))
     axes.set_title(
-        "Each tile's modelled load, against the slowest. Every QR tail feeds the gather.",
+        "Each tile's modelled load, against the slowest. Arrows join neighbours that share memory.",
         fontsize=10,
     )
 

@@ -11,7 +11,7 @@ from ... import _aie  # type: ignore[attr-defined]
 from ...backends.emulator import metered, run_s
 from ...backends.graph_plan import GraphPlan
 from ...backends.job import Job
-from ...backends.ports import LANES, Floats, GraphShape
+from ...backends.ports import LANES, Floats, GraphShape, pack
 from ...dsp.geometry import Array
 from ...dsp.model import Model
 from ...dsp.settings import Settings
@@ -101,14 +101,18 @@ class Profile:
     violations: list[str]
 
     @classmethod
-    def of(cls, job: Job, **budget: int) -> "Profile":
-        """Of the smallest design that serves `job`. `budget` may give tiles and interval_cycles."""
-        shapes = [shape for shape in map(GraphShape.named, _aie.DESIGNS) if shape]
+    def of(cls, job: Job, design: str | None = None, **budget: int) -> "Profile":
+        """Of `design`, or the smallest that serves `job`. `budget`: tiles, interval_cycles."""
+        shapes = [
+            shape for shape in map(GraphShape.named, [design] if design else _aie.DESIGNS) if shape
+        ]
         plan = GraphPlan(Model(job.array, job.settings, job.calibration), shapes, job.spectrum)
         blocks = plan.shape.blocks(job.shape[1])
         parameters = plan.parameters(plan.settings(job.num_samples, blocks), plan.sweeps[0])
         # No kernel's work depends on the samples, so long as they are not all zero.
-        data = np.ones((1, LANES, *plan.shape[1:]), np.complex64)
+        data = pack(
+            np.ones((LANES, *plan.shape[1:]), np.complex64), plan.rows, plan.rows, plan.shape
+        )
         return cls.measure(
             plan.shape.name, parameters, data, LANES / blocks / len(plan.sweeps), **budget
         )

@@ -62,7 +62,8 @@ def _count(plan: GraphPlan, values: Real, level: Real, copies: int, num_samples:
 def _minima(depths: Real, ranking: NDArray[np.float32], most: int) -> tuple[Real, Real]:
     """Where parabolas put the best minima, and how far off float32 may be, in steps of the grid.
 
-    A flat minimum is ill defined, and one whose key ties with the first left out may be left out.
+    A flat minimum is ill defined, and may merge with its neighbour. One whose key ties with the
+    first left out may be left out.
     """
     at = _aie.RANKING
     padded = np.r_[depths[int(ranking[at["before"]])], depths, depths[int(ranking[at["after"]])]]
@@ -73,6 +74,8 @@ def _minima(depths: Real, ranking: NDArray[np.float32], most: int) -> tuple[Real
     left_out, points = np.r_[keys[points][most:], np.inf][0], points[:most]
     bend = (before + after - 2 * depths)[points]
     tolerance = np.maximum(POSITION_TOLERANCE_STEPS, DEPTH_ROUNDING / bend)
+    rise = (np.minimum(before, after) - depths)[points]
+    tolerance[(rise < DEPTH_ROUNDING) & (tolerance > POSITION_TOLERANCE_STEPS)] = np.inf
     tolerance[keys[points] > left_out - 2] = np.inf
     return points + (before - after)[points] / (2 * bend), tolerance
 
@@ -95,16 +98,19 @@ def _line_search(
     return np.r_[lags.real, lags.imag], position, tolerance
 
 
-def wires(plan: GraphPlan, so_far: NDArray[np.complex64], num_samples: int) -> dict[str, Real]:
+def wires(
+    plan: GraphPlan, so_far: NDArray[Any], num_samples: int, scale: float = 0
+) -> dict[str, Real]:
     """The floats on every wire between stages. A record is named after the stage that wrote it.
 
     `so_far` has the graph's rows of a snapshot of `num_samples`, up to the end of this block.
+    A front end has a fixed `scale`.
     """
-    model, (search, size, block_samples), sweep = plan.model, plan.shape, plan.sweeps[0]
-    block = so_far[:, -block_samples:]
+    model, (_, size, block_samples), sweep = plan.model, plan.shape, plan.sweeps[0]
+    block, scale = so_far[:, -block_samples:], scale or _scale(so_far)
     scaled = block.astype(complex) * _scale(block)
     level = np.full(LEVEL_FLOATS, _scale(block))
-    stacked = _factor(so_far.astype(complex) * _scale(so_far))
+    stacked = _factor(so_far.astype(complex) * scale)
     prepared = _prepared(plan, stacked)
     vectors, singular, _ = np.linalg.svd(prepared)
     found = {
@@ -133,7 +139,7 @@ def wires(plan: GraphPlan, so_far: NDArray[np.complex64], num_samples: int) -> d
     duplicate = np.tril(locked, -1).any(axis=1)
     count = _count(plan, singular**2, row_power, duplicate.sum(), num_samples) if power.any() else 0
     record("gather", scale=_scale(block))
-    record("stack", scale=_scale(so_far), duplicate_limit=duplicate_limit)
+    record("stack", scale=scale, duplicate_limit=duplicate_limit)
     record("prepare", power=power, duplicate=duplicate, level=row_power)
     record("svd")
     record("count", eigenvalue=singular**2, count=count)
@@ -144,7 +150,7 @@ def wires(plan: GraphPlan, so_far: NDArray[np.complex64], num_samples: int) -> d
     found |= {"signal": _floats(signal.T), "spectrum": depths}
     listed = record_fields(rows, size)["position"].shape[1]
     ranking, most = sweep.parameters[0], min(listed, count + model.spare_minima)
-    if search == "line":
+    if plan.shape.search == "line":
         lags, position, tolerance = _line_search(signal @ signal.conj().T, ranking, most)
     else:
         lags, (position, tolerance) = np.zeros(2 * size), _minima(depths, ranking, most)

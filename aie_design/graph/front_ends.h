@@ -1,0 +1,16 @@
+// The front ends that can be built, under the names of their designs. They take PLIO only.
+#pragma once
+
+#include "graph/band_graph.h"
+#include "graph/bank_graph.h"
+#include "graph/integer_graph.h"
+
+namespace music::front_ends {
+
+using cint16_8x128 = IntegerGraph;
+using band_8x128 = BandGraph;
+using bank_64x128 = BankGraph<128, 1>;
+using bank_64x1024 = BankGraph<1024, 1>;
+using bank_64x1024x6 = BankGraph<1024, 6>;
+
+}  // namespace music::front_ends
