@@ -8,3 +8,4 @@ target_compile_options(_streams PRIVATE -O2 -fno-math-errno -fno-strict-aliasing
 if(AIEMUSIC_HAS_MOVE_MAX)
   target_compile_options(_streams PRIVATE -mmove-max=512 -mstore-max=512)
 endif()
+set_source_files_properties(windows.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -24,9 +24,9 @@ class Windows {
   const size_t num_elements;
 
  private:
-  const size_t length_, size_;
+  const size_t length_, size_;  // a matrix is `size_` real numbers
   // Places already reached hold this block's matrices; the others, the sums of the last block's.
-  std::vector<std::complex<double>> block_, head_;
+  std::vector<double> block_, head_;
   size_t seen_ = 0;
 };
 

@@ -53,6 +53,24 @@ def test_only_the_middle_subband_can_hold_a_dc_offset():
     assert found.offset_hz.tolist() == [3e5]
 
 
+@pytest.mark.parametrize("waveform", ["tone", "noise"])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_an_iq_image_is_no_emitter_but_one_in_its_subband_is(waveform, spread):
+    strong = am.Emitter(25, 40, 6.1e5, waveform, bandwidth_hz=2e4)
+    shares = 0.03 * np.exp(2j * np.pi * spread * np.random.default_rng(0).random((8, 1)))
+    for others in [], [am.Emitter(-25, 5, -5.9e5, "tone")]:
+        x = am.Scene(ARRAY, [strong, *others], RATE).snapshots(4, 4096)
+        found = am.Channeliser(am.Music(ARRAY), RATE, 32).estimate(x + shares * x.conj())
+        mirrored = found.result[found.offset_hz < 0]
+        assert mirrored.num_sources.tolist() == [1] * 4 * len(others)
+        np.testing.assert_allclose(mirrored.azimuth_deg[:, 0], -25, atol=0.3)
+
+
+def test_a_weak_tone_opposite_a_strong_one_is_no_image():
+    found = survey([(25, 40, 6e5, "tone"), (50, 5, -6e5, "tone")])
+    np.testing.assert_allclose(found.result.azimuth_deg[:, 0], [50, 25] * 4, atol=0.2)
+
+
 def test_each_subband_is_steered_at_its_own_frequency():
     """Steered at the carrier, these would read 53.5 and 68.6."""
     found = survey([(60, 10, -1.5e6, "tone"), (60, 10, 1.5e6, "tone")])

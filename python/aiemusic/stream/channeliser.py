@@ -16,6 +16,7 @@ from ..dsp.music import Music
 from ..dsp.result import FIELDS, Result, Status, field_names
 from .chunk import Samples
 from .estimator import Estimator, retuned
+from .images import without_images
 from .pulse_bands import pulse_bands
 from .report import Report
 from .snapshots import Snapshots
@@ -175,6 +176,13 @@ class Channeliser(Estimator):
             ]
         )
         is_occupied = self._is_occupied(music, result, frames)
+        if music.settings.joint_fit and len(
+            mended := without_images(narrow, kept, is_occupied, result)
+        ):
+            for band in np.unique(subband[mended]).tolist():
+                again = self._at(music, rate, band).estimate(narrow[band, : counts[band]], spectrum)
+                result[subband == band] = again
+            is_occupied = self._is_occupied(music, result, frames)
         yield _Searched(result, rows[snapshot], subband, is_occupied, loudest[snapshot] == subband)
 
     def _search_pulse(
