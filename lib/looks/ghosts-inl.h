@@ -160,7 +160,8 @@ class Examiner {
         other.left = Subtract(shared, image.part, other.part, length_);
         Subtract(shared, image.whole, other.whole, length_);
       }
-      return found_.mended = true;
+      found_.mended = true;
+      return true;
     }
     return false;
   }

@@ -6,6 +6,7 @@ one; their samples are examined, mended where they can be, and estimated again.
 
 from __future__ import annotations
 
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ DISTORTION_STEP_DB = 3  # snapshots within one such step share a pass
 FAINT_ECHO = 0.03  # of the strongest: in a clipped snapshot, a fainter echo is distortion
 SPLIT_FLOOR = 0.05  # a pass that is blind below this no longer splits a distorted signal
 MIRROR_BEAMS = 0.1  # how near to its mirror image a tone must be, to count as another's image
+KEPT_DB = 3.0  # a bearing that loses more has been taken for an image
 ALL_IN_PHASE = 0.5  # of a response's power is common to its channels, if it may be an offset
 
 
@@ -105,14 +107,15 @@ class GhostCheck:
         """Whether a bearing is gone that fitted well, and was not right at a mirror image."""
         u, after = self._seen(first), self._seen(second)
         beam = 1 / self._antennas.aperture
-        kept = (np.linalg.norm(u[:, :, None] - after[:, None], axis=-1) < beam / 4).any(axis=2)
+        same = np.linalg.norm(u[:, :, None] - after[:, None], axis=-1) < beam / 4
+        kept = (same & (first.power_db[..., None] < second.power_db[:, None] + KEPT_DB)).any(axis=2)
         within = MIRROR_BEAMS * beam + 3 * np.radians(first.sigma_deg)[..., None]
         mirrored = np.linalg.norm(u[:, :, None] + u[:, None], axis=-1) < within
         misfit = first.source_status & int(Status.ECHO | Status.POOR_FIT) > 0
         real = np.isfinite(first.azimuth_deg) & ~misfit & ~mirrored.any(axis=2)
         return np.asarray((real & ~kept).any(axis=1))
 
-    def _seen(self, result: Result, rows: Rows | slice = slice(None)) -> NDArray[np.float64]:
+    def _seen(self, result: Result, rows: Rows | EllipsisType = ...) -> NDArray[np.float64]:
         """The bearings as vectors, (rows, max_sources, 3)."""
         return self._antennas.seen(direction(result.azimuth_deg[rows], result.elevation_deg[rows]))
 
