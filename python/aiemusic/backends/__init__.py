@@ -9,6 +9,7 @@ from .capabilities import Capabilities, Refusal, Shape
 
 __all__ = [
     "BACKENDS",
+    "DESIGN_OPTIONS",
     "Answer",
     "Backend",
     "Capabilities",
@@ -20,6 +21,8 @@ __all__ = [
 ]
 
 BACKENDS = {"cpu": "CpuBackend", "emulator": "EmulatorBackend", "xrt": "XrtBackend"}
+# The option of each back end that an endpoint "name:value" sets.
+DESIGN_OPTIONS = {"emulator": "design", "xrt": "xclbin"}
 
 
 def load(name: str, **options: Any) -> Backend:

@@ -8,11 +8,9 @@ import socket
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..backends import BACKENDS
+from ..backends import BACKENDS, DESIGN_OPTIONS
 
 MAX_ENDPOINTS = 64
-# The option of each back end that "name:value" sets.
-DESIGN_OPTIONS = {"emulator": "design", "xrt": "xclbin"}
 _ADDRESS = re.compile(r"(tcp|amd)://([\w.-]+|\*|\[[\da-f:.]+\]):(\d{1,5})/?", re.I | re.A)
 
 

@@ -12,7 +12,7 @@ from ..backends import Refusal
 from ..backends.job import Job
 from ..dsp.music import Music
 from . import limits, wire
-from .address import DESIGN_OPTIONS, Address
+from .address import Address
 from .connection import Connection, Dropped, Reply, TcpConnection, readable
 from .errors import LinkError, WireError
 from .job import encode_job
@@ -153,7 +153,7 @@ class EmbeddedConnection(Connection):
         self._backend_name, _, design = endpoint.partition(":")
         self._options: dict[str, Any] = {"threads": threads} if endpoint == "cpu" else {}
         if design:
-            self._options[DESIGN_OPTIONS[self._backend_name]] = design
+            self._options[backends.DESIGN_OPTIONS[self._backend_name]] = design
 
     def open(self) -> None:
         self._backend = backend = backends.load(self._backend_name, **self._options)
