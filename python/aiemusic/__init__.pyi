@@ -1,5 +1,7 @@
 """The public names. Type checkers read this list, and the package loads each from it."""
 
+from .backends.graph_band import GraphBandSelector as GraphBandSelector
+from .backends.graph_bank import GraphChanneliser as GraphChanneliser
 from .backends.job import Job as Job
 from .blocks.aie_music_offload import aie_music_offload as aie_music_offload
 from .blocks.array_source import array_source as array_source
