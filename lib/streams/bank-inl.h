@@ -171,7 +171,14 @@ class Splitter {
       blocks[b] = x + std::min(first_frame + b, blocks_ - 1) * floats_;
     }
     const float* taps = taps_.data();
+    // The hardware does not foresee reads that go across the blocks, so the next group's are
+    // fetched.
+    const uintptr_t next = reinterpret_cast<uintptr_t>(blocks[kLanes + kTaps - 2] + floats_);
     for (size_t i = 0; i < floats_; i += kLanes) {
+#pragma GCC unroll 16
+      for (size_t at = 0; at < kLanes * sizeof(Vec<float>); at += 64) {
+        __builtin_prefetch(reinterpret_cast<const void*>(next + i * sizeof(Vec<float>) + at));
+      }
       Vec<float> square[kLanes];
 #pragma GCC unroll 16
       for (size_t f = 0; f < kLanes; ++f) square[f] = hn::Zero(d);

@@ -37,11 +37,9 @@ class Tape {
 
   // The last samples, row after row.
   std::vector<Sample> Last(size_t count) const {
-    std::vector<Sample> copy;
-    copy.reserve(rows_ * count);
-    for (size_t m = 0; m < rows_; ++m) {
-      copy.insert(copy.end(), Row(m) + size() - count, Row(m) + size());
-    }
+    std::vector<Sample> copy(rows_ * count);
+    for (size_t m = 0; m < rows_; ++m)
+      std::copy_n(Row(m) + size() - count, count, copy.data() + m * count);
     return copy;
   }
 

@@ -95,6 +95,9 @@ class Channeliser(Estimator):
             )
         return blocks - TAPS_PER_SUBBAND + 1
 
+    def check(self, music: Music) -> None:
+        """Raises ValueError for an estimator that it cannot run. On the CPU there is none."""
+
     def split(self, x: ArrayLike) -> Samples:
         """(batch, elements, samples) to (subbands, batch, elements, frames)."""
         wide = complex_batch("snapshots", x, self.music.array.num_elements, None)
