@@ -43,7 +43,7 @@ class JointFit {
         start_(plan, room_),
         best_(plan, room_),
         live_(n_),
-        misfits_(2 * room_),
+        misfits_(4 * room_),
         leftover_(room_ * n_),
         outside_(plan.search.points + 2 * kBlock) {}
 
@@ -51,7 +51,7 @@ class JointFit {
   // should replace MUSIC's.
   Mask<T> Run(Mask<T> wanted, Mask<T> few, const Complex<T>* eigenvectors, const Judge<T>& judge) {
     const bool automatic = plan_.rule == CountRule::kAuto;
-    few_ = few;
+    few_ = few, parted_ = AllIf<T>(false);
     TakeSignal(wanted, eigenvectors, judge.rank);
     judge.Seed(start_);
     paths.Clear();
@@ -146,10 +146,36 @@ class JointFit {
                            (owed & (taken > T(criteria_.source_share)));
       // The misfit that is gone had evened out the weights.
       Resettle(trying & keep & (signal.rank > T(1)) & !few_, kFine, kFineRounds);
-      trying = trying & !span.Cancels(criteria_.max_cancellation);
+      const Mask<T> cancels = trying & span.Cancels(criteria_.max_cancellation);
+      Part(cancels & keep & owed);
+      trying = trying & !cancels;
       evident = Select(trying & significant, grown_.count, evident);
       paths.Take(trying & keep, grown_);
     }
+  }
+
+  // Noise can make two close sources fit best in one place. Powers c times too large mean a gap
+  // sqrt(2 c - 1) times too small, so the two loudest paths are put that much further apart.
+  void Part(Mask<T> lanes) {
+    if (!Any(lanes)) return;
+    Real<T>*power = misfits_ + 2 * room_, *order = power + room_;
+    for (size_t i = 0; i < grown_.size; ++i) power[i] = span.Moment(i, i, signal.excess).re;
+    Rank<T>(power, order, grown_.size);
+    Vector<T> middle = Splat<T>(Point{});
+    for (size_t i = 0; i < grown_.size; ++i) {
+      middle = Moved(middle, grown_.list[i].place, Where(order[i] < T(2), T(0.5)));
+    }
+    const Real<T> stretch = Sqrt(Max(MulAdd(span.Cancellation(), T(2), T(-1)), T(1)));
+    start_.Copy(grown_);
+    for (size_t i = 0; i < grown_.size; ++i) {
+      Vector<T>& place = start_.list[i].place;
+      const Vector<T> parted = Confine(plan_, Moved(middle, Moved(place, middle, T(-1)), stretch));
+      place = Select(order[i] < T(2), parted, place);
+      lanes = lanes & ((order[i] >= T(2)) |
+                       (SquaredDistance(place, middle) < T(plan_.beamwidth * plan_.beamwidth / 4)));
+    }
+    paths.Take(lanes, start_);
+    parted_ = parted_ | lanes;
   }
 
   void Resettle(Mask<T> lanes, T tolerance, int rounds) {
@@ -248,12 +274,12 @@ class JointFit {
     return lanes;
   }
 
-  // Grows `grown_` by the best of a few starts. Returns the lanes in which one served, and paths
-  // that cancel did not do far better. One that is `owed` to an eigenvalue may cancel for now.
+  // Grows `grown_` by the best of a few starts, and returns the lanes in which one served. A path
+  // that is `owed` to an eigenvalue may cancel until the weights are right.
   Mask<T> AddPath(Mask<T> trying, Mask<T> owed, Real<T> cost) {
     ScanLeftover(cost);
     base_.Copy(grown_);
-    Real<T> best = std::numeric_limits<T>::max(), cancelling = best, promise = T(0);
+    Real<T> best = std::numeric_limits<T>::max(), promise = T(0);
     Mask<T> open = trying, added = AllIf<T>(false), stale = added;
     for (size_t s = 0; s < criteria_.starts; ++s) {
       Vector<T> place;
@@ -271,7 +297,6 @@ class JointFit {
       }
       const Mask<T> cancels = span.Cancels(criteria_.max_cancellation) & !owed;
       const Mask<T> better = open & (reached < best) & !cancels;
-      cancelling = Select(open & cancels, Min(cancelling, reached), cancelling);
       best = Select(better, reached, best);
       grown_.Take(better, start_);
       added = added | better;
@@ -279,7 +304,7 @@ class JointFit {
       open = open & !(better & IsExplained(start_.count));
     }
     if (Any(stale)) span.Solve(grown_);
-    return added & (cancelling >= best * T(criteria_.cancelling_share));
+    return added;
   }
 
   // The highest peak of two paths can be where their sidelobes add, so the next peaks get a turn
@@ -333,7 +358,7 @@ class JointFit {
   void Measure(Mask<T> lanes) {
     span.Solve(paths);
     Weigh(paths.count);
-    const Real<T> cost = gauss_newton_.Settle(paths, lanes, kFine, kFineRounds);
+    const Real<T> cost = gauss_newton_.Settle(paths, lanes & !parted_, kFine, kFineRounds);
     const Real<T> freedom = signal.Freedom(Weigh(paths.count), elements_, paths.count);
     const Real<T> scale = Select(few_, Max(freedom, T(0.5)) / Max(cost, kTiny<T>), T(1));
     for (size_t k = 0; k < signal.size; ++k) weights[k] = weights[k] * scale;
@@ -376,7 +401,7 @@ class JointFit {
   Buffer<Complex<T>> leftover_;
   Buffer<Real<T>> outside_;
   Real<T> elements_, array_variance_;
-  Mask<T> few_;
+  Mask<T> few_, parted_;
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE

@@ -177,16 +177,18 @@ class Span {
     }
   }
 
-  // Whether the paths' powers add up to more than so many times the signal's. Two paths in one
-  // place, huge and opposite, can mimic a slope of the channels' gains.
-  Mask<T> Cancels(double times) const {
+  // The sum of the paths' powers over the signal's. Two paths in one place, huge and opposite, can
+  // mimic a slope of the channels' gains.
+  Real<T> Cancellation() const {
     Real<T> apart = T(0), together = T(0);
     for (size_t k = 0; k < signal_.size; ++k) {
       apart = MulAdd(Norm<T>(amplitudes_ + k * size, size), signal_.excess[k], apart);
       together += Where(signal_.rank > T(k), signal_.excess[k]);
     }
-    return !(apart < together * T(times / n_));
+    return apart * T(n_) / Max(together, kTiny<T>);
   }
+
+  Mask<T> Cancels(double times) const { return !(Cancellation() < T(times)); }
 
  private:
   static constexpr double kLeastPivot = 1e-9;  // of |a|^2: paths that coincide stay finite

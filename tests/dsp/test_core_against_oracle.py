@@ -40,7 +40,7 @@ CASES = {
     "noise alone": case(LINE, []),
     "faint source": case(LINE, [15], snr_db=-7),
     "close pair": case(LINE, [10, 13], snr_db=20),
-    "unresolved pair": case(LINE, [10, 11], snr_db=20),
+    "unresolved pair": case(LINE, [10, 11], {"joint_fit": False}, snr_db=20),
     "faint pair": case(LINE, PAIR, snr_db=[-3, -6]),
     "endfire": case(LINE, [-30, 84]),
     "jammer": case(LINE, PAIR, snr_db=[110, 10]),
@@ -191,6 +191,15 @@ def test_finishing_another_search(name, target):
     )
     assert_same(got[:-1], expected[:-1], 1e-5)  # a jammer's error bar is below float32's steps
     assert got.status[-1] == am.Status.NON_FINITE and got.num_sources[-1] == 0
+
+
+def test_a_pair_that_fits_best_in_one_place_is_parted_alike(target):
+    """Such a fit has no minimum to agree on, so it agrees within a part of the error bar."""
+    x = scenes.snapshots(LINE, [10, 11], 20, batch=19)
+    got, want = am.Music(LINE).estimate(x), oracle.estimate(LINE, x)
+    assert np.all(got.num_sources == 2) and np.all(want.num_sources == 2)
+    assert np.nanmax(np.abs(got.azimuth_deg - want.azimuth_deg) / want.sigma_deg) < 0.1
+    assert np.nanmax(got.power_db) < 30
 
 
 def test_the_core_fills_every_field_as_it_is_declared():

@@ -130,7 +130,9 @@ def test_a_given_count_may_be_of_paths_or_too_high(rng):
     assert np.mean(Matched(alone, [-40]).miss_deg < 2) >= 0.95
 
 
-@pytest.mark.parametrize(("elements", "gap_deg", "snr_db"), [(8, 2, 15), (4, 6, 15), (16, 1, 10)])
+@pytest.mark.parametrize(
+    ("elements", "gap_deg", "snr_db"), [(8, 2, 15), (8, 1, 20), (4, 6, 15), (16, 1, 10)]
+)
 def test_close_pairs_are_split_as_often_as_by_root_music(elements, gap_deg, snr_db, rng):
     array, truth = am.Array.ula(elements), rng.uniform(-30, 30, (BATCH, 1)) + np.array([0, gap_deg])
     x = receive(rng, scenes.steering(array, truth), snr_db)

@@ -78,7 +78,7 @@ Criteria MakeCriteria(const py::dict& f) {
   TAKE(c, f, shallow_depth), TAKE(c, f, peer_ratio), TAKE(c, f, stray_ratio);
   TAKE(c, f, misfit_sigmas), TAKE(c, f, seed_share), TAKE(c, f, source_share);
   TAKE(c, f, faint_path), TAKE(c, f, faint_path_ratio), TAKE(c, f, look_ahead_misfit);
-  TAKE(c, f, starts), TAKE(c, f, start_share), TAKE(c, f, look_ahead), TAKE(c, f, cancelling_share);
+  TAKE(c, f, starts), TAKE(c, f, start_share), TAKE(c, f, look_ahead);
   TAKE(c, f, swap_share);
   TAKE(c, f, max_cancellation), TAKE(c, f, scan_notch), TAKE(c, f, twin_coherence);
   TAKE(c, f, rival_sigmas), TAKE(c, f, rival_share), TAKE(c, f, outside_penalty);

@@ -104,14 +104,6 @@ def last_above(
     )
 
 
-def is_weak(
-    values: NDArray[np.float64], count: int, size: int, num_samples: int
-) -> NDArray[np.bool_]:
-    """Whether white noise could have made the last of `count` sources."""
-    rank = values.shape[-1]
-    return (last_above(values, limits(size, num_samples).faint, rank - 1) < count) & (count < rank)
-
-
 def dead_levels(num_samples: int) -> tuple[float, float, float]:
     """Shares of the median power under which a channel is dead.
 

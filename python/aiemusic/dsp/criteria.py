@@ -30,12 +30,11 @@ class Criteria(NamedTuple):
     faint_path: float = 0.015  # of its signal's power: a real 86-element radar has lobes of 0.011
     faint_path_ratio: float = 0.1  # of the misfit: a path that leaves less is no such lobe
     starts: float = 3  # tried for each new path: its two neighbours' lobes can outdo its own
-    start_share: float = 0.7  # of what the best start takes: those with less seldom end up best
+    start_share: float = 0.25  # of what the best start takes: those with less seldom end up best
     look_ahead: float = 2  # paths that may fail before one passes: equal ones each fail alone
     look_ahead_misfit: float = 0.02  # a vector; with less, two more paths would be that faint
     swap_share: float = 0.7  # of the cost: other paths, as many, must leave less to take over
     max_cancellation: float = 10.0  # equal, opposite paths a quarter beamwidth apart reach this
-    cancelling_share: float = 0.5  # of the cost: if paths that cancel leave less, no others count
     scan_notch: float = 0.003  # a depth: keeps a new path a twentieth of a beamwidth from the rest
 
     # Powers

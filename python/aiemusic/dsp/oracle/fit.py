@@ -32,6 +32,7 @@ class JointFit:
         self._signal, self._model, self._few = signal, signal.model, few
         if few:
             signal.excess = signal.values
+        self._parted = False
         self.evident = len(seeds)  # paths that there is evidence for, without a given count
         self.span = grown = self._resettle(Span(signal, seeds, live))
         parent = None  # the fit of one path fewer, against which `grown` is tested
@@ -63,6 +64,8 @@ class JointFit:
             if keep and signal.rank > 1 and not few:
                 grown = self._resettle(grown, FINE)  # the misfit had evened out the weights
             if grown.cancels(CRITERIA.max_cancellation):
+                if keep and owed:
+                    self._part(grown)
                 break
             self.evident = count if significant else self.evident
             self.span = grown if keep else self.span
@@ -70,7 +73,7 @@ class JointFit:
     def solution(self, judged: bool) -> Solution:
         """`judged` is false where the misfit may all be noise."""
         signal, model = self._signal, self._model
-        span = self.span = self._resettle(self.span, FINE)
+        span = self.span = self.span if self._parted else self._resettle(self.span, FINE)
         if not len(span):
             return Solution(span, [], [], signal.excess, 0, span.places)
         weights, columns = self._weigh(span)
@@ -156,12 +159,26 @@ class JointFit:
         better = weights @ fewer.misfit < CRITERIA.swap_share * weights @ before.misfit
         return fewer if better else None
 
+    def _part(self, span: Span) -> None:
+        """Noise can make two close sources fit best in one place.
+
+        Powers c times too large mean a gap sqrt(2 c - 1) times too small.
+        """
+        model, places = self._model, span.places.copy()
+        pair = span.moments(self._signal.excess).diagonal().real.argsort()[-2:]
+        middle, stretch = places[pair].mean(axis=0), np.sqrt(2 * span.cancellation - 1)
+        places[pair] = [
+            stages.confine(model, middle + (p - middle) * stretch) for p in places[pair]
+        ]
+        if np.linalg.norm(places[pair] - middle, axis=1).max() < model.beamwidth / 2:
+            self.span, self._parted = span.at(places), True
+
     def _add_path(self, span: Span, weights: Real, owed: bool) -> Span | None:
-        """The best of a few starts; None if paths that cancel do far better than any others.
+        """The best of a few starts, if any serves.
 
         A path that is `owed` to an eigenvalue may cancel until the weights are right.
         """
-        best, least, cancelling = None, np.inf, np.inf
+        best, least = None, np.inf
         starts = self._starts(span, weights)
         for place, takes in starts:
             if best is not None and takes < CRITERIA.start_share * starts[0][1]:
@@ -169,13 +186,11 @@ class JointFit:
             tried = _settle(span.at(np.vstack([span.places, place])), weights, ROUGH)
             # Of two aliases, the one in the sector wins.
             cost = weights @ tried.misfit * 2 ** self._model.is_outside(tried.directions).sum()
-            if not owed and tried.cancels(CRITERIA.max_cancellation):
-                cancelling = min(cancelling, cost)
-            elif cost < least:
+            if cost < least and (owed or not tried.cancels(CRITERIA.max_cancellation)):
                 best, least = tried, cost
                 if self._is_explained(tried):
                     break
-        return None if cancelling < CRITERIA.cancelling_share * least else best
+        return best
 
     def _best_pair(self, best: Span, weights: Real) -> Span:
         """The highest peak of two paths can be where their sidelobes add, so others get a turn."""

@@ -94,10 +94,14 @@ class Span:
         limit = stages.chance_limit(freedom, CRITERIA.misfit_sigmas, measured)
         return bool(np.sum(self.misfit / (s.variance + s.known)) < limit)
 
-    def cancels(self, times: float) -> bool:
-        """Whether the paths' powers add up to more than so many times the signal's."""
+    @property
+    def cancellation(self) -> float:
+        """The sum of the paths' powers over the signal's."""
         excess = self.signal.excess
-        return not self.moments(excess).trace().real * len(self.live) < times * excess.sum()
+        return float(self.moments(excess).trace().real * len(self.live) / excess.sum())
+
+    def cancels(self, times: float) -> bool:
+        return not self.cancellation < times
 
     def normal_equations(self, weights: Real) -> tuple[Real, Real]:
         """Gauss-Newton's matrix and gradient for `weights @ misfit`, along each path's tangents."""

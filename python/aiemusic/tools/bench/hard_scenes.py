@@ -63,7 +63,7 @@ SCENES = (
     HardScene("Echo, circle of 5", CIRCLE, (25, 180), 2, 0.95, echo=True),
     HardScene("Two sources, 5° errors", LINE, (25, 50), 2, 0.95, errors_deg=5),
     HardScene("3° apart at 10 dB", LINE, (3, 3), 1.5, 0.96, snr_db=10),
-    HardScene("1° apart at 20 dB", LINE, (1, 1), 0.5, 0.55),
+    HardScene("1° apart at 20 dB", LINE, (1, 1), 0.5, 0.6),
     HardScene("One sample", LINE, (15, 40), 2, 0.95, num_samples=1),
 )
 
@@ -80,8 +80,9 @@ def measure(seconds: float = 0.5) -> list[dict[str, Any]]:
         }
         if right[DEFAULT] < scene.least_right:
             raise RuntimeError(f"{scene.name}: only {right[DEFAULT]:.0%} of snapshots were right")
-        jobs = [NumpyMusic(scene.array, 2), Music(scene.array).estimate]
-        numpy_s, ours_s = interleaved_s([partial(job, x[:BATCH]) for job in jobs], seconds)
+        baseline, music, batch = NumpyMusic(scene.array, 2), Music(scene.array), x[:BATCH]
+        jobs = partial(baseline, batch), partial(music.estimate, batch)
+        numpy_s, ours_s = interleaved_s(jobs, seconds)
         speed = {"us_per_snapshot": 1e6 * ours_s / BATCH, "times_numpy": numpy_s / ours_s}
         rows.append({"name": scene.name, "within_deg": scene.within_deg, "right": right, **speed})
     return rows
@@ -102,7 +103,10 @@ def draw(axes: Axes, rows: list[dict[str, Any]]) -> None:
     for i, method in enumerate(METHODS):
         shares = [100 * row["right"].get(method, 0) for row in rows]
         places = np.arange(len(rows)) + (i - (len(METHODS) - 1) / 2) * height
-        labels = [f"{row['right'][method]:.0%}" if method in row["right"] else "lines only" for row in rows]
+        labels = [
+            f"{row['right'][method]:.0%}" if method in row["right"] else "lines only"
+            for row in rows
+        ]
         bars = axes.barh(places, shares, height, label=method)
         axes.bar_label(bars, labels, padding=2, fontsize="x-small")
     axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
@@ -116,4 +120,4 @@ def _share_right(
 ) -> float:
     result = music.estimate(x, spectrum=False)
     near = np.abs(wrap_deg(result.azimuth_deg[:, :, None] - truth_deg[:, None])) < within_deg
-    return float(np.mean(near.any(axis=1).all(axis=1) & (result.num_sources == 2)))
+    return float(np.mean(np.all(near.any(axis=1), axis=1) & (result.num_sources == 2)))
