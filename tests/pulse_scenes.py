@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.emitters.pulses import PulseAnalyser, PulseWords
 
 RATE = 40e6
 LINE = am.Array.ula(8, freq_hz=3e9)
@@ -85,8 +84,8 @@ JAMMER = (8.0, 40.0, 0.117)
 
 
 def words_of(x, array=LINE, rate=RATE, **options):
-    analyser = PulseAnalyser(array, rate, **options)
-    return PulseWords.concatenate([analyser.feed(x), analyser.flush()])
+    analyser = am.PulseAnalyser(array, rate, **options)
+    return am.PulseWords.concatenate([analyser.feed(x), analyser.flush()])
 
 
 def matches(pulses, words, array=LINE, rate=RATE, gain_db=0.0, bearing_deg=1.0):

@@ -25,12 +25,12 @@ class Background {
         silence_(silence),
         whitener_(Row(size)),
         inverse_(Row(size)) {
-    const Buffer<C> columns(size_ * count_), rows(Row(size_));
+    const Buffer<C> columns(size_ * count_), rows(Row(size_)), counted(count_);
     const Buffer<R> kept(count_), power(count_), pivots(size_);
     for (int k = 0; k < kBins; k += kLanes) {
       std::fill_n(&kept[0], count_, R(1.0f));
       Gather(frames, k, kept, columns);
-      if (count_) DropPulses(columns, kept, power);
+      if (count_) DropPulses(columns, kept, power, counted);
       for (int pass = 0; pass < 3; ++pass) {
         Gather(frames, k, kept, columns);
         Factor(k, columns, kept, rows, pivots);
@@ -47,6 +47,8 @@ class Background {
   const Levels& mean_gain() const { return mean_gain_; }
   // Of the frames, in each bin, those with no pulse.
   const Levels& quiet_share() const { return quiet_share_; }
+  // The amplitude on the first element.
+  float Amplitude(int bin) const { return 1 / whitener_[0].re[Wrap(bin)]; }
   // The lower triangle of the inverse of R.
   const Bins& Inverse(int i, int j) const { return inverse_[Row(i) + j]; }
 
@@ -132,8 +134,9 @@ class Background {
 
  private:
   static constexpr float kQuietShare = 0.3f;
-  static constexpr float kChange = 4;       // 12 dB
-  static constexpr float kQuietest = 0.1f;  // of the usual noise, in any bin
+  static constexpr float kResolution = 1.125f;  // of that quantile, which is rounded down
+  static constexpr float kChange = 4;           // 12 dB
+  static constexpr float kQuietest = 0.1f;      // of the usual noise, in any bin
   // Times the quantile above: a noise jammer's power, which is exponential, stays under it in 99%.
   static constexpr float kFadingSpread = 13;
   static constexpr float kRounding = 1e-13f;  // of a bin's power: what float32 leaves of it
@@ -163,7 +166,7 @@ class Background {
 
   // Raw power shows the pulses that are stronger than every steady emitter. Each element that is
   // regressed out of the others takes one such emitter with it, and lays the next pulses bare.
-  HWY_INLINE void DropPulses(C* columns, R* kept, R* power) const {
+  HWY_INLINE void DropPulses(C* columns, R* kept, R* power, C* counted) const {
     R before = 0.0f;
     for (int p = 0; p < size_; ++p) {
       const float left = size_ - p;
@@ -180,17 +183,17 @@ class Background {
       for (int n = 0; n < count_; ++n) kept[n] = Where(power[n] <= limit, kept[n]);
       if (!Any(!calm) || p + 1 == size_) return;
       before = level;
+      // From the quietest frames alone, since a pulse about as strong as the emitter is still
+      // there.
       const C* pivot = columns + p * count_;
+      R energy = level * kRounding + std::numeric_limits<float>::min();
+      for (int n = 0; n < count_; ++n) {
+        counted[n] = pivot[n] * Where(power[n] <= level * kResolution, kept[n]);
+        energy += Norm(counted[n]);
+      }
       for (int m = p + 1; m < size_; ++m) {
         C* column = columns + m * count_;
-        C dot = Zero<float>();
-        R energy = level * kRounding + std::numeric_limits<float>::min();
-        for (int n = 0; n < count_; ++n) {
-          C counted = pivot[n] * kept[n];
-          dot = dot + Conj(counted) * column[n];
-          energy += Norm(counted);
-        }
-        C share = dot * HWY_NAMESPACE::Inverse(energy);
+        C share = Dot(counted, column, count_) * HWY_NAMESPACE::Inverse(energy);
         for (int n = 0; n < count_; ++n) column[n] = MulSub(share, pivot[n], column[n]);
       }
     }

@@ -122,10 +122,13 @@ class EventSplitter {
     int bin = BestBin(frame, 0, kBins - 1);
     p.seed_frame = frame, p.seed_bin = bin;
     const float least = std::max(level_, kRidge * peaks_[frame]);
+    // A chirp is not followed back to where a steady emitter hides a part of its signature.
+    const float loudest = 2 * left_.background->Amplitude(bin);
     for (float later = peaks_[frame]; frame-- > 0;) {
       const int earlier = BestBin(frame, bin - 2, bin + 2);
       const float power = Unexplained(frame, earlier);
       if (power < least || std::abs(earlier - bin) > 1) break;
+      if (left_.background->Amplitude(earlier) > loudest) break;
       bin = earlier;
       if (power > 0.7f * later) p.seed_frame = frame, p.seed_bin = Wrap(bin);
       later = power;

@@ -26,7 +26,7 @@ class Finder final : public PulseFinder {
         learner_(size_, limits.max_width),
         splitter_(transform_, size_) {
     SetThreshold(limits.threshold);
-    Restart(0, false);
+    Restart(0, false, 0);
   }
 
   void SetThreshold(double threshold) override {
@@ -36,7 +36,8 @@ class Finder final : public PulseFinder {
     warm_ = size_ + kWarm * (hot_ - size_);
   }
 
-  void Restart(int64_t index, bool same_tuning) override {
+  void Restart(int64_t index, bool same_tuning, int64_t shown_every) override {
+    shown_every_ = learner_.window * (1 + shown_every / (kHop * learner_.window));
     frames_.Restart(index);
     judged_ = free_from_ = frames_.first;
     if (learnt_.background) fallback_ = learnt_.background;
@@ -71,8 +72,7 @@ class Finder final : public PulseFinder {
   static constexpr float kWarm = 0.45f;
   // Quiet frames that end an event, and that lead into one. A faint pulse flickers, and needs many.
   static constexpr int kQuietFrames = 3, kFaintMargin = 14;
-  static constexpr float kClear = 3;     // times `hot_`, for a pulse that does not flicker
-  static constexpr int kShownEvery = 4;  // windows
+  static constexpr float kClear = 3;  // times `hot_`, for a pulse that does not flicker
   // Of the window: no pulse fills enough of an event this long to be learnt as its background.
   static constexpr double kLongEvent = 0.65;
 
@@ -103,7 +103,7 @@ class Finder final : public PulseFinder {
     const bool changed = background->Differs(*learnt_.background);
     if (changed && !learnt_.shown) Show(found);
     learnt_ = {background, frame - learner_.window, frame};
-    if (changed || frame % (kShownEvery * learner_.window) == 0) Show(found);
+    if (changed || frame % shown_every_ == 0) Show(found);
   }
 
   // At the start there is no past, so the first window is its own background.
@@ -211,6 +211,7 @@ class Finder final : public PulseFinder {
   Learner learner_;
   EventSplitter splitter_;
   int64_t judged_ = 0, free_from_ = 0;  // frames: the next to judge, and the last event's end
+  int64_t shown_every_ = 0;             // frames
   Learnt learnt_;
   SharedBackground fallback_;
   Event event_;

@@ -63,8 +63,8 @@ class PulseFinder {
   virtual ~PulseFinder() = default;
 
   // The next sample has this index. With `same_tuning` the background is kept, for a stretch too
-  // short to learn from.
-  virtual void Restart(int64_t index, bool same_tuning) = 0;
+  // short to learn from. An unchanging one is given about once in `shown_every` samples.
+  virtual void Restart(int64_t index, bool same_tuning, int64_t shown_every) = 0;
   // `x` has a row for each element.
   virtual void Feed(const std::complex<float>* const* x, int64_t count, FoundPulses& found) = 0;
   // Ends the stretch. Restart before feeding more.

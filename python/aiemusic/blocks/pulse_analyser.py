@@ -11,6 +11,7 @@ from ..dsp.geometry import Array
 from ..emitters.listing.emitter_list import BLOCK_NS
 from ..emitters.pulses.analyser import MAX_WIDTH_SAMPLES, THRESHOLD_DB, PulseAnalyser
 from ..emitters.pulses.words import PulseWords
+from ..stream.clock import NO_TIME
 from .base import Block, Buffers
 from .inlet import Inlet
 from .pulse_messages import words_to_pmt
@@ -67,6 +68,7 @@ class pulse_analyser(Block):
     def _send(self, words: PulseWords) -> None:
         """In a silence too, now and then, so that an emitter list knows that time has passed."""
         tick = words.until_ns // BLOCK_NS
-        if self.is_connected("words") and (words or words.steady or tick != self._told_tick):
+        is_news = words.until_ns != NO_TIME and tick != self._told_tick
+        if self.is_connected("words") and (words or words.steady or is_news):
             self._told_tick = tick
             self.publish("words", words_to_pmt(words))

@@ -4,9 +4,10 @@ import argparse
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -23,6 +24,7 @@ from ..io.atomic import replacing
 from ..stream.chunk import Chunk
 from ..stream.clock import seconds_text
 from ..stream.rows import csv_lines, status_words
+from . import cluster
 from .options import Input, add_stream_arguments
 from .values import real_numbers
 
@@ -67,11 +69,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what lasts longer is a steady emitter (default: %(default)d)",
     )
     add("--sector-deg", type=real_numbers, metavar="FROM,TO", help="look for bearings only here")
+    cluster.add_cluster_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     source, emitters, flags = Input(args), EmitterList(), Counter[int]()
-    _analyser(args, source)
+    make = partial(
+        PulseAnalyser,
+        source.array,
+        source.require_rate(),
+        source.calibration,
+        args.threshold_db,
+        args.max_width_samples,
+        args.sector_deg,
+    )
+    reach = make().reach_samples + source.delay_samples
+    work = cluster.Work(partial(_find, make), reach, between=_between)
     if args.emitters:
         _check_list_path(args.emitters, args.overwrite)
 
@@ -81,16 +94,13 @@ def run(args: argparse.Namespace) -> int:
             with bar.external_write_mode() if sys.stdout.isatty() else nullcontext():
                 sys.stdout.write(_lines(words))
 
-    def read() -> Iterator[Chunk]:
-        for chunk in source.chunks():
-            yield chunk
-            bar.update(chunk.stop_index - bar.n)
-
     print(",".join(COLUMNS))
     total = source.recording.num_samples
     with tqdm(total=total, unit="S", unit_scale=True, leave=False, disable=None) as bar:
-        for words in find_words(args, read()):
+        for words in cluster.batches(args, source, work):
             write(emitters.feed(words))
+            if len(words):
+                bar.update(int(words.sample_index[-1]) - bar.n)
         write(emitters.flush())
     sys.stdout.flush()
     rows = emitters.emitters
@@ -101,22 +111,18 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def find_words(args: argparse.Namespace, chunks: Iterable[Chunk]) -> Iterator[PulseWords]:
-    analyser = _analyser(args, Input(args))
-    for chunk in chunks:
-        yield analyser.feed(chunk)
+def _find(
+    make: Callable[[], PulseAnalyser], args: argparse.Namespace, chunks: Iterable[Chunk]
+) -> Iterator[PulseWords]:
+    analyser = make()
+    yield from map(analyser.feed, chunks)
     yield analyser.flush()
 
 
-def _analyser(args: argparse.Namespace, source: Input) -> PulseAnalyser:
-    return PulseAnalyser(
-        source.array,
-        source.require_rate(),
-        source.calibration,
-        args.threshold_db,
-        args.max_width_samples,
-        args.sector_deg,
-    )
+def _between(words: PulseWords, start: int, stop: int) -> PulseWords:
+    own: PulseWords = cluster.rows_between(words, start, stop)
+    own.steady = words.steady and cluster.rows_between(words.steady, start, stop)
+    return own
 
 
 def _check_list_path(path: Path, overwrite: bool) -> None:

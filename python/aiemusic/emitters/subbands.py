@@ -19,7 +19,7 @@ Real = NDArray[np.float64]
 
 def bearing_gate_deg(sigma_deg: Any, other_deg: Any) -> Any:
     """How far apart two bearings of one emitter may be. An unknown error counts as none."""
-    known = [np.minimum(np.nan_to_num(s), MAX_SIGMA_DEG) for s in (sigma_deg, other_deg)]
+    known = [np.minimum(np.fmax(s, 0), MAX_SIGMA_DEG) for s in (sigma_deg, other_deg)]
     return SAME_BEARING_DEG + 3 * np.hypot(*known)
 
 

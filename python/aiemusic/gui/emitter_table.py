@@ -20,7 +20,8 @@ from .displays import BearingDisplay
 from .panel import Panel
 from .style import pg
 
-MAX_WORDS, MAX_DOTS = 20_000, 1500  # kept, and drawn of each emitter
+MAX_WORDS = 20_000
+LATEST_DOTS, SPREAD_DOTS = 64, 400  # of each emitter: by frequency and bearing, and over time
 SILENT_S = 2.0  # after this, or two of its scans, a row is greyed
 HEADINGS = (
     *("Emitter", "Azimuth", "Frequency", "Bandwidth", "Power", "Width", "Interval", "Scan"),
@@ -52,20 +53,26 @@ class EmitterTable(Panel):
             f"QTableWidget {{background: {style.FIELD}; border: 1px solid {style.GRID}}}"
             f"QHeaderView::section {{color: {style.MUTED}; background: {style.BACKGROUND};"
             f" font-size: {style.FONT_PT}pt; border: 0; padding: 4px 3px}}"
+            f"QScrollBar {{background: {style.FIELD}}} QScrollBar::handle {{background: {style.GRID}}}"
+            "QScrollBar::add-line, QScrollBar::sub-line {width: 0; height: 0}"
+            "QScrollBar::add-page, QScrollBar::sub-page {background: none}"
         )
-        self.rows.insertWidget(1, self.table, 1)
+        self._widths_px = [0] * (len(HEADINGS) - 1)
+        self.rows.insertWidget(1, self.table, 2)
         self._places = style.add_plot(self.canvas, "Frequency (MHz)", "Azimuth (°)")
         self._powers = style.add_plot(self.canvas, "Time before the latest pulse (s)", "Power (dB)")
         self._dots = []
         for plot in (self._places, self._powers):
             plot.showGrid(x=True, y=True, alpha=0.6)
             self._dots.append(style.Pool(plot, partial(pg.ScatterPlotItem, pen=None)))
+        self._marks = pg.ScatterPlotItem(pen=None)
+        self._places.addItem(self._marks)
         self._powers.setXRange(-span_s, 0, padding=0.02)
         self.canvas.hide()
         self.draw()
 
     def sizeHint(self) -> Any:
-        return QtCore.QSize(1100, 560)
+        return QtCore.QSize(1160, 540)
 
     def take_emitters(self, values: dict[str, Any]) -> None:
         row = emitter_from_values(values)
@@ -95,11 +102,11 @@ class EmitterTable(Panel):
                 self.table.item(number, column).setForeground(
                     QtGui.QColor(style.MUTED if is_silent else colour)
                 )
-        for column in range(len(HEADINGS) - 1):  # they only widen, so that nothing jumps about
+        for column, kept_px in enumerate(self._widths_px):  # they only widen, so nothing jumps
             heading_px = self.table.horizontalHeader().sectionSizeHint(column)
-            wanted = max(heading_px, self.table.sizeHintForColumn(column)) + self.text_px()
-            kept = self.table.columnWidth(column) if self._shown and rows[1:] else 0
-            self.table.setColumnWidth(column, max(wanted, kept))
+            wanted_px = max(heading_px, self.table.sizeHintForColumn(column)) + self.text_px() // 2
+            self._widths_px[column] = max(wanted_px, kept_px)
+            self.table.setColumnWidth(column, self._widths_px[column])
         if rows:
             pulsed = sum(row.kind == "pulsed" for row in rows)
             self.note.setText(f"{pulsed} pulsed, {len(rows) - pulsed} steady")
@@ -108,31 +115,30 @@ class EmitterTable(Panel):
 
     def _draw_pulses(self, steady: list[ListedEmitter]) -> None:
         self.canvas.show()
-        self.rows.setStretch(2, 2)
-        words, identities = self.words, np.unique(self.words.emitter).tolist()
+        self.rows.setStretch(2, 3)
+        words = self.words
         mhz, shown_deg = words.freq_hz / 1e6, self.shown_deg(words.azimuth_deg)
         age_s = (words.time_ns - words.time_ns[-1]) / 1e9
-        for pool, x, y in zip(self._dots, (mhz, age_s), (shown_deg, words.power_db), strict=True):
-            *items, marks = pool.take(len(identities) + 1)
-            for identity, item in zip(identities, items, strict=True):
-                own = np.flatnonzero((words.emitter == identity) & np.isfinite(x + y))
-                own = own[:: 1 + len(own) // MAX_DOTS]
-                colour = style.track_colour(identity) if identity > 0 else style.MUTED
-                item.setData(x[own], y[own], brush=colour, size=7 if x is mhz else 4, symbol="o")
-            marks.setData([], [])
+        identities = np.unique(words.emitter).tolist()
+        items = (pool.take(len(identities)) for pool in self._dots)
+        for identity, place, power in zip(identities, *items, strict=True):
+            own = np.flatnonzero((words.emitter == identity) & np.isfinite(mhz + shown_deg))
+            colour = style.track_colour(identity) if identity > 0 else style.MUTED
+            latest, spread = own[-LATEST_DOTS:], own[:: 1 + len(own) // SPREAD_DOTS]
+            place.setData(mhz[latest], shown_deg[latest], brush=colour, size=7)
+            power.setData(age_s[spread], words.power_db[spread], brush=colour, size=4)
         steady = [row for row in steady if math.isfinite(row.freq_hz)]
         steady_mhz = [row.freq_hz / 1e6 for row in steady]
         steady_deg = self.shown_deg([row.azimuth_deg for row in steady])
-        brushes = [pg.mkBrush(style.track_colour(row.emitter)) for row in steady]
+        self._marks.clear()
         if steady:
-            marks = self._dots[0].items[len(identities)]
-            marks.setData(steady_mhz, steady_deg, brush=brushes, size=14, symbol="d")
-        self._places.setXRange(*_extent(np.r_[mhz, steady_mhz], 0), padding=0.08)
-        self._places.setYRange(*_extent(np.r_[shown_deg, steady_deg], 15), padding=0.05)
-        style.style_axis(
-            self._places.getAxis("left"), "True bearing (°)" if self.is_true else "Azimuth (°)"
-        )
-        self._powers.setYRange(*_extent(words.power_db, 10), padding=0.05)
+            brushes = [pg.mkBrush(style.track_colour(row.emitter)) for row in steady]
+            self._marks.setData(steady_mhz, steady_deg, brush=brushes, size=14, symbol="d")
+        angle = "True bearing (°)" if self.is_true else "Azimuth (°)"
+        self._places.getAxis("left").setLabel(angle, color=style.MUTED)
+        _fit_axis(self._places, "bottom", np.r_[mhz, steady_mhz], 0.001)
+        _fit_axis(self._places, "left", np.r_[shown_deg, steady_deg], 5)
+        _fit_axis(self._powers, "left", words.power_db, 5)
 
 
 class emitter_table(BearingDisplay):
@@ -188,9 +194,13 @@ def _clock_text(time_ns: int) -> str:
     return f"{np.datetime64(time_ns, 'ns').astype('datetime64[s]')}"[11:] + " UTC"
 
 
-def _extent(values: Any, step: float) -> tuple[float, float]:
-    """Rounded outward, so that the axis seldom moves. A step of 0 is chosen to suit."""
+def _fit_axis(plot: Any, side: str, values: Any, least_step: float) -> None:
+    """To round ticks beyond the values, so that it seldom moves."""
     known = values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    step = step or 10 ** math.floor(math.log10(max(high - low, 0.01)) - 0.5)
-    return math.floor(low / step) * step, (math.floor(high / step) + 1) * step
+    wanted = max((high - low) / 6, least_step)
+    decade = 10 ** math.floor(math.log10(wanted))
+    step = next(size * decade for size in (1, 2, 5, 10) if size * decade >= wanted)
+    ticks = step * np.arange(math.floor(low / step), math.floor(high / step) + 2)
+    plot.getAxis(side).setTicks([[(tick, f"{tick + 0.0:.10g}") for tick in ticks.tolist()]])
+    (plot.setXRange if side == "bottom" else plot.setYRange)(ticks[0], ticks[-1], padding=0.05)

@@ -12,7 +12,7 @@ from ...stream.report import Report
 from ..pulses.words import NO_EMITTER, PulseWords
 from .pulsed import PulseSorter
 from .row import ListedEmitter
-from .steady import SteadySorter, sightings_in
+from .steady import SteadySorter, signals_in
 from .trains import LEAST_PULSES, Pulses, as_pulses
 
 # Words are sorted in blocks, which end on a grid of time or at a count. So what is decided does not
@@ -151,12 +151,10 @@ class EmitterList:
             self._heard = heard[~over & np.isfinite(heard.azimuth_deg)]
             for time_ns in np.unique(heard.time_ns[over]):
                 together = heard[over & (heard.time_ns == time_ns)]
-                self._steady.sort(
-                    sightings_in(together, True), SLIP_CYCLES / together.width_s.min()
-                )
+                self._steady.sort(signals_in(together, True), SLIP_CYCLES / together.width_s.min())
         if len(bearings):
             self._bearings = PulseWords.of()
-            self._steady.sort(sightings_in(bearings, False))
+            self._steady.sort(signals_in(bearings, False))
 
     def _label(self, pulses: Pulses, identity: int) -> None:
         rows = pulses["serial"].astype(int) - self._serial

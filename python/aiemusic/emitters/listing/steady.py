@@ -16,20 +16,20 @@ from .intervals import middle
 from .row import ListedEmitter
 
 LEAST_BEARINGS = 3  # of a report make an emitter; noise makes one now and then
-TURN_DEG_S, MAX_TURN_DEG = 20.0, 3.0  # how far an emitter may move between two sightings
+TURN_DEG_S, MAX_TURN_DEG = 20.0, 3.0  # how far an emitter may move between two blocks
 HOP_PAUSE_NS = 0.5e9  # a hopper is silent no longer between two frequencies
-MAX_SIGHTINGS = 256  # in one block of bearings, the strongest first
+MAX_SIGNALS = 256  # in one block of bearings, the strongest first
 
 
 @dataclass
-class Sighting:
+class SteadySignal:
     row: ListedEmitter
     times_ns: NDArray[np.int64]  # of the snapshots that it was heard in
     count: int  # as many bearings as it is worth
     reach_hz: float  # another in its direction, centred this near, is the same
 
 
-def sightings_in(bearings: PulseWords, are_emitters: bool) -> list[Sighting]:
+def signals_in(bearings: PulseWords, are_emitters: bool) -> list[SteadySignal]:
     """Bearings from many snapshots and sub-bands, joined. Or each is an emitter's already."""
     freq_hz, width_hz = np.nan_to_num(bearings.freq_hz), np.nan_to_num(bearings.bandwidth_hz)
     power = 10 ** (np.nan_to_num(bearings.power_db) / 10)
@@ -38,8 +38,8 @@ def sightings_in(bearings: PulseWords, are_emitters: bool) -> list[Sighting]:
     if are_emitters:
         groups = list(np.arange(len(bearings))[:, None])
     else:
-        groups = joined(freq_hz, width_hz, azimuth_deg, sigma_deg, power, MAX_SIGHTINGS)
-    sightings = []
+        groups = joined(freq_hz, width_hz, azimuth_deg, sigma_deg, power, MAX_SIGNALS)
+    signals = []
     for group in groups:
         for rows in _hops(group, bearings.time_ns, freq_hz, width_hz, power):
             times_ns = np.unique(bearings.time_ns[rows])
@@ -63,8 +63,8 @@ def sightings_in(bearings: PulseWords, are_emitters: bool) -> list[Sighting]:
                 last_ns=int(ends_ns[rows].max()),
             )
             count = LEAST_BEARINGS if are_emitters else len(times_ns)
-            sightings.append(Sighting(row, times_ns, count, bandwidth_hz / 2))
-    return sightings
+            signals.append(SteadySignal(row, times_ns, count, bandwidth_hz / 2))
+    return signals
 
 
 def _hops(
@@ -91,35 +91,35 @@ def _hops(
 class SteadySorter:
     def __init__(self, identities: Iterator[int], max_emitters: int) -> None:
         self._identities, self._max_emitters = identities, max_emitters
-        self._known: list[Sighting] = []  # with identity 0 until heard often enough
+        self._known: list[SteadySignal] = []  # with identity 0 until heard often enough
 
     @property
     def rows(self) -> list[ListedEmitter]:
         return [known.row for known in self._known if known.row.emitter]
 
-    def sort(self, sightings: list[Sighting], resolution_hz: float = 0.0) -> None:
+    def sort(self, signals: list[SteadySignal], resolution_hz: float = 0.0) -> None:
         """Frequencies `resolution_hz` apart, or less, are one."""
         for known in self._known:
             known.times_ns = known.times_ns[:0]
         new = []
         # First those on a known frequency, so that a hopper is told from two that send together.
-        for sighting in sightings:
-            same = [k for k in self._beside(sighting) if _shares_band(k, sighting, resolution_hz)]
+        for signal in signals:
+            same = [k for k in self._beside(signal) if _shares_band(k, signal, resolution_hz)]
             if same:
-                _update(same[0], sighting, resolution_hz)
+                _update(same[0], signal, resolution_hz)
             else:
-                new.append(sighting)
-        for sighting in new:
+                new.append(signal)
+        for signal in new:
             same = [
                 known
-                for known in self._beside(sighting)
-                if _shares_band(known, sighting, resolution_hz) or _takes_turns(known, sighting)
+                for known in self._beside(signal)
+                if _shares_band(known, signal, resolution_hz) or _takes_turns(known, signal)
             ]
             if same:
-                _update(same[0], sighting, resolution_hz)
+                _update(same[0], signal, resolution_hz)
             else:
-                self._known.append(sighting)
-        now_ns = max((sighting.row.last_ns for sighting in sightings), default=0)
+                self._known.append(signal)
+        now_ns = max((signal.row.last_ns for signal in signals), default=0)
         for known in self._known:
             if not known.row.emitter and known.count >= LEAST_BEARINGS:
                 known.row = replace(known.row, emitter=next(self._identities))
@@ -127,9 +127,9 @@ class SteadySorter:
         kept.sort(key=lambda known: (known.row.emitter > 0, known.row.last_ns))
         self._known = kept[-self._max_emitters :]
 
-    def _beside(self, sighting: Sighting) -> list[Sighting]:
+    def _beside(self, signal: SteadySignal) -> list[SteadySignal]:
         """Those in its direction, the nearest first."""
-        rows, new = [known.row for known in self._known], sighting.row
+        rows, new = [known.row for known in self._known], signal.row
         apart_deg = np.abs(wrap_deg([row.azimuth_deg - new.azimuth_deg for row in rows]))
         elapsed_s = np.array([abs(new.last_ns - row.last_ns) / 1e9 for row in rows])
         gate_deg = bearing_gate_deg([row.sigma_deg for row in rows], new.sigma_deg)
@@ -137,20 +137,20 @@ class SteadySorter:
         return [self._known[i] for i in np.argsort(apart_deg) if apart_deg[i] <= gate_deg[i]]
 
 
-def _shares_band(known: Sighting, new: Sighting, resolution_hz: float) -> bool:
+def _shares_band(known: SteadySignal, new: SteadySignal, resolution_hz: float) -> bool:
     reach_hz = known.reach_hz + new.reach_hz + resolution_hz
     old, freq_hz = known.row, new.row.freq_hz
     return not (freq_hz < old.freq_low_hz - reach_hz or freq_hz > old.freq_high_hz + reach_hz)
 
 
-def _takes_turns(known: Sighting, new: Sighting) -> bool:
+def _takes_turns(known: SteadySignal, new: SteadySignal) -> bool:
     """A hop falls within a snapshot, so the two may share a few."""
     shared = len(np.intersect1d(known.times_ns, new.times_ns, assume_unique=True))
     together = shared > 0.6 * min(len(known.times_ns), len(new.times_ns))
     return not together and new.row.first_ns - known.row.last_ns < HOP_PAUSE_NS
 
 
-def _update(known: Sighting, new: Sighting, resolution_hz: float) -> None:
+def _update(known: SteadySignal, new: SteadySignal, resolution_hz: float) -> None:
     old, row = known.row, new.row
     known.count += new.count
     if len(known.times_ns) and not _takes_turns(known, new):

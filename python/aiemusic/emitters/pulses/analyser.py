@@ -27,7 +27,9 @@ MAX_WIDTH_SAMPLES = 1 << 15
 MAX_PULSE_ELEMENTS = 64  # the background's cost grows with the cube of their number
 MAX_HELD_BYTES = 1 << 30
 HELD_BYTES = 80  # for each element and each sample of max_width_samples: a long event's spectra
-PIECE_SAMPLES = 1 << 20  # of a long input at a time, which bounds what is held for the estimator
+BATCH_S = 0.02  # words wait this long for each other, and share the estimator's calls
+STEADY_S = 0.05  # between two reports of steady emitters that do not change
+PIECE_SAMPLES = 1 << 18  # of a long input at a time, which bounds what is held for the estimator
 
 
 class PulseAnalyser:
@@ -94,15 +96,16 @@ class PulseAnalyser:
         """Forgets the stream so far."""
         self._chunker.reset()
         self._aligner.reset()
-        self._finder.restart(0, False)
+        self._finder.restart(0, False, 0)
         self._finder.take()
         self._next: int | None = None  # the source's index of the sample that would follow on
+        self._untaken = 0  # samples fed since words were last given
         self._step, self._phase = 1, 0  # the finder's sample k is the source's k * step + phase
         self._clocks: list[tuple[int, Clock, float]] = []  # (from this sample on, clock, heading)
         self._tuning: tuple[Any, ...] = ()
 
     def feed(self, x: Chunk | ArrayLike) -> PulseWords:
-        """Takes a chunk, or complex samples (num_elements, any); gives the words now complete."""
+        """Takes a chunk, or complex samples (num_elements, any); gives the words that are ready."""
         chunk = self._chunker.chunk(x)
         self._aligner.calibration = chunk.calibration or self.calibration
         chunk = self._aligner.feed(chunk)
@@ -118,7 +121,9 @@ class PulseAnalyser:
             piece = [row[start : start + PIECE_SAMPLES] for row in chunk.streams]
             with np.errstate(over="ignore"):  # what overflows is flagged as not finite
                 self._finder.feed([np.ascontiguousarray(row, np.complex64) for row in piece])
-            parts.append(self._take())
+            self._untaken += len(piece[0])
+            if self._untaken >= min(BATCH_S * self._rate, PIECE_SAMPLES):
+                parts.append(self._take())
         return PulseWords.concatenate(parts)
 
     def flush(self) -> PulseWords:
@@ -140,7 +145,8 @@ class PulseAnalyser:
         self._rate, self._step = chunk.samp_rate, chunk.step
         index, self._phase = divmod(chunk.sample_index, chunk.step)
         tuning = self._carrier_hz, self._rate
-        self._finder.restart(index, tuning == self._tuning and not chunk.breaks & Break.RETUNE)
+        same_tuning = tuning == self._tuning and not chunk.breaks & Break.RETUNE
+        self._finder.restart(index, same_tuning, int(STEADY_S * self._rate))
         self._tuning, self._clocks = tuning, []
 
     def _bearings_for(self, array: Array, calibration: Calibration | None) -> OffsetBearings:
@@ -149,7 +155,7 @@ class PulseAnalyser:
         return OffsetBearings(array, self._undelayed[1], self._sector_deg)
 
     def _take(self) -> PulseWords:
-        found = self._finder.take()
+        found, self._untaken = self._finder.take(), 0
         words = PulseWords.of() if found is None else self._words(*found)
         undecided = self._finder.undecided * self._step + self._phase
         while len(self._clocks) > 1 and self._clocks[1][0] <= undecided:

@@ -12,9 +12,10 @@ from ...dsp.result import Status
 from ..subbands import band_of, joined
 from .bearings import OffsetBearings
 
-LEAST_SNR_DB = 8.0  # in its strongest bin, with the elements combined; noise stays under it
-# Beside a bin that is less often quiet than this, the pulses' skirts may reach that much.
-QUIET_SHARE, SKIRT_SNR_DB = 0.8, 22.0
+LEAST_SNR_DB = 8.0  # in some bin, with the elements combined; noise stays under it
+# The skirts of pulses are left in the background, and reach this much where they fill this share
+# of the time in a bin nearby.
+SKIRT_SNR_DB, BUSY_SHARE = 22.0, 0.3
 IMAGE_DB = 15.0  # an IQ image is at least this far under its signal
 WINDOW_VARIANCE = 1 / 3  # in bins squared: the spread that the spectra's window gives a tone
 
@@ -33,18 +34,18 @@ def steady_emitters(
     bin_hz = samp_rate / len(covariances)
     offsets_hz = np.fft.fftfreq(len(covariances), 1 / samp_rate).astype(float)
     found = bearings.of_bins(covariances, num_spectra, offsets_hz)
+    found = {name: values[found["snr_db"] > LEAST_SNR_DB / 2] for name, values in found.items()}
     freq_hz, power = offsets_hz[found["row"]], 10 ** (found["power_db"].astype(float) / 10)
     widths_hz = np.full(len(power), bin_hz)
+    busy = 1 - np.min([np.roll(quiet, shift) for shift in range(-2, 3)], axis=0)
+    least_db = np.interp(busy, (0, BUSY_SHARE), (LEAST_SNR_DB, SKIRT_SNR_DB))
     emitters: list[dict[str, float]] = []
     spilt: list[tuple[float, float, float]] = []
     for rows in joined(
         freq_hz, widths_hz, found["azimuth_deg"], found["sigma_deg"], power, len(power)
     ):
         top = rows[0]
-        nearby = np.take(quiet, found["row"][top] + np.arange(-2, 3), mode="wrap")
-        if not found["snr_db"][top] > (
-            LEAST_SNR_DB if nearby.min() > QUIET_SHARE else SKIRT_SNR_DB
-        ):
+        if not (found["snr_db"][rows] > least_db[found["row"][rows]]).any():
             continue
         centre_hz, variance = band_of(freq_hz[rows], power[rows])
         bandwidth_hz = math.sqrt(12 * max(0, variance - WINDOW_VARIANCE * bin_hz**2))

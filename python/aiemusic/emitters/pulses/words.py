@@ -61,6 +61,8 @@ class PulseWords:
     @classmethod
     def of(cls, count: int = 0, **columns: Any) -> PulseWords:
         """Words with these columns. The others are unknown."""
+        if not (count or columns):  # made for every chunk without a pulse, so it must be quick
+            return cls(*_EMPTY)
         arrays: list[Any] = [
             np.asarray(columns[name], dtype) if name in columns else np.full(count, blank, dtype)
             for name, (dtype, blank) in WORD_COLUMNS.items()
@@ -114,3 +116,4 @@ WORD_COLUMNS: dict[str, tuple[type[np.generic], float]] = {
     "cut": (np.bool_, False),
     "emitter": (np.int64, NO_EMITTER),
 }
+_EMPTY: list[Any] = [np.empty(0, dtype) for dtype, _ in WORD_COLUMNS.values()]

@@ -1,0 +1,70 @@
+id: aiemusic_emitter_table
+label: QT GUI Emitter Table
+category: '[AIE MUSIC]'
+flags: [python]
+
+parameters:
+- id: label
+  label: Label
+  dtype: string
+  default: Emitters
+- id: span_s
+  label: Time span (s)
+  dtype: real
+  default: '5'
+- id: heading_from
+  label: Heading
+  dtype: enum
+  options: [none, fixed, message]
+  option_labels: [None, Fixed, By message]
+  hide: ${ 'part' if heading_from == 'none' else 'none' }
+- id: heading_deg
+  label: Heading (deg from north)
+  dtype: real
+  default: '0'
+  hide: ${ 'none' if heading_from == 'fixed' else 'all' }
+- id: update_s
+  label: Update period (s)
+  dtype: real
+  default: '0.25'
+  hide: part
+- id: gui_hint
+  label: GUI Hint
+  dtype: gui_hint
+  hide: part
+
+inputs:
+- domain: message
+  id: emitters
+- domain: message
+  id: words
+  optional: true
+- domain: message
+  id: heading
+  optional: true
+  hide: ${ heading_from != 'message' }
+
+asserts:
+- ${ "The update period must be positive" and update_s > 0 }
+- ${ "The time span must be positive" and span_s > 0 }
+- ${ "The heading is in degrees clockwise from north, from -360 to 360" and (heading_from != 'fixed' or -360 <= heading_deg <= 360) }
+
+templates:
+  imports: from gnuradio import aiemusic
+  make: |-
+    aiemusic.emitter_table(label=${label}, span_s=${span_s}, update_s=${update_s}, heading_deg=${heading_deg if heading_from == 'fixed' else None})
+    ${gui_hint() % 'self.{}.widget'.format(id)}
+  callbacks:
+  - ${'set_heading_deg({})'.format(heading_deg) if heading_from == 'fixed' else ''}
+
+documentation: |-
+  A row for each emitter, pulsed or steady. One that has fallen silent is greyed.
+
+  emitters: from the Emitter List, which takes pulse words or any MUSIC block's results.
+  words (optional): from the Emitter List too. Each pulse is then a dot in its emitter's colour, by frequency and bearing, and by time and power. Steady emitters are diamonds.
+
+  Time span: how long a pulse stays in the plots.
+  Heading: the compass direction of the array's boresight. With one, bearings are true.
+  Update period: the shortest time between frames.
+
+file_format: 1
