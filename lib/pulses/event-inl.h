@@ -80,6 +80,8 @@ class EventSplitter {
   static constexpr float kRidge = 0.05f;  // of its peak, as far as a ridge is followed back
   // A pivot of F this far under its diagonal is a direction that a steady emitter hides.
   static constexpr double kHidden = 0.25;
+  static constexpr float kLikeSteady =
+      0.25f;                                 // of its gain, that such an emitter leaves in its bins
   static constexpr double kRounding = 1e-5;  // of F's diagonal, which is summed in float32
 
   // How far the noise is over the background's, as after a step in the receivers' gain. It shows in
@@ -243,7 +245,7 @@ class EventSplitter {
     // A tone's skirts go all round the band, and tell nothing of where it is.
     const bool wide = w.bandwidth * w.width() > 2 && Total(total) > 0;
     p.steering_freq = Folded(w.freq) + (wide ? Total(shift) / Total(total) : 0);
-    p.like_steady = -Highest(-least) < kHidden * Highest(most);
+    p.like_steady = -Highest(-least) < kLikeSteady * Highest(most);
     p.snr = w.coded ? w.width() * w.power / beam_.noise : Total(energy);
     p.power = 0;
     for (const Sample& h : p.signature) p.power += std::norm(h) * w.power;

@@ -155,6 +155,9 @@ inline void Describe(const Pulse& p, int interferers, FoundPulses& found) {
     for (int i = j; i < size; ++i) beam[i] += factor[Row(i) + j] * sum;
     noise += scale / (size * std::norm(factor[Row(j) + j]));
   }
+  // An interferer too faint to count shows in the last pivot. What it adds lies in one direction,
+  // so it is overstated here, or the estimator would take it for an echo.
+  noise *= std::pow(std::max(1.0, scale / (noise * std::norm(factor[Row(size) - 1]))), 1.5);
   if (interferers) {  // the inverse of F, a row of the inverse of its factor at a time
     std::vector<Exact> row(size);
     for (int r = 0; r < size; ++r) {

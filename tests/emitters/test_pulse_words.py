@@ -139,7 +139,7 @@ CASES = {
     "overlapped, on one frequency": [Sent(0, 300, 30, 20, -0.1), Sent(150, 400, -10, 20, -0.1)],
     "inside one 33 dB stronger": [Sent(0, 1000, 30, 45, -0.1), Sent(300, 100, -10, 12, 0.3)],
     "under one 23 dB stronger": [Sent(0, 1000, 30, 12, -0.1), Sent(300, 300, 0, 35, -0.1)],
-    "Barker codes": [Sent(0, 130, 30, 15, -0.1, code=BARKER), Sent(999, 1300, 5, 30, -0.3, code=BARKER)],
+    "codes": [Sent(0, 130, 30, 15, -0.1, code=BARKER), Sent(999, 1300, 5, 30, -0.3, code=BARKER)],
     "slow edges": [Sent(0, 130, 30, 45, -0.1, rise=6), Sent(999, 1000, 30, 40, 0.3, 0.1, rise=20)],
 }  # fmt: skip
 

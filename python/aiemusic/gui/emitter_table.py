@@ -53,7 +53,8 @@ class EmitterTable(Panel):
             f"QTableWidget {{background: {style.FIELD}; border: 1px solid {style.GRID}}}"
             f"QHeaderView::section {{color: {style.MUTED}; background: {style.BACKGROUND};"
             f" font-size: {style.FONT_PT}pt; border: 0; padding: 4px 3px}}"
-            f"QScrollBar {{background: {style.FIELD}}} QScrollBar::handle {{background: {style.GRID}}}"
+            f"QScrollBar {{background: {style.FIELD}}}"
+            f"QScrollBar::handle {{background: {style.GRID}}}"
             "QScrollBar::add-line, QScrollBar::sub-line {width: 0; height: 0}"
             "QScrollBar::add-page, QScrollBar::sub-page {background: none}"
         )

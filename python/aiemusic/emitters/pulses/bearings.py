@@ -57,7 +57,9 @@ class OffsetBearings:
             best = np.zeros(len(result), int)
             if music.max_sources > 1:
                 heard = np.einsum("nm,nkm->nk", beams[rows].conj(), _steering(music, result))
-                best = np.nan_to_num(np.abs(heard), nan=-1).argmax(axis=1)
+                # A faint path further from an interferer may be heard better, for its power.
+                heard = np.abs(heard) * 10 ** (result.power_db / 20)
+                best = np.nan_to_num(heard, nan=-1).argmax(axis=1)
             picked = np.arange(len(result)), best
             found["azimuth_deg"][rows] = self._steered(result.azimuth_deg[picked], excess)
             found["sigma_deg"][rows] = result.sigma_deg[picked]

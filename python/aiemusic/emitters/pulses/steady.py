@@ -17,6 +17,7 @@ LEAST_SNR_DB = 8.0  # in some bin, with the elements combined; noise stays under
 # of the time in a bin nearby.
 SKIRT_SNR_DB, BUSY_SHARE = 22.0, 0.3
 IMAGE_DB = 15.0  # an IQ image is at least this far under its signal
+LEAST_BANDWIDTH = 0.25  # in bins; less cannot be told from none
 WINDOW_VARIANCE = 1 / 3  # in bins squared: the spread that the spectra's window gives a tone
 
 
@@ -49,8 +50,9 @@ def steady_emitters(
             continue
         centre_hz, variance = band_of(freq_hz[rows], power[rows])
         bandwidth_hz = math.sqrt(12 * max(0, variance - WINDOW_VARIANCE * bin_hz**2))
+        bandwidth_hz *= bandwidth_hz > LEAST_BANDWIDTH * bin_hz
         power_db = 10 * math.log10(power[rows].sum())
-        at_dc = max(abs(centre_hz), bandwidth_hz / 4) < 0.05 * bin_hz
+        at_dc = abs(centre_hz) < 0.05 * bin_hz and not bandwidth_hz
         is_offset = at_dc and found["status"][top] & Status.POOR_FIT
         # Its image, and the skirts of one near an end of the band, which come in at the other.
         is_spill = any(
