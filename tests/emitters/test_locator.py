@@ -40,7 +40,7 @@ def test_three_stations_tell_two_emitters_on_one_frequency_from_their_ghosts(tra
     rng, right = np.random.default_rng(0), 0
     for _ in range(40):
         places = [
-            moved((52.21, 0.10), toward, 2500) for toward in rng.uniform(0, 100, 2) + [0, 180]
+            moved((52.21, 0.10), toward, 2500) for toward in rng.uniform([0, 180], [100, 280])
         ]
         bias_deg = dict(zip(SITES, rng.normal(0, 0.7, 3), strict=True))
         fixes = located(

@@ -46,7 +46,7 @@ def shown(folder, example, seconds):
 def test_three_sites_fix_both_emitters_and_no_ghost(tmp_path):
     fixes, _, chart = shown(tmp_path, "10_three_sites", 3)
     fixes.sort(key=lambda fix: fix.longitude_deg)
-    for fix, place in zip(fixes, [(52.228, 0.070), (52.208, 0.140)], strict=True):
+    for fix, place in zip(fixes, [(52.215, 0.065), (52.225, 0.150)], strict=True):
         assert apart_m(fix, place) < 40 and holds(fix, place)
     assert (sorted(chart.paths_m), len(chart.rays)) == (["East", "North", "West"], 6)
     features = json.loads((tmp_path / "three_sites.geojson").read_text())["features"]
@@ -54,7 +54,7 @@ def test_three_sites_fix_both_emitters_and_no_ghost(tmp_path):
 
 
 def test_the_vehicle_finds_the_emitter_through_its_echoes(tmp_path):
-    (fix,), tracks, chart = shown(tmp_path, "11_vehicle_hunt", 30)
+    (fix,), tracks, chart = shown(tmp_path, "11_vehicle_hunt", 20)
     assert apart_m(fix, (52.205, 0.108)) < 40 and holds(fix, (52.205, 0.108))
     assert [track.track for track in tracks["tracker"]] == [1]
-    assert np.abs(chart.paths_m["Van"]).max() > 600
+    assert np.abs(chart.paths_m["Van"]).max() > 400

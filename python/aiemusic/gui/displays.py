@@ -189,7 +189,7 @@ class waterfall_display(BearingDisplay):
     ) -> None:
         super().__init__("waterfall_display", heading_deg)
         make = partial(Waterfall, span_s=positive("span_s", span_s))
-        self.attach(make, array, label, update_s, "results", "tracks", "truth")
+        self.attach(make, array, label, update_s, "tracks", "results", "truth")
 
 
 class frequency_display(BearingDisplay):
@@ -205,7 +205,7 @@ class frequency_display(BearingDisplay):
     ) -> None:
         super().__init__("frequency_display", heading_deg)
         make = partial(FrequencyPlot, hold_s=positive("hold_s", hold_s))
-        self.attach(make, array, label, update_s, "results", "tracks", "truth")
+        self.attach(make, array, label, update_s, "tracks", "results", "truth")
 
 
 class map_display(Display):

@@ -19,6 +19,7 @@ from .panel import Panel
 from .style import pg
 
 HEAT_CELLS = 120  # across the longer side
+GRID_CELLS = 14  # at the most
 HEAT_S = 1.0  # by the clock, between two heat maps
 HOLD_S = 10.0  # a station's bearing stays this long after it was last heard
 MAX_FIXES, MAX_LINES = 64, 1024
@@ -41,12 +42,12 @@ class Map(Panel):
         self.plot = style.add_plot(self.canvas, "East (m)", "North (m)")
         self.plot.setAspectLocked()
         self.plot.setMouseEnabled(True, True)
-        self.plot.showGrid(x=True, y=True, alpha=0.5)
+        self.plot.showGrid(x=True, y=True, alpha=0.7)
         self.canvas.setAntialiasing(True)
         colours = pg.ColorMap(np.linspace(0, 1, len(SHADES)), [pg.mkColor(c) for c in SHADES])
         self.image = pg.ImageItem(axisOrder="row-major")
         self.image.setLookupTable(colours.getLookupTable(nPts=256))
-        self.image.setZValue(-2000)  # under the grid
+        self.image.setZValue(-10)
         self.canvas.setRenderHint(pg.QtGui.QPainter.SmoothPixmapTransform)
         self._stations = pg.ScatterPlotItem(size=12, symbol="t1", pen=None, brush=style.TEXT)
         self._crosses = pg.ScatterPlotItem(size=9, symbol="+", pen=None, brush=style.FAULT)
@@ -60,6 +61,7 @@ class Map(Panel):
         view = self.plot.getViewBox()
         view.sigRangeChangedManually.connect(lambda: setattr(self, "_follows", False))
         view.sigRangeChanged.connect(self._heat_soon)
+        view.sigRangeChanged.connect(self._draw_grid)
         self.canvas.scene().sigMouseClicked.connect(self._on_click)
 
     def sizeHint(self) -> Any:
@@ -104,7 +106,7 @@ class Map(Panel):
         for curve, (points_m, pen, connect) in zip(
             self._curves.take(len(strokes)), strokes, strict=True
         ):
-            curve.setData(points_m.real, points_m.imag, pen=pen, connect=connect)
+            curve.setData(points_m.real, points_m.imag, pen=pen, connect=connect, antialias=True)
         here_m = np.array([path[-1] for path in chart.paths_m.values()], complex)
         self._stations.setData(here_m.real, here_m.imag)
         self._crosses.setData(chart.fixes_m.real, chart.fixes_m.imag)
@@ -141,10 +143,25 @@ class Map(Panel):
             self.plot.setRange(
                 xRange=(low.real, high.real), yRange=(low.imag, high.imag), padding=0
             )
-            unit_m, unit = chart.unit
-            for side, name in (("bottom", "East"), ("left", "North")):
-                self.plot.getAxis(side).setScale(1 / unit_m)
-                style.style_axis(self.plot.getAxis(side), f"{name} ({unit})")
+
+    def _draw_grid(self) -> None:
+        """Square cells of a round size, over the heat map."""
+        limits_m = self.plot.viewRange()
+        span_m = max(high - low for low, high in limits_m)
+        decade_m = 10 ** math.floor(math.log10(span_m / GRID_CELLS))
+        step_m = next(k * decade_m for k in (1, 2, 5, 10) if k * decade_m * GRID_CELLS >= span_m)
+        unit_m, unit = (1e3, "km") if step_m >= 500 else (1.0, "m")
+        for side, name, (low, high) in zip(
+            ("bottom", "left"), ("East", "North"), limits_m, strict=True
+        ):
+            axis, ticks = (
+                self.plot.getAxis(side),
+                range(math.ceil(low / step_m), math.ceil(high / step_m)),
+            )
+            axis.setTicks([[(k * step_m, f"{k * step_m / unit_m:.8g}") for k in ticks]])
+            if axis.labelText != f"{name} ({unit})":
+                style.style_axis(axis, f"{name} ({unit})")
+            axis.setZValue(0.5)
 
     def _on_click(self, event: Any) -> None:
         if event.double():

@@ -46,7 +46,7 @@ class Waterfall(Panel):
         # Each column's direct bearings, and its echoes.
         self._found: deque[tuple[int, NDArray[np.float64]]] = deque(maxlen=COLUMNS)
         self._echoed: deque[tuple[int, NDArray[np.float64]]] = deque(maxlen=COLUMNS)
-        self._kept_true = False  # whether the history is in true bearings
+        self._kept_heading_deg = math.nan  # NaN while the history is in azimuths
         self.traces: dict[int, Trace] = {}
         self.truths: list[Trace] = []
         self.plot = style.add_plot(self.canvas, "Time before now (s)", "Azimuth (°)")
@@ -163,10 +163,18 @@ class Waterfall(Panel):
         self._echoed.clear()
 
     def _keep_frame(self) -> None:
-        """Azimuths and true bearings cannot share an axis."""
-        if self._kept_true != self.is_true:
-            self._kept_true = self.is_true
-            self._forget()
+        """When a heading is gained or lost, the lines change axis, and the picture starts anew."""
+        was_deg, self._kept_heading_deg = self._kept_heading_deg, self.heading_deg
+        if math.isnan(was_deg) != self.is_true:
+            return
+        traces, truths = self.traces, self.truths
+        self._forget()
+        self.traces, self.truths = traces, truths
+        for trace in (*traces.values(), *truths):
+            time_s, old_deg = np.array(trace.points).reshape(-1, 2).T
+            new_deg = self.shown_deg(old_deg) if self.is_true else wrap_deg(was_deg - old_deg)
+            trace.points.clear()
+            trace.points.extend(zip(time_s.tolist(), new_deg.tolist(), strict=True))
 
     def _draw_dots(self, dots: Any, kept: list[tuple[int, NDArray[np.float64]]]) -> bool:
         kept = [(c, angles) for c, angles in kept if len(angles) and c > self._column - COLUMNS]
