@@ -88,6 +88,7 @@ def test_released_logs_are_placed_by_flags(tmp_path, locate):
         {"Site,": "Fox hunt\n\nSITE,", "Bearing": "True bearing (°)", "2025-01-31": "1/31/25"},
         {"52.26": "52°15'36\"N", "-0.02": "0° 1.2' W", "52.19": "N 52.19", "0.19": "0 11 24"},
         {"145.5,": "145500 kHz,", " (MHz)": "", "\nEast": "\nSouth,52,0,,,,\nEast"},
+        {"52.26": "\uff15\uff12\uff0e\uff12\uff16", "2025-01-31": "45688", ",10:": ",10"},
         {"North": "", "West": "", "East": "", "2025-01-31": ""},
     ],
 )

@@ -30,6 +30,7 @@ class StationBlock(Block):
     def __init__(self, name: str, station: Station) -> None:
         super().__init__(name)
         self.station, self.lock = station, threading.RLock()
+        self._knows_array = False
         for port in PORTS:
             self.message_input(port, partial(self._on_pose, port))
 
@@ -56,8 +57,8 @@ class StationBlock(Block):
 
     def learn_array(self, results: Any) -> None:
         """From the first `results` message that describes it."""
-        if self.station.array is None and (context := context_from_pmt(results)):
-            self.station.array = context.array
+        if not self._knows_array and (context := context_from_pmt(results)):
+            self.station.array, self._knows_array = context.array, True
 
     def _on_pose(self, port: str, message: Any) -> None:
         """A dictionary or, for a heading, also a number or a (name . number) pair."""

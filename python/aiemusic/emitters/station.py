@@ -113,6 +113,8 @@ class Station:
             self._lags_s.append(report.span_samples[-1] / 2 * (row[1] - time_s) / (row[0] - index))
         self._last_row = row
         self.advance(row[1] + self._lag_s)
+        if self._recorded.is_blank and np.isnan(report.heading_deg).all():
+            return
         heading_deg = np.nan_to_num(report.heading_deg, nan=np.inf)
         before_deg = np.nan_to_num(self._recorded.latest[0], nan=np.inf)
         for i in np.flatnonzero(heading_deg != np.r_[before_deg, heading_deg[:-1]]):

@@ -101,7 +101,7 @@ class Panel(QtWidgets.QWidget):
     def take_results(self, report: Report, context: Context | None) -> None:
         self.report, self.context = report, context
         self.now_s = float(report.time_s[-1])
-        if context is not None:
+        if context is not None and context.array is not None:
             self.array = context.array
 
     def take_tracks(self, track: dict[str, Any]) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 from dateutil import parser as dates  # type: ignore[import-untyped]
 
@@ -18,6 +19,7 @@ from .tables import DEGREES
 
 HERTZ = {"": 1.0, "hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 LEAST_BARE_HZ = 1e5  # a smaller number with no unit could be in kHz, MHz or GHz
+SPREADSHEET_EPOCH = date(1899, 12, 30)  # an unformatted date counts days from it
 ANGLES = DEGREES | dict.fromkeys(["t", "°t", "true"], 1.0)
 COLUMNS = {
     "station": Column("(?:station|site|observer|receiver)(?: (?:name|id))?|name|location|place"),
@@ -30,7 +32,8 @@ COLUMNS = {
     "date": Column("date|day"),
 }
 # Degrees, minutes and perhaps seconds, as a GPS shows them.
-SEXAGESIMAL = re.compile(r"([-+]?)(\d+)[^\d.,]+([\d.,]+)(?:[^\d.,]+([\d.,]+))?[^\d.,]*")
+MARK, PART = "[-°od:'\"\u2019\u201d\u2032\ufffd ]", r"\d+(?:[.,]\d+)?"
+SEXAGESIMAL = re.compile(rf"([-+]?)(\d+){MARK}+({PART})(?:{MARK}+({PART}))?{MARK}*")
 
 
 def read_bearings(
@@ -131,7 +134,9 @@ def _coordinates(sheet: Sheet, name: str, letters: str) -> list[float]:
     if len(heading_letter) == 1 and heading_letter in letters:
         sheet.units[name] = ""
     for row in sheet.rows:
-        match = re.fullmatch(rf"(?i)([{letters}]?)\s*(.*?)\s*([{letters}]?)", row[place], re.S)
+        cell = unicodedata.normalize("NFKC", row[place]).replace("\u2212", "-")
+        edge = f"[{letters}]?" if re.search(r"\d", cell) else ""
+        match = re.fullmatch(rf"(?i)({edge})\s*(.*?)\s*({edge})", cell, re.S)
         assert match
         letter = (match[1] + match[3]).lower() or heading_letter
         if letter == letters[1] and match[2].startswith("-"):
@@ -157,10 +162,19 @@ def _times(sheet: Sheet) -> list[float]:
     places = [sheet.places[name] for name in ("date", "time") if name in sheet.places]
     if not any(row[place] for row in sheet.rows for place in places):
         return [math.nan] * len(sheet.rows)
+    for row in sheet.rows if "date" in sheet.places else ():
+        if re.fullmatch(r"[3-7]\d{4}", days := row[sheet.places["date"]]):
+            row.cells[sheet.places["date"]] = str(SPREADSHEET_EPOCH + timedelta(int(days)))
     texts, above = [], [next((r[p] for r in sheet.rows if r[p]), "") for p in places]
     for row in sheet.rows:
         above = [row[place] or earlier for place, earlier in zip(places, above, strict=True)]
         texts.append(" ".join(above).strip())
+    if (
+        all(re.fullmatch(r"(.* )?([01]\d|2[0-3])[0-5]\d", text) for text in texts)
+        and "time" in sheet.places
+        and ":" not in texts[0]
+    ):
+        texts = [f"{text[:-2]}:{text[-2:]}" for text in texts]  # as 0930 in a radio log
     firsts = [re.match(r"(\d\d?)([-/.])(\d\d?)\2\d", text) for text in texts]
     day_first = any(m and (int(m[1]) > 12 or m[2] == ".") for m in firsts)
     is_clear = day_first or any(m and int(m[3]) > 12 for m in firsts)

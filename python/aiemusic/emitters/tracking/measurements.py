@@ -42,18 +42,18 @@ class Bearings(NamedTuple):
         result = report.result
         azimuth, sigma = result.azimuth_deg[rows], result.sigma_deg[rows]
         usable = np.isfinite(azimuth) & ~(sigma > MAX_SIGMA_DEG)
-        if (poor := np.flatnonzero(result.status[rows] & int(Status.POOR_FIT | Status.WEAK))).size:
-            usable[poor] &= ~_sidelobes(result, rows.start + poor)
-        own = result.source_status[rows]
-        found = np.flatnonzero(usable & (own & int(Status.AT_DC) == 0))
+        status, own = result.status[rows], result.source_status[rows]
+        if status.any() or own.any():
+            if (poor := np.flatnonzero(status & int(Status.POOR_FIT | Status.WEAK))).size:
+                usable[poor] &= ~_sidelobes(result, rows.start + poor)
+            usable &= own & int(Status.AT_DC) == 0
+            any_own = np.bitwise_or.reduce(own, axis=1)
+            bent = (status | any_own) & int(Status.ECHO | Status.POOR_FIT) != 0
+            # Noise fits nothing; and from pulse to pulse, a jump is more likely another emitter.
+            bent &= (status & int(Status.WEAK) == 0) & np.isnan(report.width_s[rows])
+            own = own | (status & ~any_own | bent * np.uint32(MULTIPATH))[:, None]
+        found = np.flatnonzero(usable)
         row = found // azimuth.shape[1]
-        status, any_own = result.status[rows], np.bitwise_or.reduce(own, axis=1)
-        # From pulse to pulse, a bearing that jumps is more likely another emitter's.
-        bent = ((status | any_own) & int(Status.ECHO | Status.POOR_FIT) != 0) & np.isnan(
-            report.width_s[rows]
-        )
-        bent &= status & int(Status.WEAK) == 0  # and noise fits nothing
-        shared = status & ~any_own | bent * np.uint32(MULTIPATH)
         return cls(
             report.time_s[rows][row],
             report.freq_hz[rows][row],
@@ -61,7 +61,7 @@ class Bearings(NamedTuple):
             result.elevation_deg[rows].take(found),
             sigma.take(found),
             result.power_db[rows].take(found),
-            shared[row] | own.take(found),
+            own.take(found),
         )
 
     def only(self, which: NDArray[np.bool_]) -> Bearings:
@@ -117,11 +117,10 @@ def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Meas
     t = found.time_s - start_s
     wz, wt = w * offset_deg, w * t
     present = np.bitwise_or.reduce(found.status)
-    flags = [flag for flag in Status if flag & int(present)]
+    flags = [int(flag) for flag in (*Status, MULTIPATH, CROWDED) if flag & int(present)]
     terms = [None, w, wz, wt, wz * offset_deg, wz * t, wt * t]
     terms += [w * (found.freq_hz - base_hz), w * found.elevation_deg, found.power_db]
-    terms += [found.status >= MULTIPATH, found.status & CROWDED != 0]
-    terms += [found.status & int(flag) != 0 for flag in flags]
+    terms += [found.status & np.uint32(flag) != 0 for flag in flags]
     sums = np.array([np.bincount(index, term, len(keys)) for term in terms], float)
 
     cluster, seed_deg, shift, width_deg = _clusters(keys, sums[0], sums[1], reach_deg)
@@ -129,16 +128,17 @@ def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Meas
     sums[4] += shift * (2 * sums[2] + shift * sums[1])
     sums[2] += shift * sums[1]
     sums[5] += shift * sums[3]
-    n, weight, z, t1, zz, zt, tt, hz, elevation, power, bent, crowded, *votes = (
+    n, weight, z, t1, zz, zt, tt, hz, elevation, power, *counts = (
         np.bincount(cluster, cells).astype(float) for cells in sums
     )
     # Real bearings scatter more than their sigma says; steady motion is no scatter.
     zz, zt, tt = zz - z * z / weight, zt - z * t1 / weight, tt - t1 * t1 / weight
     misfit = zz - zt * zt / np.where(tt > 1e-18 * weight, tt, np.inf)
     sigma_deg = np.sqrt(np.maximum(1.0, misfit / n) / weight)
-    status = np.zeros(len(n), int)
-    for flag, vote in zip(flags, votes, strict=True):
-        status[2 * vote > n] |= int(flag)
+    status, votes = np.zeros(len(n), int), dict(zip(flags, counts, strict=True))
+    bent, crowded = (votes.pop(flag, 0 * n) for flag in (MULTIPATH, CROWDED))
+    for flag, vote in votes.items():
+        status[2 * vote > n] |= flag
     columns = (
         start_s + t1 / weight,
         base_hz + hz / weight,

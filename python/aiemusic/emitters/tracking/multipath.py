@@ -36,6 +36,7 @@ STEADY_SHARE = 0.15  # of the swing, which does not average away
 ECHO_SHARE, ECHO_REACH_DEG = 0.15, 12.0
 FLIP_SHARE = 0.2  # of the time, an echo may pass for the direct path,
 BLEND_SHARE, BLEND_DEG = 0.1, 45.0  # or, if it is that near, blend with it into one bearing
+BENT_SHARE = 0.02  # of its snapshots show echoes or fit poorly
 MEMORY = 0.97  # what remains, after a measurement, of the counts before it
 
 
@@ -53,7 +54,7 @@ class Wobble:
 
     @property
     def is_bent(self) -> bool:
-        return self.bent > 0.02 * self.bearings
+        return self.bent > BENT_SHARE * self.bearings
 
     @property
     def is_settled(self) -> bool:

@@ -1,4 +1,4 @@
-"""The tracker's cost beside that of the estimator that feeds it."""
+"""The tracker's cost beside that of the estimator that feeds it, and for a thousand tracks."""
 
 import time
 from collections.abc import Iterator
@@ -8,12 +8,14 @@ import numpy as np
 
 from ...dsp.geometry import Array
 from ...dsp.music import Music
+from ...dsp.result import Result
 from ...dsp.scene import Scene
 from ...emitters.tracking import Tracker
 from ...stream.report import Report
 
 ANGLES_DEG = (-20.0, 35.0)
 BATCH, BATCHES, SNAPSHOT_S = 256, 1024, 1e-6
+CROWD, CROWD_STEP_S, CROWD_S = 1000, 0.01, 1.0
 
 
 def measure(rounds: int = 5) -> dict[str, Any]:
@@ -40,8 +42,29 @@ def measure(rounds: int = 5) -> dict[str, Any]:
         "estimator_hz": BATCHES * BATCH / min(estimator_s),
         "tracker_hz": BATCHES * BATCH / min(tracker_s),
         "ratio": min(estimator_s) / min(tracker_s),
+        "crowd_load": min(_crowd_load() for _ in range(rounds)),
     }
+
+
+def _crowd_load() -> float:
+    """The share of one thread that an emitter in each of a thousand sub-bands takes."""
+    rows = np.arange(round(CROWD * CROWD_S / CROWD_STEP_S))
+    snapshot, band = np.divmod(rows, CROWD)
+    truth_deg = np.linspace(-170, 170, CROWD)
+    result = Result.blank(len(rows), 8, 1, 0, "cpu")
+    result.azimuth_deg[:, 0] = np.random.default_rng(0).normal(truth_deg[band], 0.2)
+    result.sigma_deg[:], result.power_db[:], result.elevation_deg[:] = 0.2, 10, 0
+    stamps = snapshot * CROWD_STEP_S, 433e6 + 25e3 * band, np.full(len(rows), np.nan)
+    tracker, start_s = Tracker(), time.thread_time()
+    tracker.update(Report(result, snapshot, snapshot * 128, *stamps))
+    tracker.flush()
+    spent_s = time.thread_time() - start_s
+    found_deg = sorted(track.azimuth_deg for track in tracker.tracks)
+    if len(found_deg) != CROWD or not np.allclose(found_deg, truth_deg, atol=0.5):
+        raise RuntimeError(f"the tracker found {len(found_deg)} of {CROWD} emitters, or wrong ones")
+    return spent_s / CROWD_S
 
 
 def table(f: dict[str, Any]) -> Iterator[str]:
     yield "Tracker: {tracker_hz:,.0f} snapshots/s, {ratio:.1f} x the estimator's rate".format(**f)
+    yield f"  {CROWD:,} tracks take {f['crowd_load']:.2f} of real time"
