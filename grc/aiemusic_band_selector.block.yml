@@ -37,6 +37,11 @@ parameters:
   dtype: real
   default: '80'
   hide: part
+- id: endpoint
+  label: Endpoint
+  dtype: string
+  default: cpu
+  hide: ${ 'part' if endpoint == 'cpu' else 'none' }
 
 inputs:
 - domain: stream
@@ -53,13 +58,15 @@ asserts:
 - ${ "The band must lie within the input's, half the rate to each side" and 0 < bandwidth_hz <= samp_rate - 2 * abs(offset_hz) }
 - ${ "The output rate must be 1.2 times the bandwidth or more" and decimation >= 0 and 1.2 * bandwidth_hz * (decimation or 1) <= samp_rate * 1.000001 }
 - ${ "The stopband is 30 to 120 dB down" and 30 <= attenuation_db <= 120 }
+- ${ "The AI Engine graph has an IIR filter only" and (endpoint == 'cpu' or kind == 'iir') }
 
 templates:
   imports: from gnuradio import aiemusic
   make: |-
     aiemusic.band_selector(
         ${array}, ${samp_rate}, ${offset_hz}, ${bandwidth_hz},
-        kind='${kind}', decimation=${decimation} or None, attenuation_db=${attenuation_db})
+        kind='${kind}', decimation=${decimation} or None, attenuation_db=${attenuation_db},
+        endpoint=${endpoint})
   callbacks:
   - set_band(${offset_hz}, ${bandwidth_hz})
 
@@ -70,6 +77,7 @@ documentation: |-
   Bandwidth: the passband. The stopband begins a tenth of it beyond each edge.
   Filter: FIR has linear phase. IIR delays the signal less.
   Decimation: 0 takes the most that the band allows, which keeps the noise white, as the source count needs.
+  Endpoint: cpu, or emulator or xrt to run the IIR filter on the AI Engine graph, for up to 8 elements.
 
   Centre and bandwidth can change while running. The output rate stays as it started, so the bandwidth cannot grow past 5/6 of it. Samples taken while the filters settle are dropped.
 

@@ -182,6 +182,16 @@ def test_channeliser_hears_a_source_70_db_under_a_jammer_in_another_subband():
     )
 
 
+def test_channeliser_reports_no_iq_image():
+    x = wideband(WIDE, 1, 8192, 30)
+    bank = GraphChanneliser(am.Music(WIDE), RATE)
+    mirrors = 64 - BANDS[~np.isin(64 - BANDS, BANDS)]
+    assert np.isin(mirrors, bank.estimate(x + x.conj()).subband).all()
+    found = bank.estimate(x + 0.03 * x.conj()).subband
+    assert np.isin(BANDS, found).all()
+    assert not np.isin(mirrors, found).any()
+
+
 def test_channeliser_flags_a_bad_snapshot_and_spoils_no_other():
     x, bank = wideband(WIDE, 4, 8192), GraphChanneliser(am.Music(WIDE), RATE)
     clean = bank.estimate(x)

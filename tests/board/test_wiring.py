@@ -65,7 +65,11 @@ def test_mover_arguments_are_in_the_hosts_order_and_each_has_its_interface(kerne
 
 
 @pytest.mark.parametrize("gmio", [False, True])
-@pytest.mark.parametrize("shape", filter(None, map(GraphShape.named, _aie.DESIGNS)), ids=repr)
+@pytest.mark.parametrize(
+    "shape",
+    [GraphShape(kind, size, 128) for kind in ("line", "table") for size in (4, 8, 16)],
+    ids=repr,
+)
 def test_the_constructed_graphs_buffers_are_whole_mover_words_of_the_hosts_sizes(shape, gmio):
     inputs, outputs, _ = layout = _aie.Design(shape.name, gmio).layout
     assert layout == shape.layout

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..dsp.model import Model
-from . import load
+from . import DESIGN_OPTIONS, load
 from .base import Answer, Backend, Estimator, Timing
 from .capabilities import Capabilities, Refusal
 from .graph_pass import GraphPass, check_serial
@@ -18,7 +18,6 @@ from .job import Job
 from .ports import Floats, GraphShape, Outputs, pack, runs
 from .sweeps import Sweep
 
-DESIGN_OPTIONS = {"emulator": "design", "xrt": "xclbin"}
 SERIALS = 1 << 23  # exact in float32
 
 

@@ -40,6 +40,18 @@ def band_parameters(
     return [parameter(_aie.BIQUAD_SETTINGS, stages=one.view(np.float32), **run) for one in stages]
 
 
+def check_band(backend: GraphBackend, band: Band, num_channels: int = 1) -> None:
+    """Refuses what the graph cannot filter."""
+    backend.require(DESIGN, "band filter")
+    if band.kind != "iir" or num_channels > ANTENNAS:
+        raise Refusal(f'the graph filters up to {ANTENNAS} channels, with kind="iir"')
+    if band.bandwidth_hz < NARROWEST * band.samp_rate:
+        raise Refusal(
+            f"the graph's float32 filter needs a band of {NARROWEST * band.samp_rate:g} Hz "
+            "or more at this rate; select it in two stages"
+        )
+
+
 class GraphBandSelector(BandSelector):
     """As `BandSelector`, for an IIR band on up to 8 channels, filtered on the graph.
 
@@ -51,22 +63,11 @@ class GraphBandSelector(BandSelector):
 
     def __init__(self, band: Band, endpoint: str | GraphBackend = "emulator") -> None:
         self.backend, self.graph_s = graph_backend(endpoint), 0.0
-        self.check(band)
+        check_band(self.backend, band)
         super().__init__(band)
 
-    def check(self, band: Band, num_channels: int = 1) -> None:
-        """Refuses what the graph cannot filter."""
-        self.backend.require(DESIGN, "band filter")
-        if band.kind != "iir" or num_channels > ANTENNAS:
-            raise Refusal(f'the graph filters up to {ANTENNAS} channels, with kind="iir"')
-        if band.bandwidth_hz < NARROWEST * band.samp_rate:
-            raise Refusal(
-                f"the graph's float32 filter needs a band of {NARROWEST * band.samp_rate:g} Hz "
-                "or more at this rate; select it in two stages"
-            )
-
     def _start(self, chunk: Chunk) -> None:
-        self.check(self.band, len(chunk.streams))
+        check_band(self.backend, self.band, len(chunk.streams))
         super()._start(chunk)
         self._filter = _Cascade(self, self._skip, chunk.sample_index // chunk.step)
 

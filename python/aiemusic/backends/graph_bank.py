@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from .. import _aie  # type: ignore[attr-defined]
 from ..dsp.geometry import Array
+from ..dsp.looks.limits import LIMITS
 from ..dsp.model import AmbiguityWarning, Model
 from ..dsp.music import Music
 from ..dsp.result import Result
 from ..stream.channeliser import TAPS_PER_SUBBAND, Channeliser, Subbands, _Searched
 from ..stream.chunk import Samples
+from ..stream.images import ALIKE
 from .capabilities import Refusal
 from .graph import GraphBackend, graph_backend
 from .graph_pass import GraphPass, check_serial
@@ -200,6 +202,8 @@ class GraphChanneliser(Channeliser):
         result.backend = np.full(len(result), self.backend.name, result.backend.dtype)
         subband, snapshot = np.nonzero(kept)
         is_occupied = self._is_occupied(music, result, frames)
+        if music.settings.joint_fit:
+            is_occupied &= ~_are_images(outputs, row_of)[kept]
         yield _Searched(result, rows[snapshot], subband, is_occupied, is_loudest[kept])
 
     def _run(
@@ -228,6 +232,19 @@ class GraphChanneliser(Channeliser):
         outputs = shape.unpack(ports, frames)
         check_serial(outputs, ANTENNAS, serial)
         return outputs.by_snapshot(len(x) * SUBBANDS), 1 / (frames * gain**2)
+
+
+def _are_images(outputs: Outputs, row_of: Indices) -> NDArray[np.bool_]:
+    """Which sub-bands hold only the conjugate of a far stronger signal in their mirror sub-band.
+
+    Without the samples, a lone weak emitter at that frequency and in that beam passes for one too.
+    """
+    record = record_fields(outputs.record, ANTENNAS)
+    level, mirror = record["eigenvalue"][row_of, 0], -np.arange(SUBBANDS) % SUBBANDS
+    strongest = outputs.vectors.view(np.complex64)[row_of, :ANTENNAS]
+    is_conjugate = np.abs(np.sum(strongest * strongest[mirror], axis=2)) ** 2 > ALIKE
+    is_far_weaker = level < LIMITS.ghost_share * level[mirror]
+    return np.asarray(is_conjugate & is_far_weaker & (record["count"][row_of] == 1))
 
 
 def _rank_minima(record: dict[str, Floats], plan: GraphPlan) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 import pmt
 from gnuradio import gr
 
+from ..backends.graph import graph_backend
+from ..backends.graph_band import GraphBandSelector, check_band
 from ..dsp.geometry import Array
 from ..stream.band import Band, BandSelector
 from ..stream.chunk import Break
@@ -28,6 +30,7 @@ class band_selector(Block):
 
     Args:
         array: Gives the number of streams, and the carrier where no rx_freq tag does.
+        endpoint: "cpu", or "emulator" or "xrt" for an IIR filter on the AI Engine graph.
         samp_rate: Of the input. It outranks the rx_rate tag. The rest are `Band`'s.
     """
 
@@ -42,19 +45,23 @@ class band_selector(Block):
         decimation: int | None = None,
         attenuation_db: float = 80.0,
         transition_hz: float | None = None,
+        endpoint: str = "cpu",
     ) -> None:
         if not isinstance(array, Array):
             raise ValueError(f"array must be an Array, such as Array.ula(8), got {array!r}")
         self.band = Band(
             samp_rate, offset_hz, bandwidth_hz, kind, decimation, attenuation_db, transition_hz
         )
+        self._graph = None if endpoint == "cpu" else graph_backend(endpoint)
+        if self._graph:
+            check_band(self._graph, self.band, array.num_elements)
         streams = [np.complex64] * array.num_elements
         super().__init__("band_selector", streams, streams)
         self.set_tag_propagation_policy(gr.TPP_DONT)
         self.set_relative_rate(1, self.band.step)
         self.arrange_buffers(BATCH_SAMPLES // self.band.step)
         self._carrier_hz = array.freq_hz or math.nan
-        self._selector, self._is_told = BandSelector(self.band), False
+        self._selector, self._is_told = self._new_selector(self.band), False
         self._inlet = Inlet(self, array.num_elements, samp_rate, keep_tags=True)
         self._outlet = Outlet(self)
 
@@ -71,6 +78,8 @@ class band_selector(Block):
     def set_band(self, offset_hz: float, bandwidth_hz: float) -> None:
         """The output rate and the width of the filter's skirts stay as they were."""
         band = replace(self.band, offset_hz=offset_hz, bandwidth_hz=bandwidth_hz)
+        if self._graph:
+            check_band(self._graph, band)
         if band != self.band:
             self.band = band
 
@@ -87,7 +96,7 @@ class band_selector(Block):
     def general_work(self, input_items: Buffers, output_items: Buffers) -> int:
         for chunk in self._inlet.chunks(input_items, len(output_items[0]) * self.band.step):
             if (band := self.band) is not self._selector.band:
-                self._selector, self._is_told = BandSelector(band), False
+                self._selector, self._is_told = self._new_selector(band), False
                 chunk = replace(chunk, breaks=chunk.breaks | Break.RETUNE)
             if math.isnan(chunk.freq_hz):
                 chunk = replace(chunk, clock=replace(chunk.clock, freq_hz=self._carrier_hz))
@@ -97,3 +106,6 @@ class band_selector(Block):
                 self._is_told = True
             self._outlet.put(narrow, tags)
         return self._outlet.write(output_items)
+
+    def _new_selector(self, band: Band) -> BandSelector:
+        return GraphBandSelector(band, self._graph) if self._graph else BandSelector(band)

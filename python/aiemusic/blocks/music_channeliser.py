@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..backends.graph_bank import GraphChanneliser
 from ..dsp.checks import finite
 from ..dsp.geometry import Array
 from ..dsp.music import Music
@@ -17,7 +18,8 @@ class music_channeliser(MusicBlock):
     """As `music_reference`, but output 0 holds `max_sources` azimuths for each sub-band.
 
     Output 1 is the highest of the occupied sub-bands' spectra. Reports have a row for each.
-    `num_subbands` and `min_snr_db` are those of `Channeliser`.
+    `num_subbands` and `min_snr_db` are those of `Channeliser`. With `endpoint` "emulator" or
+    "xrt" it runs on the AI Engine graph, as `GraphChanneliser`.
     """
 
     batch_bytes = channeliser.BATCH_BYTES
@@ -30,6 +32,7 @@ class music_channeliser(MusicBlock):
         *,
         num_subbands: int = 64,
         min_snr_db: float = 0.0,
+        endpoint: str = "cpu",
         num_bins: int = 256,
         method: str = "music",
         forward_backward: bool = False,
@@ -51,7 +54,12 @@ class music_channeliser(MusicBlock):
         self._bank = channeliser.Channeliser(Music(Array.ula(2)), None, num_subbands, min_snr_db)
         self.num_subbands = self.rows_per_item = self._bank.num_subbands
         super().__init__("music_channeliser", options)
+        if endpoint != "cpu":
+            self._bank = GraphChanneliser(self.music, None, num_subbands, min_snr_db, endpoint)
         self._bank.num_frames(self.num_samples)
+
+    def check(self, music: Music) -> None:
+        self._bank.check(music)
 
     def set_min_snr_db(self, min_snr_db: float) -> None:
         self._bank.min_snr_db = finite("min_snr_db", min_snr_db, 300)
