@@ -155,7 +155,7 @@ class Focuser {
       path.centre = Total(sums[1]) / energy[k];
       path.width = std::sqrt(std::max(0.0, Total(sums[2]) / energy[k] - path.centre * path.centre));
     }
-    for (size_t k = 0; out_.pooled && k < fit_.count; ++k) {
+    for (size_t k = 0; k < fit_.count; ++k) {
       for (size_t l = 0; l < fit_.count; ++l) {
         if (energy[l] <= energy[k]) continue;
         paths[k].coherence =

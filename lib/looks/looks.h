@@ -62,17 +62,16 @@ struct Path {
   float variance;   // of u along the first direction searched
   float centre;     // of its spectrum, in cycles a sample
   float width;      // the same, RMS
-  float coherence;  // with a stronger path, at the best lag; only if `pooled`
+  float coherence;  // with a stronger path, at the best lag
 };
 
 struct Focusing {
-  size_t guard;      // samples cropped at each end
-  float ramp;        // samples that fade at each end
-  float edge;        // the share of the sample rate that fades at each edge of the band
-  float leak;        // a path beside another must explain this share of the snapshot
-  size_t max_paths;  // 0 only takes the skews out
-  bool careful;      // whether to look on for paths beneath that leak
-  bool pooled;
+  size_t guard;           // samples cropped at each end
+  float ramp;             // samples that fade at each end
+  float edge;             // the share of the sample rate that fades at each edge of the band
+  float leak;             // a path beside another must explain this share of the snapshot
+  size_t max_paths;       // 0 only takes the skews out
+  bool careful;           // whether to look on for paths beneath that leak
   Sample* y;              // (count, num_elements, num_samples - 2 guard)
   Path* paths;            // (count, max_paths)
   double* channel_power;  // (count, num_elements), as received

@@ -97,11 +97,12 @@ def test_elevation_a_calibration_and_a_mask():
     np.testing.assert_allclose(result.elevation_deg[:, 0], 35, atol=0.4)
 
 
-def test_a_delayed_echo_over_an_octave_is_flagged():
+@pytest.mark.parametrize("band", [0.1, 0.7])
+def test_a_delayed_echo_is_flagged(band):
     array = line(8, 0.36)
-    direct, echo = (wide_snapshots(array, 0.7, [(az, 25, 0, 1)], 1, 4096) for az in (10, -40))
+    direct, echo = (wide_snapshots(array, band, [(az, 25, 0, 1)], 1, 4096) for az in (10, -40))
     x = (direct + 0.5 * np.roll(echo, 9, axis=2)).reshape(8, -1, 512).swapaxes(0, 1)
-    result = music_for(array, 0.7).estimate(x)
+    result = music_for(array, band).estimate(x)
     assert share_exact(result, [-40, 10], 0.3) == 1
     assert (result.source_status[:, :2] == [am.Status.ECHO, 0]).all()
 

@@ -37,13 +37,13 @@ Antennas MakeAntennas(const py::dict& from, const py::dict& limits) {
   AIEMUSIC_READ(skews)
   AIEMUSIC_READ(axes)
   AIEMUSIC_READ(dims)
-  AIEMUSIC_READ(aperture) AIEMUSIC_READ(band) AIEMUSIC_READ(grid) AIEMUSIC_READ(preference)
-      AIEMUSIC_READ(fits_anything)
+  AIEMUSIC_READ(aperture)
+  AIEMUSIC_READ(band) AIEMUSIC_READ(grid) AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
 #undef AIEMUSIC_READ
 #define AIEMUSIC_READ(name) a.limits.name = limits[#name].cast<float>();
-          AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
+      AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
 #undef AIEMUSIC_READ
-              const size_t size = a.channels.size();
+          const size_t size = a.channels.size();
   Need(size >= 2 && a.positions.size() == size && a.gains.size() == size && a.skews.size() == size,
        "a position, gain and skew for each of two or more channels");
   for (const size_t channel : a.channels) Need(channel < a.num_elements, "channels that exist");
@@ -66,7 +66,7 @@ Snapshots Pick(const Antennas& antennas, const Dense<Sample>& x, const Dense<int
 
 py::tuple FocusRows(const Antennas& antennas, const Dense<Sample>& x, const Dense<int64_t>& rows,
                     size_t guard, float ramp, float edge, float leak, size_t max_paths,
-                    bool careful, bool pooled) {
+                    bool careful) {
   const Snapshots in = Pick(antennas, x, &rows);
   Need(guard > 0 && 2 * guard < in.num_samples && ramp > 0 && edge > 0,
        "guards that leave samples");
@@ -83,7 +83,6 @@ py::tuple FocusRows(const Antennas& antennas, const Dense<Sample>& x, const Dens
                      leak,
                      max_paths,
                      careful,
-                     pooled,
                      y.mutable_data(),
                      reinterpret_cast<Path*>(paths.mutable_data()),
                      power.mutable_data(),

@@ -24,7 +24,7 @@ class CalibrationError(ValueError):
 
 
 @dataclass(frozen=True)
-class Measurement:
+class MeasuredCapture:
     response: Complex  # of each channel to the source, of unit norm
     covariance: Complex
     num_samples: int
@@ -56,7 +56,7 @@ def usable_samples(
     return x
 
 
-def measure(samples: NDArray[np.complexfloating], channels: NDArray[np.int64]) -> Measurement:
+def measure(samples: NDArray[np.complexfloating], channels: NDArray[np.int64]) -> MeasuredCapture:
     """From aligned samples of the `channels`, whose numbers serve the messages."""
     x, num_samples = samples.astype(complex), samples.shape[1]
     covariance = x @ x.conj().T / num_samples
@@ -77,7 +77,9 @@ def measure(samples: NDArray[np.complexfloating], channels: NDArray[np.int64]) -
     scatter_deg = _steadiness(x / level[:, None], shared, channels)
     _refuse_noise(shared, num_samples, channels)
     response = shared * level
-    return Measurement(response / np.linalg.norm(response), covariance, num_samples, scatter_deg)
+    return MeasuredCapture(
+        response / np.linalg.norm(response), covariance, num_samples, scatter_deg
+    )
 
 
 def fault(channel: int, cause: str) -> CalibrationError:

@@ -16,7 +16,7 @@ from ..looks.wide import NARROW_BAND
 from ..music import Music
 from . import solve
 from .calibration import Calibration
-from .capture import CalibrationError, Complex, Measurement, measure, usable_samples
+from .capture import CalibrationError, Complex, MeasuredCapture, measure, usable_samples
 from .delays import align, find_delays
 from .diagnose import refuse_misfit, refuse_mistakes, rms
 from .quality import Quality
@@ -141,7 +141,7 @@ class _Sweep:
 
     music: Music
     azimuth_deg: NDArray[np.float64]
-    measurements: list[Measurement]
+    measurements: list[MeasuredCapture]
 
     def __post_init__(self) -> None:
         self.array, self.channels = self.music.array, self.music.channels

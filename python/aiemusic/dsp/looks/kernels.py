@@ -24,7 +24,6 @@ class Focusing(NamedTuple):
     leak: float  # a path beside another must explain this share of the snapshot
     max_paths: int  # 0 only takes the skews out
     careful: bool  # whether to look on for paths beneath that leak
-    pooled: bool  # whether to measure each path's coherence
 
 
 class Focused(NamedTuple):

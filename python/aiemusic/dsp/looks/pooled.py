@@ -14,11 +14,12 @@ from ..geometry import direction
 from ..model import Model
 from ..result import FIELDS, Result, Status, field_names
 from .antennas import angles_deg, is_in_sector
-from .edits import FROM_BEARINGS, drop_bearings
+from .edits import FROM_BEARINGS, drop_bearings, strongest_db
 
 EMITTER_EVIDENCE = 6.0  # times what is left in one dimension; an office's scatter gives 2 to 5
 DIFFUSE_SPREAD = 6.0  # of the eigenvalues beyond the emitters'; focused white noise gives 3
 ECHO_COHERENCE = 0.5  # with a stronger path, at some lag
+ECHO_WIDTH = 0.08  # of the sample rate, RMS: narrower signals match at some lag by chance
 
 
 def emitters_in_scatter(model: Model, paths: NDArray[Any], result: Result) -> NDArray[np.int64]:
@@ -52,7 +53,7 @@ def report_paths(model: Model, paths: NDArray[Any], num_samples: int, result: Re
         "elevation_deg": elevation_deg,
         "power_db": paths["power_db"],
         "sigma_deg": np.minimum(np.degrees(sigma), 180),
-        "source_status": (paths["coherence"] > ECHO_COHERENCE) * int(Status.ECHO),
+        "source_status": _is_echo(paths) * int(Status.ECHO),
     }
     order = np.argsort(np.where(wanted, azimuth_deg, np.inf), axis=1)[:, : model.max_sources]
     for name in field_names("source"):
@@ -64,17 +65,32 @@ def report_paths(model: Model, paths: NDArray[Any], num_samples: int, result: Re
     result.status &= ~(FROM_BEARINGS | np.uint32(Status.UNRESOLVED | Status.WEAK))
 
 
-def match_paths(model: Model, paths: NDArray[Any], result: Result) -> None:
-    """Flags the bearings of delayed echoes, and drops the faint ones that no path stands for."""
-    found = paths["evidence"] > 0
+def flag_echoes(model: Model, paths: NDArray[Any], result: Result) -> None:
+    """A wide signal's echo is no longer coherent with it, except at its own delay."""
+    echo = _is_echo(paths)
+    rows = np.flatnonzero(echo.any(axis=1))
+    if len(rows):
+        marked = (_near(model, paths[rows], result[rows]) & echo[rows, None]).any(axis=2)
+        marked &= result.power_db[rows] < strongest_db(result, rows)
+        result.source_status[rows] |= marked * np.uint32(Status.ECHO)
+
+
+def drop_strays(model: Model, paths: NDArray[Any], result: Result) -> None:
+    """Drops the weaker bearings that no path stands for."""
+    if not isinstance(model.settings.num_sources, int):
+        rows = np.arange(len(result))
+        stray = ~_near(model, paths, result).any(axis=2)
+        drop_bearings(result, rows, stray & (result.power_db < strongest_db(result, rows)))
+
+
+def _is_echo(paths: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((paths["coherence"] > ECHO_COHERENCE) & (paths["width"] > ECHO_WIDTH))
+
+
+def _near(model: Model, paths: NDArray[Any], result: Result) -> NDArray[np.bool_]:
+    """Shape (rows, bearings, paths): which paths each bearing is the nearest to, within a beam."""
     u = direction(*angles_deg(model, paths["u"].astype(float)))
     bearings = direction(result.azimuth_deg, result.elevation_deg)
-    gaps = np.linalg.norm(bearings[:, :, None] - u[:, None], axis=-1)
-    nearest = np.argmin(np.where(found[:, None], np.nan_to_num(gaps), np.inf), axis=2)
-    is_bearing = np.isfinite(result.azimuth_deg)
-    echo = np.take_along_axis(paths["coherence"] > ECHO_COHERENCE, nearest, axis=1) & is_bearing
-    weaker = result.power_db < np.fmax.reduce(result.power_db, axis=1, keepdims=True)
-    result.source_status |= (echo & weaker) * np.uint32(Status.ECHO)
-    if not isinstance(model.settings.num_sources, int):
-        stray = ~((gaps < 0.5 / model.aperture) & found[:, None]).any(axis=2)
-        drop_bearings(result, np.arange(len(result)), stray & weaker)
+    gaps = np.nan_to_num(np.linalg.norm(bearings[:, :, None] - u[:, None], axis=-1), nan=np.inf)
+    nearest = gaps == gaps.min(axis=1, keepdims=True)
+    return np.asarray(nearest & (gaps < 1 / model.aperture) & (paths["evidence"] > 0)[:, None])

@@ -18,7 +18,7 @@ from ..result import Result, Status
 from .antennas import Antennas
 from .edits import HEALTH, Run, flag_bearings, in_parts, keep_health
 from .kernels import Focused, Focusing, Kernels, Rows, Samples
-from .pooled import emitters_in_scatter, match_paths, report_paths
+from .pooled import drop_strays, emitters_in_scatter, flag_echoes, report_paths
 
 # Sample rates, as shares of the carrier.
 NARROW_BAND = 0.0035  # below it, a signal at the band's edge reads under 0.1 degree off at 45
@@ -104,7 +104,6 @@ class Focuser:
             leak=RAMP_LEAK * self._spread / x.shape[2],
             max_paths=max_paths,
             careful=careful,
-            pooled=self._band > POOLED_BAND,
         )
         return self._kernels.focus(x, rows, how)
 
@@ -140,6 +139,8 @@ class Focuser:
         again = (result.num_sources > found) & (found > 0) | self._over_noise(
             result, LEAK * self._spread / 2
         )
+        if self._model.settings.joint_fit:
+            flag_echoes(self._model, focused.paths, result)
         if self._band > POOLED_BAND:
             again &= ~self._pool(x, rows, focused, result)
         self._flag_aliases(focused, result)
@@ -162,7 +163,7 @@ class Focuser:
     def _pool(self, x: Samples, rows: Rows, focused: Focused, result: Result) -> NDArray[np.bool_]:
         """Returns the rows whose bearings it replaced."""
         counts = emitters_in_scatter(self._model, focused.paths, result)
-        match_paths(self._model, focused.paths, result)
+        drop_strays(self._model, focused.paths, result)
         for count in np.unique(counts[counts > 0]):
             chosen = counts == count
             paths, part = self._focus(x, rows[chosen], int(count)).paths, result[chosen]
