@@ -43,6 +43,7 @@ class Examiner {
     // Holes would spread a signal over the band, which matters only where that is wide.
     const bool may_blank = antennas_.band * antennas_.aperture < limits_.blanked_delay;
     if (found_.mended && !(may_blank && declipper_.Blank())) declipper_.Restore(found_.clipped);
+    if (waves_.num_samples < limits_.timed_samples) reasons &= ~(looks::kNarrow | looks::kConstant);
     if (reasons & looks::kNarrow) {
       TakeApart(reasons & looks::kConstant);
       found_.step = NoiseStep(reasons & looks::kMisfit);

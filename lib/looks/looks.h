@@ -17,10 +17,11 @@ using Vector = std::array<double, 3>;
 // clang-format off
 #define AIEMUSIC_LOOK_LIMITS(X)                                                                  \
   X(narrow_edge) X(ridge) X(scan_sigmas) X(scan_share) X(least_visible) X(path_sigmas)           \
-  X(gain_advantage) X(clear_share) X(gain_share) X(cleared_leak) X(settled) X(ghost_share)       \
-  X(ghost_explains) X(proper_share) X(tonal_lag) X(weaker_share) X(constant_share) X(half_power) \
-  X(harmonic_share) X(rail_ties) X(rail_near) X(blanked_share) X(blanked_delay) X(noise_spread)  \
-  X(slow_correlation) X(narrow_lag) X(narrow_rows) X(rounding) X(narrow_valid) X(narrow_step)
+  X(gain_advantage) X(clear_share) X(gain_share) X(cleared_leak) X(settled) X(timed_samples)     \
+  X(ghost_share) X(ghost_explains) X(proper_share) X(tonal_lag) X(weaker_share)                  \
+  X(constant_share) X(half_power) X(harmonic_share) X(rail_ties) X(rail_near) X(blanked_share)   \
+  X(blanked_delay) X(noise_spread) X(slow_correlation) X(narrow_lag) X(narrow_rows) X(rounding)  \
+  X(narrow_valid) X(narrow_step)
 // clang-format on
 
 struct Limits {

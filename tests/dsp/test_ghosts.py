@@ -190,3 +190,9 @@ def test_the_native_kernels_agree_with_the_plain_ones(target):
 def test_a_reference_channel_that_is_real_by_design_has_its_q(samples):
     x = np.repeat(steering(line(4), [22])[None], samples, axis=2)
     assert not am.Music(line(4)).estimate(x).status[0] & am.Status.NO_Q
+
+
+def test_a_strong_source_on_two_elements_outlasts_narrow_noise():
+    air = Air(line(2))
+    x = air.narrow_noise(0.005) + air.source(22, 40, np.exp(0.3j * TIME))
+    assert share_exact(air.estimate(x), [22], 1) == 1

@@ -38,7 +38,8 @@ Antennas MakeAntennas(const py::dict& from, const py::dict& limits) {
   AIEMUSIC_READ(axes)
   AIEMUSIC_READ(dims)
   AIEMUSIC_READ(aperture)
-  AIEMUSIC_READ(band) AIEMUSIC_READ(grid) AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
+  AIEMUSIC_READ(band)
+  AIEMUSIC_READ(grid) AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
 #undef AIEMUSIC_READ
 #define AIEMUSIC_READ(name) a.limits.name = limits[#name].cast<float>();
       AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)

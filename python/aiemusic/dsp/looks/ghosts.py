@@ -35,6 +35,7 @@ FAINT_ECHO = 0.03  # of the strongest: in a clipped snapshot, a fainter echo is 
 SPLIT_FLOOR = 0.05  # a pass that is blind below this no longer splits a distorted signal
 MIRROR_BEAMS = 0.1  # how near to its mirror image a tone must be, to count as another's image
 KEPT_DB = 3.0  # a bearing that loses more has been taken for an image
+LONE_SIGNAL = 100.0  # times the next eigenvalue: narrow noise does not stand out so far
 ALL_IN_PHASE = 0.5  # of a response's power is common to its channels, if it may be an offset
 
 
@@ -98,6 +99,10 @@ class GhostCheck:
             if floor and self._drops:
                 self._drop_distortion(run, samples, floor, second)
             first = result[rows[chosen]]
+            if step > 1:
+                lone = first.eigenvalues[:, 0] > LONE_SIGNAL * first.eigenvalues[:, 1]
+                lone &= second.num_sources == 0
+                second[lone] = first[lone]
             if not floor and (tonal := findings["tonal"][chosen]).any():
                 harmed = tonal & self._loses_an_emitter(first, second)
                 second[harmed] = first[harmed]

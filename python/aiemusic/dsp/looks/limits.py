@@ -20,6 +20,7 @@ class LookLimits:
     cleared_leak: float = 3e-3  # of the ends' leak is left once they are cleared
     settled: float = 0.01  # of the residual: a step that promises less is not taken
     # Images and constants.
+    timed_samples: float = 32  # in fewer, any narrow signal looks constant, or like narrow noise
     ghost_share: float = 0.05  # 13 dB: the poorest mixers reject their image by 20
     ghost_explains: float = 0.25  # of what is left, so that a real emitter may lie beside it
     proper_share: float = 0.5  # of a conjugate must be new, or the signal is nearly real-valued

@@ -18,8 +18,8 @@ from .edits import FROM_BEARINGS, drop_bearings, strongest_db
 
 EMITTER_EVIDENCE = 6.0  # times what is left in one dimension; an office's scatter gives 2 to 5
 DIFFUSE_SPREAD = 6.0  # of the eigenvalues beyond the emitters'; focused white noise gives 3
-ECHO_COHERENCE = 0.5  # with a stronger path, at some lag
-ECHO_WIDTH = 0.08  # of the sample rate, RMS: narrower signals match at some lag by chance
+ECHO_COHERENCE = 0.3  # with a stronger path, at some lag; half a sample between lags leaves 0.4
+ECHO_BINS = 10  # RMS: narrower signals match at some lag by chance
 
 
 def emitters_in_scatter(model: Model, paths: NDArray[Any], result: Result) -> NDArray[np.int64]:
@@ -53,7 +53,7 @@ def report_paths(model: Model, paths: NDArray[Any], num_samples: int, result: Re
         "elevation_deg": elevation_deg,
         "power_db": paths["power_db"],
         "sigma_deg": np.minimum(np.degrees(sigma), 180),
-        "source_status": _is_echo(paths) * int(Status.ECHO),
+        "source_status": _is_echo(paths, num_samples) * int(Status.ECHO),
     }
     order = np.argsort(np.where(wanted, azimuth_deg, np.inf), axis=1)[:, : model.max_sources]
     for name in field_names("source"):
@@ -65,9 +65,9 @@ def report_paths(model: Model, paths: NDArray[Any], num_samples: int, result: Re
     result.status &= ~(FROM_BEARINGS | np.uint32(Status.UNRESOLVED | Status.WEAK))
 
 
-def flag_echoes(model: Model, paths: NDArray[Any], result: Result) -> None:
+def flag_echoes(model: Model, paths: NDArray[Any], num_samples: int, result: Result) -> None:
     """A wide signal's echo is no longer coherent with it, except at its own delay."""
-    echo = _is_echo(paths)
+    echo = _is_echo(paths, num_samples)
     rows = np.flatnonzero(echo.any(axis=1))
     if len(rows):
         marked = (_near(model, paths[rows], result[rows]) & echo[rows, None]).any(axis=2)
@@ -83,8 +83,10 @@ def drop_strays(model: Model, paths: NDArray[Any], result: Result) -> None:
         drop_bearings(result, rows, stray & (result.power_db < strongest_db(result, rows)))
 
 
-def _is_echo(paths: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray((paths["coherence"] > ECHO_COHERENCE) & (paths["width"] > ECHO_WIDTH))
+def _is_echo(paths: NDArray[Any], num_samples: int) -> NDArray[np.bool_]:
+    return np.asarray(
+        (paths["coherence"] > ECHO_COHERENCE) & (paths["width"] > ECHO_BINS / num_samples)
+    )
 
 
 def _near(model: Model, paths: NDArray[Any], result: Result) -> NDArray[np.bool_]:

@@ -140,7 +140,7 @@ class Focuser:
             result, LEAK * self._spread / 2
         )
         if self._model.settings.joint_fit:
-            flag_echoes(self._model, focused.paths, result)
+            flag_echoes(self._model, focused.paths, x.shape[2], result)
         if self._band > POOLED_BAND:
             again &= ~self._pool(x, rows, focused, result)
         self._flag_aliases(focused, result)

@@ -56,6 +56,8 @@ def examine(antennas: Antennas, x: Complex, reasons: int, finding: Any) -> Compl
             x = x * ~spoilt * np.linalg.norm(x) / np.linalg.norm(x * ~spoilt)
         else:
             x = _declipped(x, on_rail)
+    if length < LIMITS.timed_samples:
+        reasons &= Reason.IMAGE
     waves = _take_apart(x, False)[0]
     if reasons & Reason.NARROW:
         finding["step"] = _noise_step(waves, size, bool(reasons & Reason.MISFIT))
