@@ -152,6 +152,11 @@ parameters:
   dtype: real
   default: '0'
   hide: part
+- id: endpoint
+  label: Endpoint
+  dtype: string
+  default: cpu
+  hide: ${ 'part' if endpoint == 'cpu' else 'none' }
 - id: forward_backward
   label: Forward-backward
   category: Estimator
@@ -243,6 +248,7 @@ templates:
         detection_rate_hz=${detection_rate_hz},
         num_subbands=${num_subbands},
         min_snr_db=${min_snr_db},
+        endpoint=${endpoint},
         forward_backward=${forward_backward},
         joint_fit=${joint_fit},
         sector_deg=tuple(${sector_deg}) or None,
@@ -260,6 +266,7 @@ documentation: |-
   Least SNR: a sub-band is occupied if its strongest source stands this far above its noise, at each element.
   Source count and Room for: apply to each sub-band.
   Sample rate: 0 takes it from the stream's tags; one of the two must give it.
+  Endpoint: cpu; or emulator or xrt for the emulated AI Engine graph or a board, which serve 64 sub-bands of a uniform line.
   The other options are those of MUSIC Reference.
 
   azimuth: degrees; Room for values for each sub-band, lowest frequency first, NaN where there are no more.

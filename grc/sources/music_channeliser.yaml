@@ -13,6 +13,11 @@ parameters:
   dtype: real
   default: '0'
   hide: part
+- id: endpoint
+  label: Endpoint
+  dtype: string
+  default: cpu
+  hide: ${ 'part' if endpoint == 'cpu' else 'none' }
 
 inputs:
 - domain: stream
@@ -35,6 +40,7 @@ documentation: |-
   Least SNR: a sub-band is occupied if its strongest source stands this far above its noise, at each element.
   Source count and Room for: apply to each sub-band.
   Sample rate: 0 takes it from the stream's tags; one of the two must give it.
+  Endpoint: cpu; or emulator or xrt for the emulated AI Engine graph or a board, which serve 64 sub-bands of a uniform line.
   The other options are those of MUSIC Reference.
 
   azimuth: degrees; Room for values for each sub-band, lowest frequency first, NaN where there are no more.
