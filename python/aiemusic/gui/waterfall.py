@@ -88,14 +88,7 @@ class Waterfall(Panel):
             return
         grid_deg, level_db = thinned(context, 360)
         if self.is_true:
-            azimuth_deg = (
-                wrap_deg(self.heading_deg - COMPASS_DEG - grid_deg.mean()) + grid_deg.mean()
-            )
-            edge_db = 0.0 if self.array.is_line else None
-            level_db = np.interp(azimuth_deg, grid_deg, level_db, edge_db, edge_db).astype(
-                np.float32
-            )
-            grid_deg = COMPASS_DEG
+            grid_deg, level_db = COMPASS_DEG, self._on_compass(grid_deg, level_db)
         if not np.array_equal(grid_deg, self._grid_deg):
             self._grid_deg, moved = grid_deg, 0
             self.history_db = np.zeros((COLUMNS, len(grid_deg)), np.float32)
@@ -163,18 +156,29 @@ class Waterfall(Panel):
         self._echoed.clear()
 
     def _keep_frame(self) -> None:
-        """When a heading is gained or lost, the lines change axis, and the picture starts anew."""
+        """When a heading is gained or lost, what has been drawn changes axis."""
         was_deg, self._kept_heading_deg = self._kept_heading_deg, self.heading_deg
         if math.isnan(was_deg) != self.is_true:
             return
-        traces, truths = self.traces, self.truths
+        traces, truths, grid_deg, old_db = self.traces, self.truths, self._grid_deg, self.history_db
         self._forget()
         self.traces, self.truths = traces, truths
+        if self.is_true and old_db.size:
+            self._grid_deg = COMPASS_DEG
+            self.history_db = np.array([self._on_compass(grid_deg, row) for row in old_db])
         for trace in (*traces.values(), *truths):
             time_s, old_deg = np.array(trace.points).reshape(-1, 2).T
             new_deg = self.shown_deg(old_deg) if self.is_true else wrap_deg(was_deg - old_deg)
             trace.points.clear()
             trace.points.extend(zip(time_s.tolist(), new_deg.tolist(), strict=True))
+
+    def _on_compass(
+        self, grid_deg: NDArray[np.float64], level_db: ArrayLike
+    ) -> NDArray[np.float32]:
+        """A spectrum over azimuth as one over true bearing. Behind a line array it is empty."""
+        azimuth_deg = wrap_deg(self.heading_deg - COMPASS_DEG - grid_deg.mean()) + grid_deg.mean()
+        edge_db = 0.0 if self.array.is_line else None
+        return np.interp(azimuth_deg, grid_deg, np.asarray(level_db), edge_db, edge_db).astype("f4")
 
     def _draw_dots(self, dots: Any, kept: list[tuple[int, NDArray[np.float64]]]) -> bool:
         kept = [(c, angles) for c, angles in kept if len(angles) and c > self._column - COLUMNS]
