@@ -60,6 +60,10 @@ def station_chain(top_block, name, route, emitters=((0, 15),), seconds=1.0, **op
     array = am.Array.uca(5, radius_m=0.25, freq_hz=433e6)
     length = round(12_800 * seconds)
     source = am.station_source(array, emitters, [FIRST], route, 12_800, length=length, **options)
+    return tracker_on(top_block, source, array, name)
+
+
+def tracker_on(top_block, source, array, name):
     framer, music = am.snapshot_framer(5), am.music_reference(array)
     tracker = am.bearing_tracker(station=name)
     for port in range(5):

@@ -3,7 +3,7 @@ import pytest
 from flowgraphs import run
 from gnuradio import aiemusic as am
 from gnuradio import gr
-from places import FIRST, SITES, bearing_deg, moved, station_chain
+from places import FIRST, SITES, bearing_deg, moved, station_chain, tracker_on
 
 
 def test_a_drive_round_a_corner_is_logged_with_places_and_true_bearings(tmp_path):
@@ -30,3 +30,23 @@ def test_a_drive_round_a_corner_is_logged_with_places_and_true_bearings(tmp_path
 def test_bad_places_are_named(places, route, named):
     with pytest.raises(ValueError, match=named):
         am.station_source(am.Array.ula(4), [0], places, route, 1e3)
+
+
+def test_a_recordings_geolocation_reaches_its_tracks(tmp_path):
+    array, site, top_block = (
+        am.Array.uca(5, radius_m=0.25, freq_hz=433e6),
+        SITES["West"],
+        gr.top_block(),
+    )
+    source = am.station_source(array, [(0, 20)], [FIRST], site, 12_800, heading_deg=70, length=6400)
+    place = {"latitude_deg": site[0], "longitude_deg": site[1], "heading_deg": 70}
+    sink = am.sigmf_sink(tmp_path / "site", array, 12_800, **place)
+    for port in range(5):
+        top_block.connect((source, port), (sink, port))
+    run(top_block)
+    top_block = gr.top_block()
+    tracker = tracker_on(top_block, am.sigmf_source(tmp_path / "site"), array, "West")
+    run(top_block)
+    (track,) = tracker.tracks
+    assert (track.latitude_deg, track.longitude_deg) == site
+    assert track.bearing_deg == pytest.approx(bearing_deg(site, FIRST), abs=0.2)

@@ -215,6 +215,8 @@ def read_log(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
             return
         for number, cells in enumerate(layout.rows(file), layout.header_line + 2):
             given = {n: cell.strip() for n, cell in zip(layout.names, cells, strict=False)}
+            if _STAMP.fullmatch(given.get("logged_utc", "")) and not given.get("version"):
+                continue  # torn
             try:
                 if re.search(r"\d", given.get("azimuth_deg", "") + given.get("bearing_deg", "")):
                     yield {name: _value(name, given.get(name, "")) for name in COLUMNS}

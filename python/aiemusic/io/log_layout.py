@@ -66,7 +66,12 @@ class Layout(NamedTuple):
 
     def rows(self, file: TextIO) -> Iterable[list[str]]:
         """The cells of each row under the header."""
-        return csv.reader(islice(file, self.header_line + 1, None), delimiter=self.separator)
+        try:
+            yield from csv.reader(
+                islice(file, self.header_line + 1, None), delimiter=self.separator
+            )
+        except csv.Error as error:
+            raise ValueError(f"{file.name} is not CSV ({error}); is a quote left open?") from None
 
 
 def open_text(path: Path) -> TextIO:

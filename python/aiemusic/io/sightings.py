@@ -12,6 +12,7 @@ from datetime import UTC, date, datetime, timedelta
 from dateutil import parser as dates  # type: ignore[import-untyped]
 
 from ..emitters.locating import Sighting
+from ..emitters.locating.sightings import is_direct
 from ..emitters.station import Station, checked_place
 from .log import is_log, read_log
 from .sheet import Column, Row, Sheet
@@ -29,6 +30,7 @@ COLUMNS = {
     "bearing": Column("(?:(?:true|compass) )?(?:bearing|lob|brg)(?: (?:deg )?true)?", ANGLES),
     "frequency": Column("frequency|freq", HERTZ),
     "time": Column("(?:date ?)?time(?: ?stamp)?(?: (?:utc|s|local))?|utc"),
+    "status": Column("status"),
     "date": Column("date|day"),
 }
 # Degrees, minutes and perhaps seconds, as a GPS shows them.
@@ -73,6 +75,8 @@ def _typed(path: str | os.PathLike[str], stations: Mapping[str, Station]) -> Ite
             "the table also needs latitude and longitude"
         )
     sheet.rows = [row for row in sheet.rows if row[sheet.places["bearing"]].strip("-? ")]
+    if "status" in sheet.places:  # as in the rows of `estimate`
+        sheet.rows = [row for row in sheet.rows if is_direct(row[sheet.places["status"]])]
     if not sheet.rows:
         raise sheet.error("there are no bearings under the header")
     names = sheet.texts("station") if "station" in sheet.places else [""] * len(sheet.rows)

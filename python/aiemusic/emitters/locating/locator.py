@@ -24,7 +24,7 @@ from .plane import (
     checked_bias_deg,
     refine,
 )
-from .sightings import Band, Line, Memory, Sighting, rays_on
+from .sightings import BandLines, Line, Memory, Sighting, rays_on
 
 MAX_RANGE_M = 5e6  # on a flat map, bearings that cross further off may be anywhere
 WANDER_M = 3.0  # a moving station's GPS error, which tells when it drives close by
@@ -110,7 +110,7 @@ class Locator:
             positive("freq_gate_hz, unless it is 0 or infinite,", freq_gate_hz)
         self.bias_deg = checked_bias_deg(bias_deg)
         self._memory = Memory(self.interval_s, float(freq_gate_hz), self.bias_deg)
-        self._progress: WeakKeyDictionary[Band, _Progress] = WeakKeyDictionary()
+        self._progress: WeakKeyDictionary[BandLines, _Progress] = WeakKeyDictionary()
         self._identities = 0
 
     @property
@@ -166,7 +166,7 @@ class Locator:
                 news += self._solve(band, progress, min(progress.due_s.values()))
         return news
 
-    def _solve(self, band: Band, progress: _Progress, time_s: float) -> list[Fix]:
+    def _solve(self, band: BandLines, progress: _Progress, time_s: float) -> list[Fix]:
         slot = time_s // self.interval_s
         progress.due_s = {k: t for k, t in progress.due_s.items() if t // self.interval_s != slot}
         heard = without_strays(band.heard(time_s, self.window_s, self.history_s))

@@ -40,7 +40,7 @@ class Sighting(NamedTuple):
         """From a track's dictionary or a log's row; None unless it has measured a direct path."""
         if row.get("state") in ("coasting", "ended"):
             return None
-        if not {"echo", "at_dc"}.isdisjoint(str(row.get("status")).split("+")):
+        if not is_direct(str(row.get("status"))):
             return None
         try:
             *numbers, track = (
@@ -57,6 +57,11 @@ class Sighting(NamedTuple):
     def is_placed(self) -> bool:
         """Whether it has a position and a bearing."""
         return abs(self.latitude_deg) <= 90 and math.isfinite(self.longitude_deg + self.bearing_deg)
+
+
+def is_direct(status: str) -> bool:
+    """Whether a bearing with these flags, in words, points at an emitter."""
+    return {"echo", "at_dc"}.isdisjoint(status.split("+"))
 
 
 @dataclass(eq=False)
@@ -107,7 +112,7 @@ class Line:
 
 
 @dataclass(eq=False)
-class Band:
+class BandLines:
     """The lines at one frequency."""
 
     freq_hz: float
@@ -133,21 +138,21 @@ class Memory:
 
     def __init__(self, interval_s: float, freq_gate_hz: float, bias_deg: float) -> None:
         self._interval_s, self._gate_hz, self._bias_deg = interval_s, freq_gate_hz, bias_deg
-        self.bands: dict[float | None, Band] = {}  # the most lately heard last
+        self.bands: dict[float | None, BandLines] = {}  # the most lately heard last
         self._numbers, self._added = count(), 0
 
-    def band(self, freq_hz: float) -> Band:
+    def band(self, freq_hz: float) -> BandLines:
         key = 0.0 if self._gate_hz == math.inf else freq_hz if math.isfinite(freq_hz) else None
         if key is not None and key not in self.bands:
             near = [hz for hz in self.bands if hz is not None and abs(hz - key) <= self._gate_hz]
             key = min(near, key=lambda hz: abs(hz - freq_hz), default=key)
-        band = self.bands.pop(key) if key in self.bands else Band(freq_hz)
+        band = self.bands.pop(key) if key in self.bands else BandLines(freq_hz)
         self.bands[key] = band
         if len(self.bands) > MAX_BANDS:
             del self.bands[next(iter(self.bands))]
         return band
 
-    def add(self, band: Band, sighting: Sighting) -> None:
+    def add(self, band: BandLines, sighting: Sighting) -> None:
         """`time_s` must be known."""
         stated = 0 <= sighting.sigma_deg < math.inf
         sigma_deg = max(sighting.sigma_deg, MIN_SIGMA_DEG) if stated else TYPICAL_SIGMA_DEG
@@ -174,7 +179,7 @@ class Memory:
             while sum(sizes) > MAX_SLOTS_IN_ALL:
                 del sizes[0], self.bands[next(iter(self.bands))]
 
-    def _place(self, band: Band, sighting: Sighting) -> Place:
+    def _place(self, band: BandLines, sighting: Sighting) -> Place:
         old = band.places.get(sighting.station)
         if old is not None and old.holds(sighting):
             return old
@@ -242,7 +247,7 @@ def _steady_mean(newest_first: list[Sighting]) -> Sighting:
     return kept
 
 
-def _thin(band: Band) -> None:
+def _thin(band: BandLines) -> None:
     """Drops a quarter of the lines: every other of a path's older ones, or else the stalest."""
     path = [line for line in band.lines if line.place.left]
     if len(path) > MAX_LINES // 2:

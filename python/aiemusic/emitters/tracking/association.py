@@ -1,4 +1,4 @@
-"""Births, deaths, and which measurement belongs to which emitter."""
+"""Births, deaths, and which centroid belongs to which emitter."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from scipy.special import gammainc
 from ...dsp.geometry import wrap_deg
 from ...dsp.result import Status
 from ..heading import turn_deg
-from .crossing import Crossings
-from .measurements import (
-    MAX_MEASUREMENTS,
+from .centroids import (
+    MAX_CENTROIDS,
     Bearings,
+    Centroid,
     Indices,
-    Measurement,
     Real,
+    centroids_of,
     in_band,
-    measure,
     pairs_in_band,
 )
+from .crossing import Crossings
 from .multipath import is_echo_of, is_swing_of, note_echoes, widen
 from .scatter import Scatter
 from .track import TIME, Candidate, Update, take
@@ -59,7 +59,7 @@ class Association:
         direct = widen(direct, self.candidates, now_s, self._freq_gate_hz)
         if is_echo.any():
             note_echoes(found.only(is_echo), self.candidates, self._freq_gate_hz)
-        return news + self._follow(measure(direct, self._freq_gate_hz, self._gate_deg))
+        return news + self._follow(centroids_of(direct, self._freq_gate_hz, self._gate_deg))
 
     def end(self) -> list[Update]:
         """Ends every track."""
@@ -85,11 +85,11 @@ class Association:
         ]
         return [track.describe("ended", self._now_s) for track in ended]
 
-    def _follow(self, measurements: list[Measurement]) -> list[Update]:
-        if not measurements:
+    def _follow(self, centroids: list[Centroid]) -> list[Update]:
+        if not centroids:
             return []
         tracks = [c for c in self.candidates if c.identity]
-        matched, left = self._assign(tracks, measurements)
+        matched, left = self._assign(tracks, centroids)
         left = self._without_steps(left, list(matched.values()))
         hidden = self._crossings.settle(tracks, matched, left, self._now_s)
         news = [track.describe("coasting", self._now_s) for track in hidden]
@@ -102,7 +102,7 @@ class Association:
         take(matched)
         left = self._without_swings(left, loose)
         doubles = self._merge(loose)
-        room = max(0, MAX_MEASUREMENTS - len(self.candidates))
+        room = max(0, MAX_CENTROIDS - len(self.candidates))
         rate_sigma_deg_s = self._gate_deg / self._interval_s / 3
         self.candidates += [Candidate(m, rate_sigma_deg_s, self._timeout_s) for m in left[:room]]
         news += self._confirm(
@@ -111,13 +111,13 @@ class Association:
         return sorted(news, key=itemgetter(TIME))
 
     def _assign(
-        self, candidates: list[Candidate], measurements: list[Measurement]
-    ) -> tuple[dict[Candidate, Measurement], list[Measurement]]:
-        """The likeliest pairing inside the candidates' gates, and the measurements left over."""
-        if not candidates or not measurements:
-            return {}, measurements
+        self, candidates: list[Candidate], centroids: list[Centroid]
+    ) -> tuple[dict[Candidate, Centroid], list[Centroid]]:
+        """The likeliest pairing inside the candidates' gates, and the centroids left over."""
+        if not candidates or not centroids:
+            return {}, centroids
         now_s, gate_deg = self._now_s, self._gate_deg
-        measured = np.array(measurements).T
+        measured = np.array(centroids).T
         known = np.array(
             [
                 (
@@ -149,12 +149,10 @@ class Association:
         cost += np.maximum(np.log(own_bearings / bearings), 0) - UNPAIRED_COST
         pairs = _cheapest(rows[allowed], columns[allowed], cost[allowed])
         taken = set(pairs.values())
-        left = [m for column, m in enumerate(measurements) if column not in taken]
-        return {candidates[row]: measurements[column] for row, column in pairs.items()}, left
+        left = [m for column, m in enumerate(centroids) if column not in taken]
+        return {candidates[row]: centroids[column] for row, column in pairs.items()}, left
 
-    def _without_steps(
-        self, left: list[Measurement], taken: list[Measurement]
-    ) -> list[Measurement]:
+    def _without_steps(self, left: list[Centroid], taken: list[Centroid]) -> list[Centroid]:
         """Less those that end as a taken one begins: one emitter that jumped in mid-interval."""
         steps = {
             id(one)
@@ -163,15 +161,13 @@ class Association:
             and one.bearings + other.bearings >= 8
             and abs(one.time_s - other.time_s) > 1.5 * (one.spread_s + other.spread_s)
         }
-        return [measurement for measurement in left if id(measurement) not in steps]
+        return [centroid for centroid in left if id(centroid) not in steps]
 
-    def _without_swings(
-        self, left: list[Measurement], owners: list[Candidate]
-    ) -> list[Measurement]:
+    def _without_swings(self, left: list[Centroid], owners: list[Candidate]) -> list[Centroid]:
         bent = {id(c.last): c for c in owners if c.wobble.is_bent} if left else {}
         pairs = self._together(left, [c.last for c in bent.values()])
         swings = {id(one) for one, last in pairs if is_swing_of(one, bent[id(last)])}
-        return [measurement for measurement in left if id(measurement) not in swings]
+        return [centroid for centroid in left if id(centroid) not in swings]
 
     def _merge(self, loose: list[Candidate]) -> set[Candidate]:
         """Drops those that follow only one side of a larger candidate's swing."""
@@ -187,8 +183,8 @@ class Association:
         return doubles
 
     def _together(
-        self, some: list[Measurement], others: list[Measurement]
-    ) -> list[tuple[Measurement, Measurement]]:
+        self, some: list[Centroid], others: list[Centroid]
+    ) -> list[tuple[Centroid, Centroid]]:
         """The pairs, one from each, that are at one frequency."""
         if not some or not others:
             return []

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...dsp.geometry import wrap_deg
 from ..heading import turn_deg
-from .measurements import Measurement, in_band, pairs_in_band
+from .centroids import Centroid, in_band, pairs_in_band
 from .track import Candidate
 
 REACH_GATES = 3.0  # a small array blends emitters that are several gates apart
@@ -22,7 +22,7 @@ SLOWEST_DEG_S = 0.2
 LONGEST_S = 30.0  # from the blending to the meeting
 PATIENCE = 4.0  # they must have parted within this many times as long
 
-Matches = dict[Candidate, Measurement]
+Matches = dict[Candidate, Centroid]
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Crossings:
         self._open: list[Crossing] = []
 
     def settle(
-        self, tracks: list[Candidate], matched: Matches, spare: list[Measurement], now_s: float
+        self, tracks: list[Candidate], matched: Matches, spare: list[Centroid], now_s: float
     ) -> list[Candidate]:
         """Corrects `matched` and `spare`, and returns the tracks that must coast."""
         self._open = [
@@ -49,27 +49,25 @@ class Crossings:
         hidden = self._watch(tracks, matched, spare, now_s)
         for crossing in list(self._open):
             pair = crossing.low, crossing.high
-            for measurement in self._between(
-                *pair, spare
-            ):  # their common bearing is no new emitter
-                spare.remove(measurement)
+            for centroid in self._between(*pair, spare):  # their common bearing is no new emitter
+                spare.remove(centroid)
                 if not set(pair) & set(matched):
-                    matched[crossing.low] = measurement
+                    matched[crossing.low] = centroid
             holders = sorted(set(pair) & set(matched), key=lambda t: matched[t].sigma_deg)
-            measurements = [matched[track] for track in holders]
-            if len(measurements) == 2 and _overlap(*measurements):
-                del matched[holders[1]], measurements[1]  # only an outlier of the common bearing
-            if len(measurements) == 2:
+            centroids = [matched[track] for track in holders]
+            if len(centroids) == 2 and _overlap(*centroids):
+                del matched[holders[1]], centroids[1]  # only an outlier of the common bearing
+            if len(centroids) == 2:
                 self._part(crossing, matched, now_s)
-            elif measurements:
-                hidden |= _blend(crossing, matched, measurements[0])
+            elif centroids:
+                hidden |= _blend(crossing, matched, centroids[0])
         for track in hidden:
             track.hidden_s = now_s
             matched.pop(track, None)
         return [track for track in tracks if track in hidden]
 
     def _watch(
-        self, tracks: list[Candidate], matched: Matches, spare: list[Measurement], now_s: float
+        self, tracks: list[Candidate], matched: Matches, spare: list[Centroid], now_s: float
     ) -> set[Candidate]:
         """Opens crossings. Returns the tracks that a closing neighbour has pulled aside."""
         pulled = set()
@@ -114,14 +112,14 @@ class Crossings:
         return [(tracks[low[i]], tracks[high[i]], float(apart_deg[i])) for i in near]
 
     def _between(
-        self, one: Candidate, other: Candidate, measurements: list[Measurement]
-    ) -> list[Measurement]:
+        self, one: Candidate, other: Candidate, centroids: list[Centroid]
+    ) -> list[Centroid]:
         return [
-            measurement
-            for measurement in measurements
-            if in_band(measurement.freq_hz, one.last.freq_hz, self._freq_gate_hz)
-            and abs(one.miss(measurement)[0]) < 90
-            and one.miss(measurement)[0] * other.miss(measurement)[0] < 0
+            centroid
+            for centroid in centroids
+            if in_band(centroid.freq_hz, one.last.freq_hz, self._freq_gate_hz)
+            and abs(one.miss(centroid)[0]) < 90
+            and one.miss(centroid)[0] * other.miss(centroid)[0] < 0
         ]
 
     def _part(self, crossing: Crossing, matched: Matches, now_s: float) -> None:
@@ -133,26 +131,24 @@ class Crossings:
             self._open.remove(crossing)
 
 
-def _blend(crossing: Crossing, matched: Matches, measurement: Measurement) -> set[Candidate]:
-    """Two tracks have one measurement. Both coast, unless it is plainly one's own."""
+def _blend(crossing: Crossing, matched: Matches, centroid: Centroid) -> set[Candidate]:
+    """Two tracks have one centroid. Both coast, unless it is plainly one's own."""
     taker, other = sorted((crossing.low, crossing.high), key=lambda track: track not in matched)
-    miss_deg, apart_deg = (abs(track.miss(measurement)[0]) for track in (taker, other))
-    own = apart_deg > max(5 * miss_deg, measurement.width_deg) and not _surprises(
-        taker, measurement
-    )
+    miss_deg, apart_deg = (abs(track.miss(centroid)[0]) for track in (taker, other))
+    own = apart_deg > max(5 * miss_deg, centroid.width_deg) and not _surprises(taker, centroid)
     hidden = {other} if own else {taker, other}
     for track in hidden:
-        miss_deg = track.miss(measurement)[0]
+        miss_deg = track.miss(centroid)[0]
         if (excess_deg := abs(miss_deg) - crossing.apart_deg) > 0:
             track.motion.shift(math.copysign(excess_deg, miss_deg), crossing.apart_deg / 3)
     return hidden
 
 
-def _overlap(measurement: Measurement, other: Measurement) -> bool:
-    apart_deg = abs(turn_deg(measurement.azimuth_deg, other.azimuth_deg))
-    return apart_deg < (measurement.width_deg + other.width_deg) / 2
+def _overlap(centroid: Centroid, other: Centroid) -> bool:
+    apart_deg = abs(turn_deg(centroid.azimuth_deg, other.azimuth_deg))
+    return apart_deg < (centroid.width_deg + other.width_deg) / 2
 
 
-def _surprises(track: Candidate, measurement: Measurement) -> bool:
-    miss_deg, sigma_deg = track.miss(measurement)
+def _surprises(track: Candidate, centroid: Centroid) -> bool:
+    miss_deg, sigma_deg = track.miss(centroid)
     return abs(miss_deg) > 3 * sigma_deg

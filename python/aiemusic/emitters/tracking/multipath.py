@@ -18,7 +18,7 @@ import numpy as np
 
 from ...dsp.geometry import wrap_deg
 from ..heading import turn_deg
-from .measurements import CROWDED, MULTIPATH, Bearings, Measurement, Real, pairs_in_band
+from .centroids import CROWDED, MULTIPATH, Bearings, Centroid, Real, pairs_in_band
 
 if TYPE_CHECKING:
     from .track import Candidate
@@ -27,7 +27,7 @@ WIDEST_DEG = 10.0  # the swing's RMS beside three echoes 9 dB down, on five elem
 UNFLAGGED_DEG = 3.0  # a wider swing would show as a poor fit, so this is only stray bearings
 MOST_UNDERSTATED = 8.0  # a swing larger than this many error bars is several emitters taking turns
 REACH = 3.0  # a candidate's bearings lie within this many times its swing
-BENDS, LEAST_BENDS = 25, 4  # measurements remembered, and needed, to tell the swing
+BENDS, LEAST_BENDS = 25, 4  # centroids remembered, and needed, to tell the swing
 SETTLE_S = 0.6  # three cycles of a slow fading
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 STROBE_FACTOR = 2.0
@@ -37,14 +37,14 @@ ECHO_SHARE, ECHO_REACH_DEG = 0.15, 12.0
 FLIP_SHARE = 0.2  # of the time, an echo may pass for the direct path,
 BLEND_SHARE, BLEND_DEG = 0.1, 45.0  # or, if it is that near, blend with it into one bearing
 BENT_SHARE = 0.02  # of its snapshots show echoes or fit poorly
-MEMORY = 0.97  # what remains, after a measurement, of the counts before it
+MEMORY = 0.97  # what remains, after a centroid, of the counts before it
 
 
 class Wobble:
-    """How far one candidate's measurements, and the bearings in them, scatter about its course."""
+    """How far one candidate's centroids, and the bearings in them, scatter about its course."""
 
-    def __init__(self, first: Measurement) -> None:
-        self.sigma_deg = 0.0  # of a measurement; 0 unless that is far more than they claim
+    def __init__(self, first: Centroid) -> None:
+        self.sigma_deg = 0.0  # of a centroid; 0 unless that is far more than they claim
         self.echoes = 0.0  # recent bearings in its direction that were flagged as echoes,
         self.bearings, self.bent = float(first.bearings), float(first.bent)  # and that were not
         self._first_s, self._last = first.time_s, (first, first)
@@ -73,13 +73,13 @@ class Wobble:
         """The error that the echoes leave in a long mean."""
         return STEADY_SHARE * self.swing_deg if self.is_bent else 0.0
 
-    def doubt_deg(self, new: Measurement) -> float:
-        """The standard error to give that measurement."""
+    def doubt_deg(self, new: Centroid) -> float:
+        """The standard error to give that centroid."""
         sigma_deg = max(new.sigma_deg, self.sigma_deg)
         # Snapshots far apart may catch the echoes in the same phase, time after time.
         return sigma_deg * (STROBE_FACTOR if new.bearings == 1 and self.is_bent else 1.0)
 
-    def take(self, new: Measurement) -> None:
+    def take(self, new: Centroid) -> None:
         before, middle = self._last
         self._last = middle, new
         self.echoes *= MEMORY
@@ -130,12 +130,12 @@ def widen(
     )
 
 
-def is_swing_of(measurement: Measurement, candidate: Candidate) -> bool:
+def is_swing_of(centroid: Centroid, candidate: Candidate) -> bool:
     """Whether it is more of that candidate's bearings, and so no new emitter."""
-    if measurement.crowded or not candidate.wobble.is_bent:
+    if centroid.crowded or not candidate.wobble.is_bent:
         return False
-    apart_deg = abs(candidate.miss(measurement)[0])
-    return apart_deg < max(measurement.width_deg, candidate.last.width_deg) / 2
+    apart_deg = abs(candidate.miss(centroid)[0])
+    return apart_deg < max(centroid.width_deg, candidate.last.width_deg) / 2
 
 
 def _room_deg(found: Bearings) -> Real:

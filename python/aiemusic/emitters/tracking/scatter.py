@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...dsp.geometry import wrap_deg
-from .measurements import Bearings, Real
+from .centroids import Bearings, Real
 
 SECTOR_DEG, SECTORS = 5.0, 72
 RECENT = 96  # bearings looked at in each interval

@@ -11,11 +11,11 @@ from typing import Any
 from ...dsp.result import Status
 from ..heading import turn_deg
 from . import motion
-from .measurements import Measurement
+from .centroids import Centroid
 from .multipath import Wobble
 
 SLOWEST_S = 12.0  # one bearing waits this long for the next: a pace of one in 10 s, and to spare
-GAPS = 5  # between measurements, that tell its pace
+GAPS = 5  # between centroids, that tell its pace
 MEMORY_PACES = 24  # enough bearings to tell a slow emitter from noise,
 PATIENCE_PACES = 3.5  # which may then miss two
 BENT_RATE_DEG_S = 3.0
@@ -62,7 +62,7 @@ _flags = lru_cache(maxsize=256)(Status)
 class Candidate:
     """A possible emitter. It gets an identity once noise cannot explain it."""
 
-    def __init__(self, first: Measurement, rate_sigma_deg_s: float, timeout_s: float) -> None:
+    def __init__(self, first: Centroid, rate_sigma_deg_s: float, timeout_s: float) -> None:
         self.identity = 0
         sigma_deg = first.sigma_deg
         if first.bent:  # its first swings would pass for a fast course
@@ -94,12 +94,12 @@ class Candidate:
 
     @property
     def is_regular(self) -> bool:
-        """Whether its last measurements came at one pace, to a fifth."""
+        """Whether its last centroids came at one pace, to a fifth."""
         return len(self._gaps_s) == GAPS and max(self._gaps_s) < 1.2 * min(self._gaps_s)
 
     @property
     def trend_deg_s(self) -> float:
-        """The mean rate over its recent bearings, which one bent measurement does not upset."""
+        """The mean rate over its recent bearings, which one bent centroid does not upset."""
         if (span_s := self.span_s) <= 0:
             return self.motion.rate_deg_s
         return (self._recent[-1][1] - self._recent[0][1]) / span_s
@@ -108,11 +108,11 @@ class Candidate:
         """Whether it has been silent for much longer than is usual between its bearings."""
         return (now_s - self.motion.time_s) * self.bearings >= 4 * self.span_s
 
-    def miss(self, measurement: Measurement) -> tuple[float, float]:
+    def miss(self, centroid: Centroid) -> tuple[float, float]:
         """How far it lies from the predicted course, and the standard error of that."""
-        angle_deg, sigma_deg = self.motion.predict(measurement.time_s)
-        miss_deg = turn_deg(measurement.azimuth_deg, angle_deg)
-        return miss_deg, math.hypot(sigma_deg, max(measurement.sigma_deg, self.wobble.sigma_deg))
+        angle_deg, sigma_deg = self.motion.predict(centroid.time_s)
+        miss_deg = turn_deg(centroid.azimuth_deg, angle_deg)
+        return miss_deg, math.hypot(sigma_deg, max(centroid.sigma_deg, self.wobble.sigma_deg))
 
     def forget(self, now_s: float) -> None:
         silent = now_s - self.motion.time_s > self.patience_s
@@ -152,12 +152,10 @@ class Candidate:
             _flags(last.status),
         ]
 
-    def _remember(self, measurement: Measurement, width_deg: float) -> None:
-        swept_deg = measurement.bearings * width_deg
-        self._recent.append(
-            (measurement.time_s, self.motion.angle_deg, measurement.bearings, swept_deg)
-        )
-        self.bearings += measurement.bearings
+    def _remember(self, centroid: Centroid, width_deg: float) -> None:
+        swept_deg = centroid.bearings * width_deg
+        self._recent.append((centroid.time_s, self.motion.angle_deg, centroid.bearings, swept_deg))
+        self.bearings += centroid.bearings
         self._swept_deg += swept_deg
 
     def confirm(self, identity: int) -> None:
@@ -180,8 +178,8 @@ Update = list[Any]
 TIME, ANGLE, SIGMA = 2, 4, 7  # places in one
 
 
-def take(matched: dict[Candidate, Measurement]) -> None:
-    """Gives each candidate its measurement."""
+def take(matched: dict[Candidate, Centroid]) -> None:
+    """Gives each candidate its centroid."""
     for candidate, new in matched.items():
         candidate.wobble.take(new)
     misses_deg = [abs(candidate.miss(new)[0]) for candidate, new in matched.items()]

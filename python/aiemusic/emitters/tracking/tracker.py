@@ -13,7 +13,7 @@ from ...dsp.geometry import wrap_deg
 from ...stream.report import Report
 from ..station import STALE_S, Station
 from .association import BIRTH_INTERVALS, Association
-from .measurements import Bearings, Real
+from .centroids import Bearings, Real
 from .track import ANGLE, SIGMA, TIME, Track, Update
 
 MAX_PENDING = 1 << 20  # bearings; with more, intervals are closed early and wait for no heading

@@ -1,4 +1,4 @@
-"""Boils an interval's bearings, however many, down to one measurement for each emitter."""
+"""Boils an interval's bearings, however many, down to one centroid for each emitter."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ MAX_SIGMA_DEG = 15.0  # a vaguer bearing says nothing of which emitter it came f
 UNKNOWN_SIGMA_DEG = 1.0  # for a back end that gives none
 SIDELOBE_DB = 12.0
 ROUNDING_HZ = 1e-3
-MAX_MEASUREMENTS = 4096  # in an interval
+MAX_CENTROIDS = 4096  # in an interval
 WELL_FILLED = 0.3  # of the fullest cell's bearings
 # Beside the flags of `Status`: its snapshot shows echoes or fits poorly; it has a near neighbour.
 MULTIPATH, CROWDED = 1 << 31, 1 << 30
@@ -85,7 +85,7 @@ def _sidelobes(result: Result, rows: Indices) -> NDArray[np.bool_]:
     return power_db < np.minimum(noise_db + 3, strongest_db - SIDELOBE_DB)[:, None]
 
 
-class Measurement(NamedTuple):
+class Centroid(NamedTuple):
     """The weighted mean of the bearings that lie together. Angles are in the tracker's frame."""
 
     time_s: float
@@ -103,7 +103,7 @@ class Measurement(NamedTuple):
     crowded: bool  # whether most share their snapshot with a near neighbour, under echoes
 
 
-def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Measurement]:
+def centroids_of(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Centroid]:
     """Bearings are summed into narrow cells, and only the cells are clustered."""
     if not len(found.time_s):
         return []
@@ -154,8 +154,8 @@ def measure(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Meas
         np.rint(bent).astype(int),
         2 * crowded > n,
     )
-    best = np.argsort(sigma_deg, kind="stable")[:MAX_MEASUREMENTS]
-    return list(map(Measurement._make, zip(*(c[best].tolist() for c in columns), strict=True)))
+    best = np.argsort(sigma_deg, kind="stable")[:MAX_CENTROIDS]
+    return list(map(Centroid._make, zip(*(c[best].tolist() for c in columns), strict=True)))
 
 
 def in_band(a_hz: Real | float, b_hz: Real | float, gate_hz: float) -> Any:
