@@ -10,6 +10,7 @@ from gnuradio import filter as filters
 from gnuradio.aiemusic.blocks.base import Block
 from gnuradio.aiemusic.blocks.inlet import Inlet
 from gnuradio.aiemusic.blocks.outlet import Outlet
+from gnuradio.aiemusic.stream.aligner import Aligner
 from gnuradio.aiemusic.stream.chunk import Break
 from gnuradio.aiemusic.stream.clock import NO_TIME
 
@@ -105,11 +106,18 @@ def test_a_useless_time_leaves_times_unknown_until_the_next(value):
 
 @pytest.mark.parametrize("stray", [0, 2])
 @pytest.mark.parametrize(
-    ("odd", "words"), [({"freq_hz": 1015e6}, "+100 MHz"), ({"time_ns": 6 * 10**9}, "+1 s")]
+    ("odd", "words"),
+    [
+        ({"freq_hz": 1015e6}, "+100 MHz"),
+        ({"time_ns": 6 * 10**9}, "+1 s"),
+        ({"time_ns": 5 * 10**9 + 1000}, "+1e-06 s"),
+    ],
 )
 def test_a_channel_tagged_apart_is_named_and_outvoted(stray, odd, words, caplog):
     tags = [uhd(0, **{"time_ns": 5 * 10**9} | (odd if c == stray else {})) for c in range(3)]
-    first = relayed(tags).chunks[0]
+    relay = relayed(tags)
+    first, onward = relay.chunks[0], relayed([list(sink.tags()) for sink in relay.sinks]).chunks[0]
+    assert onward.stray_channels == (stray,)
     assert (first.stray_channels, first.freq_hz, first.time_ns) == ((stray,), 915e6, 5 * 10**9)
     assert f"channel {stray} is {words}" in caplog.text
 
@@ -132,3 +140,14 @@ def test_a_file_meta_source_plays_its_segments_as_one_stream(tmp_path):
     run(top)
     assert not gaps(relay)
     assert relay.inlet.clock.time_ns_of(8000) == EPOCH_S * 10**9 + 8_000_007
+
+
+def test_a_delay_between_radios_is_no_mismatch_once_it_is_calibrated_out():
+    chunk = relayed([uhd(0, EPOCH_S * 10**9 + 7000 * (c == 1)) for c in range(3)]).chunks[0]
+    calibration = am.Calibration(am.Array.ula(3), np.ones(3), delays_samples=(7, 0, 7))
+    assert chunk.stray_channels == (1,) and Aligner(calibration).feed(chunk).stray_channels == ()
+
+
+def test_stamps_that_were_rounded_apart_are_no_mismatch():
+    relay = relayed([uhd(0, (EPOCH_S * 1000 + c) * 10**6) for c in range(2)])
+    assert relay.chunks[0].stray_channels == ()

@@ -13,9 +13,9 @@ from ..stream.chunk import Break, Chunk
 from ..stream.clock import NO_TIME
 from .base import Block, Buffers
 from .calibration_tag import CALIBRATION, calibration_to_pmt
-from .tags import FREQ, GAP, HEADING, RATE, TIME, TIMING, Tag, time_ns_to_pmt, write_tag
+from .tags import FREQ, GAP, HEADING, RATE, STRAYS, TIME, TIMING, Tag, time_ns_to_pmt, write_tag
 
-_FROM_THE_CHUNK = frozenset((*TIMING, GAP, HEADING, CALIBRATION))
+_FROM_THE_CHUNK = frozenset((*TIMING, GAP, HEADING, CALIBRATION, STRAYS))
 
 
 class Outlet:
@@ -96,6 +96,9 @@ class Outlet:
         known = [h for h in (chunk.heading_deg, told.heading_deg) if not math.isnan(h)]
         if known and (anew or chunk.heading_deg != told.heading_deg):
             news[HEADING] = pmt.from_double(chunk.heading_deg)
+        strays = chunk.stray_channels
+        if strays != told.stray_channels or (anew and strays):
+            news[STRAYS] = pmt.init_s32vector(len(strays), list(strays))
         changed = chunk.aligned != told.aligned or chunk.calibration is not told.calibration
         if chunk.aligned and (anew or changed):
             news[CALIBRATION] = calibration_to_pmt(chunk.calibration)

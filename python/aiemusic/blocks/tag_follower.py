@@ -13,13 +13,12 @@ from ..dsp.checks import finite, positive
 from ..dsp.geometry import Array
 from ..stream.chunk import Break
 from ..stream.clock import NO_TIME, NS_PER_S, SAME_RATE, Clock
-from ..stream.timekeeper import Timekeeper
+from ..stream.timekeeper import Timekeeper, rounding_ns
 from .calibration_tag import CALIBRATION, calibration_from_pmt
-from .tags import FREQ, GAP, HEADING, RATE, TIME, number_in, time_ns_from_pmt
+from .tags import FREQ, GAP, HEADING, RATE, STRAYS, TIME, number_in, time_ns_from_pmt
 
-FOLLOWED = frozenset((TIME, FREQ, RATE, GAP, HEADING, CALIBRATION))
+FOLLOWED = frozenset((TIME, FREQ, RATE, GAP, HEADING, CALIBRATION, STRAYS))
 SAME_CARRIER = 1e-6  # synthesisers that are set alike report frequencies this near
-SAME_TIME_NS = 2_000_000  # less than this between channels is a skew, for a calibration to remove
 MAX_CARRIER_RATIO = 2.0  # an array is not built for one frequency and first used an octave away
 
 Said = Mapping[int, Mapping[str, Any]]  # the tags on one sample: {channel: {key: PMT}}
@@ -100,6 +99,7 @@ class TagFollower:
         self.aligned = False
         self.calibration: Calibration | None = None
         self.stray_channels: tuple[int, ...] = ()
+        self.skewed_channels: tuple[int, ...] = ()
 
     @property
     def clock(self) -> Clock:
@@ -108,7 +108,7 @@ class TagFollower:
     def state(self) -> dict[str, Any]:
         """What it knows, as arguments of a `Chunk`."""
         names = ("clock", "heading_deg", "aligned", "calibration", "stray_channels")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in (*names, "skewed_channels")}
 
     def spread(self, num_channels: int) -> None:
         """What channel 0 has said so far, they all have."""
@@ -146,6 +146,10 @@ class TagFollower:
         if CALIBRATION in values:
             breaks |= Break.RETUNE
             self._follow_calibration(next(iter(values[CALIBRATION].values())))
+        if STRAYS in values and pmt.is_s32vector(told := next(iter(values[STRAYS].values()))):
+            self._strays[STRAYS] = set(pmt.s32vector_elements(told))
+        untuned = (channels for key, channels in self._strays.items() if key != TIME)
+        self.skewed_channels = tuple(sorted(self._strays[TIME].difference(*untuned)))
         strays = tuple(sorted(set().union(*self._strays.values())))
         if strays != self.stray_channels:
             self.stray_channels, breaks = strays, breaks | Break.RETUNE
@@ -177,13 +181,20 @@ class TagFollower:
     ) -> Break:
         self._stamps.update({c: (sample_index, *stamp) for c, stamp in stamps.items()})
         period_ns = NS_PER_S / self.clock.samp_rate if self.clock.samp_rate > 0 else 0
-        now_ns = {
-            channel: time_ns + (sample_index - then) * period_ns
-            for channel, (then, time_ns, _) in self._stamps.items()
+        usable = {
+            channel: (then, time_ns, precision_ns)
+            for channel, (then, time_ns, precision_ns) in self._stamps.items()
             if time_ns != NO_TIME and (period_ns or then == sample_index)
         }
+        now_ns = {
+            c: ns + round((sample_index - then) * period_ns) for c, (then, ns, _) in usable.items()
+        }
         # A calibrator upstream has lined the channels up, whatever their radios' watches say.
-        lead = self._vote(TIME, now_ns, math.inf if self.aligned else SAME_TIME_NS + period_ns)
+        slack_ns = math.inf
+        if len(usable) > 1 and not self.aligned:
+            rounded_ns = min(max(rounding_ns(ns, off), 2 * off) for _, ns, off in usable.values())
+            slack_ns = max(rounded_ns if rounded_ns > period_ns else 0, period_ns / 2)
+        lead = self._vote(TIME, now_ns, slack_ns)
         if lead is None:
             self._warn(f"an {TIME} tag holds no usable time; times are unknown", (TIME, "bad"))
             return self._keeper.set_time(sample_index, NO_TIME)
@@ -199,7 +210,7 @@ class TagFollower:
             )
         return breaks
 
-    def _vote(self, key: str, values: dict[int, float], tolerance: float) -> int | None:
+    def _vote(self, key: str, values: Mapping[int, float], tolerance: float) -> int | None:
         """The first channel of the largest group that agrees. The others are noted as strays."""
         self._strays[key] = set()
         if not values or max(values.values()) - min(values.values()) <= tolerance:
@@ -214,7 +225,7 @@ class TagFollower:
         unit, scale = {FREQ: ("MHz", 1e6), RATE: ("samples/s", 1), TIME: ("s", NS_PER_S)}[key]
         self._warn(
             f"the {key} of channel {stray} is {(values[stray] - values[lead]) / scale:+g} {unit} "
-            f"from that of channel {lead} (counting from 0); results are flagged channel_mismatch",
+            f"from that of channel {lead} (counting from 0): channel_mismatch",
             (key, "stray"),
         )
         return lead

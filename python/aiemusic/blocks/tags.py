@@ -14,6 +14,7 @@ TIME, FREQ, RATE = "rx_time", "rx_freq", "rx_rate"
 TIMING = (TIME, FREQ, RATE)
 GAP = "gap"  # samples are missing before this one, and nobody knows how many
 HEADING = "heading_deg"  # of boresight, clockwise from true north
+STRAYS = "stray_channels"  # from a block that tags all alike: those whose own tags disagreed
 BAND = "band_offset_hz"  # from the band selector: the stream was moved down by this much
 FRAME = "frame"  # from the framer, where a snapshot does not simply follow the one before
 

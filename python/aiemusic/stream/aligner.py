@@ -61,6 +61,9 @@ class Aligner:
         breaks = chunk.breaks | (Break.GAP if 0 < self._given < reach else Break.NONE)
         self._held, self._given = joined[:, first + count - reach :].copy(), reach
         index = chunk.sample_index + (first - held.shape[1]) * chunk.step
+        if has_delays and chunk.skewed_channels:
+            strays = tuple(c for c in chunk.stray_channels if c not in chunk.skewed_channels)
+            chunk = replace(chunk, stray_channels=strays, skewed_channels=())
         self._end = replace(chunk, streams=out, sample_index=index, breaks=breaks, aligned=True)
         return self._end
 

@@ -49,6 +49,7 @@ class Chunk:
     # Marked bursts that start here: (the source's sample, length). None lasts until the next.
     bursts: Sequence[tuple[int, int | None]] = ()
     stray_channels: tuple[int, ...] = ()  # tagged with another carrier or time than the rest
+    skewed_channels: tuple[int, ...] = ()  # those of them that differ in time alone
 
     def __len__(self) -> int:
         return len(self.streams[0])

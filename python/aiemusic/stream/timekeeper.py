@@ -15,6 +15,11 @@ RECENT_STAMPS = 64  # enough to see the whole spread of the rounding, and too fe
 DRIFT = 1.01  # how far drift may widen that spread
 
 
+def rounding_ns(time_ns: int, precision_ns: float) -> int:
+    """The coarsest unit that a stamp may have been rounded to."""
+    return next(u for u in ROUNDINGS_NS if min(time_ns % u, -time_ns % u) <= precision_ns)
+
+
 class Timekeeper:
     """Tells real gaps from time stamps that are repeated, rounded or moved by a decimator.
 
@@ -63,11 +68,7 @@ class Timekeeper:
         if time_ns == NO_TIME:
             self._anchor(sample_index, NO_TIME, False)
             return Break.NONE if expected_ns == NO_TIME else Break.GAP
-        self._rounding_ns = next(
-            unit
-            for unit in ROUNDINGS_NS
-            if unit <= self._rounding_ns and min(time_ns % unit, -time_ns % unit) <= precision_ns
-        )
+        self._rounding_ns = min(self._rounding_ns, rounding_ns(time_ns, precision_ns))
         errors, error_ns = self._errors_ns, time_ns - expected_ns
         slack_ns = max(self.slack_ns, 2 * precision_ns, 2)
         if slack_ns == self._rounding_ns and max(errors) > min(errors):
