@@ -21,6 +21,7 @@ SCENES = {
     "at the very edge": (line(8), 0.3, [(30, 30, 0.48, 0)], 0.3),
     "beside a wide jammer": (line(8), 0.3, [(-30, 5, 0.3, 0.02), (40, 50, 0, 1)], 0.7),
     "beside a 90 dB tone": (line(8), 0.05, [(-10, 10, 0, 1), (40, 90, 0.2, 0)], 0.5),
+    "55 dB below a wide jammer": (line(8), 0.3, [(-20, 35, 0, 1), (40, 90, 0, 1)], 0.3),
     "80 dB": (line(8), 0.3, [(40, 80, 0, 1)], 0.05),
     "three on a circle": (
         circle(5, 0.4),

@@ -83,10 +83,8 @@ class Focuser:
         doubt = self._in_doubt(result)
         for rows in in_parts(x, doubt) if len(doubt) else ():
             second = self._focused(x, rows, run)
-            better = self._log_volume(second) < self._log_volume(
-                result[rows]
-            ) + self._model.size * math.log(WORSE)
-            better &= second.num_sources > 0
+            growth = self._log_volume(second) - self._log_volume(result[rows])
+            better = (growth < self._model.size * math.log(WORSE)) & (second.num_sources > 0)
             result[rows[better]] = second[better]
         return result
 
@@ -136,9 +134,8 @@ class Focuser:
         result.channel_power = focused.channel_power
         found = np.count_nonzero(focused.paths["evidence"], axis=1)
         # A bearing with no path was not focused, and the usual leak may hide another.
-        again = (result.num_sources > found) & (found > 0) | self._over_noise(
-            result, LEAK * self._spread / 2
-        )
+        again = (result.num_sources > found) & (found > 0)
+        again |= self._over_noise(result, LEAK * self._spread / 2)
         if self._model.settings.joint_fit:
             flag_echoes(self._model, focused.paths, x.shape[2], result)
         if self._band > POOLED_BAND:
