@@ -1,7 +1,7 @@
 """Second looks at the samples, around a pass of any back end.
 
 A pass sees only a covariance. The samples also show each signal's frequency, and what the
-receiver added to them. `wide` serves the first, `ghosts` the second.
+receiver added to them. `wide` and `fading` serve the first, `ghosts` the second.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from ..model import Model
 from ..result import Result
 from .antennas import Antennas
 from .edits import Run
+from .fading import flag_fading_echoes
 from .ghosts import GhostCheck
 from .kernels import Kernels, NativeKernels, Samples
 from .wide import NARROW_BAND, Focuser
@@ -25,6 +26,7 @@ class SecondLooks:
         self, model: Model, kernels: Callable[[Antennas], Kernels] = NativeKernels
     ) -> None:
         antennas = Antennas.of(model)
+        self._model, self._antennas = model, antennas
         self._kernels = kernels(antennas)
         self._remove_dc = model.settings.remove_dc
         self._focuser = Focuser(model, antennas, self._kernels)
@@ -40,7 +42,9 @@ class SecondLooks:
         `run` is a plain pass. It gets all rows once, and those that were mended again, with
         perhaps fewer samples.
         """
-        return self._ghosts.estimate(x, partial(self._steered, run) if self._steers else run)
+        result = self._ghosts.estimate(x, partial(self._steered, run) if self._steers else run)
+        flag_fading_echoes(self._model, self._antennas, x, result)
+        return result
 
     def rewritten(self, x: Samples) -> Samples:
         """The samples of the first pass, `samples_used` long."""
