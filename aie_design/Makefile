@@ -151,7 +151,11 @@ MOVERS := $(if $(IS_GMIO),,$(if $(IS_FABRIC),,$(OUT)/hw/feed.xo) $(OUT)/hw/drain
 LINK_FILE := $(if $(IS_GMIO),,$(OUT)/hw/link.cfg)
 FOR_BOARD = --target hw --platform $(abspath $(PLATFORM))
 
-$(OUT)/hw/link.cfg: $(GRAPH_SOURCES)
+# A new FABRIC_PORT needs a new link file.
+$(OUT)/hw/port_%.stamp: | data-hw
+	rm -f $(@D)/port_*.stamp && touch $@
+
+$(OUT)/hw/link.cfg: $(GRAPH_SOURCES) $(OUT)/hw/port_$(FABRIC_PORT).stamp
 	$(call GOLDEN,link $(@D)) $(if $(IS_FABRIC),--fabric-port $(FABRIC_PORT))
 
 $(OUT)/hw/%.xo: movers/%.cpp movers/movers.h movers/words.h | data-hw

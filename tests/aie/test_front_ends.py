@@ -42,7 +42,7 @@ def in_integers(x, array=ULA, **settings):
 
 def test_a_converters_samples_lose_nothing_on_the_way_to_the_graph():
     rails = np.array([[[-32768 + 32767j, 1 - 1j]], [[32767, -3j]], [[2047, -2048]]], np.complex64)
-    for x in rails, rails / 32768:
+    for x in rails, rails / 32768, rails.astype(complex):
         integers, gain = quantise(x)
         np.testing.assert_array_equal(integers, x * gain[:, None, None])
         assert np.abs(integers.view(np.float32)).max(axis=(1, 2)).tolist() == [32768, 32767, 32768]
@@ -125,6 +125,15 @@ def test_band_filter_marks_a_bad_sample_as_the_cpu_does_and_a_retune_starts_afre
         np.testing.assert_allclose(
             np.hstack([selector.feed(x[:, :4000]), selector.feed(x[:, 4000:])]), due, 0, 1e-5
         )
+
+
+def test_two_streams_cannot_share_one_graphs_biquads():
+    first, second = (GraphBandSelector(Band(1e6, 0, 1e5, "iir"), EMULATOR) for _ in range(2))
+    x = np.ones((2, 100), np.complex64)
+    first.feed(x)
+    second.feed(x)
+    with pytest.raises(RuntimeError, match="another stream"):
+        first.feed(x)
 
 
 BANDS, ANGLES = np.array([1, 9, 20, 32, 33, 47, 63]), np.linspace(-60, 55, 7)

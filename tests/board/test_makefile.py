@@ -164,6 +164,8 @@ def test_a_bank_links_to_the_fabric_with_no_feeding_movers(vitis, tmp_path):
     config = (tmp_path / "build/music_fabric_bank_64x128/hw/link.cfg").read_text()
     assert "sc=RX_7:ai_engine_0.antenna_7" in config
     assert "feed" not in config
+    assert vitis("link", *words[:2])[0] == 0
+    assert "sc=ADC_7:" in (tmp_path / "build/music_fabric_bank_64x128/hw/link.cfg").read_text()
     assert DESIGN_NAME.search(package.split("--output ")[1]).groups() == ("fabric", "bank_64x128")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ RUN_SAMPLES = RUN_BYTES // (8 * ANTENNAS)
 # A float32 pole is within 6e-8 of its place, which must be small beside its distance from the
 # unit circle. At this width the passband is still within 0.1 dB of the design's.
 NARROWEST = 2e-4  # of the sample rate
+
+# The stream whose state each back end's biquads hold.
+_HOLDERS: WeakKeyDictionary[GraphBackend, object] = WeakKeyDictionary()
 
 
 def biquad_stages(band: Band) -> tuple[NDArray[np.complex64], float]:
@@ -81,6 +85,7 @@ class _Cascade:
         self._next, self._restart = skip, True  # the next output, from the next input
         self._index = first  # of the next input, from which the oscillator counts
         self._marked: Any = False
+        self._token = _HOLDERS[selector.backend] = object()
 
     def feed(self, streams: Sequence[Samples]) -> Samples:
         x = np.asarray(streams, np.complex64)
@@ -91,6 +96,8 @@ class _Cascade:
 
     def _run(self, x: Samples) -> Samples:
         band, backend, (channels, count) = self._band, self._selector.backend, x.shape
+        if _HOLDERS[backend] is not self._token:
+            raise RuntimeError("another stream has taken this graph's band filter; it holds one")
         data = np.zeros((-(-count // BLOCK) * BLOCK, ANTENNAS), np.complex64)
         finite = np.isfinite(x)
         data[:count, :channels] = np.where(finite, x, 0).T

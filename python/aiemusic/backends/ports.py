@@ -75,12 +75,13 @@ class Outputs(NamedTuple):
         return Outputs(by_snapshot(self.record)[:batch], vectors, spectrum)
 
 
-def quantise(x: NDArray[np.complex64]) -> tuple[NDArray[np.complex64], NDArray[np.float64]]:
+def quantise(x: NDArray[Any]) -> tuple[NDArray[np.complex64], NDArray[np.float64]]:
     """Snapshots rounded to 16 bits, and the power of two that brought each one's peak there.
 
     A converter's samples lose nothing. A snapshot that is not finite becomes zeros, with a NaN.
     """
-    parts = np.ascontiguousarray(x).view(np.float32)
+    with np.errstate(over="ignore"):  # what overflows is not finite
+        parts = np.ascontiguousarray(x, np.complex64).view(np.float32)
     peak = np.maximum(
         parts.max(axis=(1, 2)).astype(float) * (1 + 1 / FULL_SCALE),
         -parts.min(axis=(1, 2)).astype(float),
@@ -88,7 +89,7 @@ def quantise(x: NDArray[np.complex64]) -> tuple[NDArray[np.complex64], NDArray[n
     finite = np.isfinite(peak)
     # Full scale itself fits on the negative side only.
     shift = 15 - np.frexp(np.nextafter(np.where(finite & (peak > 0), peak, 1), 0))[1]
-    integers = np.minimum(np.rint(np.ldexp(parts, shift[:, None, None])), FULL_SCALE - 1)
+    integers = np.minimum(np.rint(np.ldexp(parts, (shift * finite)[:, None, None])), FULL_SCALE - 1)
     integers[~finite] = 0
     return integers.view(np.complex64), np.where(finite, 2.0**shift, np.nan)
 

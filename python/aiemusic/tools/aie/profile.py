@@ -56,7 +56,7 @@ class Span(NamedTuple):
     slow: float
 
     def text(self, unit: float = 1, digits: int = 0) -> str:
-        """Such as "1,083 (750 to 1,600)"."""
+        """Such as "1,000 (500 to 1,500)"."""
         low, high = sorted((self.fast, self.slow))
         return "{1:,.{0}f} ({2:,.{0}f} to {3:,.{0}f})".format(
             digits, self.central / unit, low / unit, high / unit
