@@ -1,4 +1,5 @@
-// Hermitian eigenproblem: Householder's tridiagonal form, then shifted QL sweeps.
+// R = sum of values[k] e_k e_k^H for a Hermitian R of trace near 1, with values descending:
+// Householder's tridiagonal form, then shifted QL sweeps.
 //
 // The rotations are recorded, not accumulated, so only the eigenvectors that are wanted cost
 // anything. The shift is explicit because it then survives a zero in the middle of one lane's

@@ -107,7 +107,7 @@ class Finisher {
   Mask<T> Fit() {
     const Real<T> count = counter.count;
     const Mask<T> clean = (judge_.rank == count) & (judge_.trusted == count) & (!counter.faulty) &
-                          signal.IsExplained(span_.misfit, T(n_), count);
+                          signal.IsExplained(span_.misfit, span_.elements, count);
     const Mask<T> wanted = few_ | (fittable_ & (judge_.rank > T(0)) & !clean);
     if (!Any(wanted)) return wanted;
     if (!fit_) fit_.reset(new JointFit<T>(plan_, sampling_, counter));

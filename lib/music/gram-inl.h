@@ -1,4 +1,6 @@
-// Sums of x x^H. The only stage with vectors along time; it hands over to a snapshot a lane.
+// R[i][j] = sum over samples t of x[i][t] conj(x[j][t]), for j <= i, with no mean removed.
+//
+// The only stage with vectors along time; it hands over to a snapshot a lane.
 
 #if defined(AIEMUSIC_GRAM_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef AIEMUSIC_GRAM_INL_H_

@@ -80,7 +80,7 @@ class Judge {
   }
 
   // The trusted nulls, less those that rest on vectors which the fit will not use.
-  void Seed(Paths<T>& paths) const {
+  void Seed(Mask<T> lanes, Paths<T>& paths) const {
     paths.Clear();
     for (size_t c = 0; c < nulls_.size; ++c) {
       const Null<T>& null = nulls_.list[c];
@@ -89,7 +89,7 @@ class Judge {
         inside += Where(rank > T(k), Norm(null.probe.projections[k]));
       }
       const Mask<T> holds = (rank == counter_.count) | (inside > T(criteria_.seed_share * n_));
-      paths.Append(trusted_[c] & holds, null.place);
+      paths.Append(lanes & trusted_[c] & holds, null.place);
     }
   }
 

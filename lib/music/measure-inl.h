@@ -131,12 +131,12 @@ class Bearings {
   // their errors could make the rest.
   void FlagIfRival(const Null<T>& null, const Paths<T>& paths, const Span<T>& span,
                    const Real<T>* weights) {
-    Mask<T> rival =
-        null.exists & (Dot(null.place, null.place) < T(1.001)) & !IsOutside(plan_, null.place);
+    const T near = T(criteria_.rival_steps * plan_.search_step);
+    Mask<T> rival = null.exists & (Dot(null.place, null.place) < T(criteria_.rival_reach)) &
+                    !IsOutside(plan_, null.place);
     for (size_t i = 0; i < size; ++i) {
       const Real<T> gap = SquaredDistance(null.place, paths.list[i].place);
-      rival =
-          rival & ((gap > T(4 * plan_.search_step * plan_.search_step)) | (paths.count <= T(i)));
+      rival = rival & ((gap > near * near) | (paths.count <= T(i)));
     }
     if (!Any(rival)) return;
     Complex<T>* parts = scratch_ + n_;

@@ -1,4 +1,5 @@
-// One group of snapshots, a lane each, through every stage in one precision.
+// One group of snapshots, a lane each, through every stage in one precision: covariance,
+// eigenvalues, count, eigenvectors, null search, the `Finisher`, and the spectrum.
 
 #if defined(AIEMUSIC_PIPELINE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef AIEMUSIC_PIPELINE_INL_H_
@@ -46,8 +47,8 @@ class Pipeline {
     if (out_.stage_s) lap_ = std::chrono::steady_clock::now();
     Sum(rows, count);
     // Floats cannot tell a duplicated channel from a strong signal, so a near one is passed on.
-    Complex<T>* r =
-        preparer_.Run(received_, T(std::max(sampling_.duplicate_floor, kSingle<T> ? 1e-6 : 0)));
+    Complex<T>* r = preparer_.Run(
+        received_, T(std::max(sampling_.duplicate_floor, kSingle<T> ? kSingleDuplicateFloor : 0)));
     Lap(kCovariance);
     Mask<T> good = preparer_.usable & FirstLanes<T>(count) & (implausible_ == T(0));
     for (size_t i = 0; kSingle<T> && i < plan_.channels.size(); ++i) {
@@ -56,8 +57,7 @@ class Pipeline {
     if (Any(good)) {
       for (size_t i = 0; i < n_; ++i) counter.levels[i] = r[Row(i) + i].re;
       solver_.Solve(r);
-      // Float rounding is about 2e-7 of the trace, and must stay far below the noise.
-      if (kSingle<T>) good = good & (solver_.values[n_ - 1] > T(1e-5));
+      if (kSingle<T>) good = good & (solver_.values[n_ - 1] > T(kLeastSingleNoise));
     }
     Lap(kEigenvalues);
 
@@ -93,6 +93,9 @@ class Pipeline {
   }
 
  private:
+  // Shares of the trace. Float rounding is about 2e-7 of it, and must stay far below the noise.
+  static constexpr double kLeastSingleNoise = 1e-5, kSingleDuplicateFloor = 1e-6;
+
   HWY_INLINE void Lap(Stage stage) {
     if (!out_.stage_s) return;
     const auto before = std::exchange(lap_, std::chrono::steady_clock::now());
@@ -126,7 +129,8 @@ class Pipeline {
     Complex<T>* weighted = weighted_;
     solver_.Vectors(n_, T(n_), weighted);
     const Real<T>* values = solver_.values;
-    const Real<T> loading = values[0] * T(1e-6), least = Max(values[n_ - 1], T(0)) + loading;
+    const Real<T> loading = values[0] * T(plan_.criteria.capon_loading);
+    const Real<T> least = Max(values[n_ - 1], T(0)) + loading;
     for (size_t k = 0; k < n_; ++k) {
       const Real<T> value = Max(values[k], T(0));
       const Real<T> weight = plan_.method == Method::kCapon ? Real<T>(1) - least / (value + loading)

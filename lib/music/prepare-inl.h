@@ -1,4 +1,7 @@
 // From the received covariance to the one that is decomposed: mask, calibrate, smooth.
+//
+// R becomes W G^-1 R G^-H W^H / trace on the live channels, with G the gains and W the decoupling;
+// then the mean over subarrays; then (R + J conj(R) J) / 2, with J the plan's mirror.
 
 #if defined(AIEMUSIC_PREPARE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef AIEMUSIC_PREPARE_INL_H_

@@ -17,6 +17,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace aiemusic::HWY_NAMESPACE {
 
+// When to stop: once a step promises less than `tolerance` of the cost, or after so many.
+struct Patience {
+  double tolerance;
+  int rounds;
+};
+inline constexpr Patience kRough{2e-2, 10};  // while paths are tried
+inline constexpr Patience kSeeds{1e-3, 10};  // for the seeds, whose misfit sets the weights
+inline constexpr Patience kFine{3e-7, 30};   // for the answer: a few thousandths of an error bar
+
 template <typename T>
 class GaussNewton {
  public:
@@ -36,9 +45,8 @@ class GaussNewton {
         step_(2 * room_),
         moves_(plan.max_paths) {}
 
-  // Stops once a step promises less than `tolerance` of the cost, which it returns. The span is
-  // left solved for `paths`.
-  Real<T> Settle(Paths<T>& paths, Mask<T> moving, T tolerance, int rounds) {
+  // Returns the cost, and leaves the span solved for `paths`.
+  Real<T> Settle(Paths<T>& paths, Mask<T> moving, Patience patience) {
     tried_.Copy(paths);
     Real<T> cost = T(0), promise = T(0);
     Mask<T> better = AllIf<T>(true), stale = AllIf<T>(false);
@@ -53,9 +61,9 @@ class GaussNewton {
       }
       cost = Select(better, reached, cost);
       paths.Take(better, tried_);
-      if (round == rounds) break;
+      if (round == patience.rounds) break;
       promise = Select(better, Propose(paths, better), promise * kRetreat);
-      moving = moving & (promise > cost * tolerance);
+      moving = moving & (promise > cost * T(patience.tolerance));
       if (!Any(moving)) break;
       for (size_t i = 0; i < paths.size; ++i) {
         const Vector<T>& place = paths.list[i].place;

@@ -101,7 +101,9 @@ class Span {
         steering(paths * n_),
         basis(paths * n_),
         residuals(vectors * n_),
-        misfit(vectors) {}
+        misfit(vectors) {
+    elements = T(n_);
+  }
 
   // `slopes`, if given, gets the derivatives of each steering vector, along each tangent.
   void Solve(const Paths<T>& paths, Complex<T>* slopes = nullptr) {
@@ -202,6 +204,7 @@ class Span {
 
  public:
   const Real<T>* live = nullptr;  // if set, 0 for each element to leave out, else 1
+  Real<T> elements;               // how many are left
   size_t size = 0;
   Buffer<Frame<T>> frames;
   Buffer<Complex<T>> steering, basis, residuals;

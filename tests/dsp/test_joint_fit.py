@@ -192,6 +192,31 @@ def test_a_few_samples_give_their_targets(array, samples, count, rng):
     np.testing.assert_allclose(np.nanmedian(targets.power_db), 20, atol=0.3)
 
 
+@pytest.mark.parametrize("array", [LINE, CIRCLE, am.Array.ula(32)], ids=["8", "circle", "32"])
+@pytest.mark.parametrize("samples", [1, 4, 12])
+def test_channel_errors_in_a_few_samples_are_no_targets(array, samples, rng):
+    truth = apart(rng, array, 1)
+    response = errors(rng, array, 3) * scenes.steering(array, truth)
+    x = 100 * response @ np.exp(2j * np.pi * rng.random((BATCH, 1, samples)))
+    noise = scenes.gaussian(rng, BATCH, array.num_elements, samples)
+    targets = Matched(am.Music(array).estimate(x + noise), truth)
+    assert targets.counted.mean() > 0.97 and targets.covered() >= 0.85
+
+
+def test_a_snapshots_fit_does_not_depend_on_its_neighbours(rng, target):
+    array = am.Array.ula(24)
+    a = scenes.steering(array, apart(rng, array, 2))
+    crowd = scenes.steering(array, np.degrees(np.arcsin(np.linspace(-0.9, 0.9, 20))))
+    kinds = [echoed(rng, a, [0, -6]), a, errors(rng, array, 5) * a, 0 * a, crowd]
+    x = rng.permutation(np.concatenate([receive(rng, kind, 15)[:8] for kind in kinds]))
+    music = am.Music(array)
+    whole, alone = music.estimate(x), am.Result.concatenate([music.estimate(s[None]) for s in x])
+    assert sorted(whole.num_sources) == [0] * 8 + [2] * 24 + [20] * 8
+    np.testing.assert_array_equal(whole.source_status, alone.source_status)
+    np.testing.assert_allclose(whole.azimuth_deg, alone.azimuth_deg, atol=1e-3)
+    np.testing.assert_allclose(whole.sigma_deg, alone.sigma_deg, rtol=1e-2)
+
+
 @pytest.mark.parametrize("array", [am.Array.ula(2), am.Array.ula(3), CIRCLE, LINE], ids=repr)
 @pytest.mark.parametrize("samples", [1, 2, 8])
 def test_a_few_samples_of_noise_give_no_bearing(array, samples):

@@ -88,7 +88,11 @@ class _Search:
             points = tried[np.arange(len(points)), depth(model.steering(tried)).argmin(axis=1)]
         gaps = np.linalg.norm(points[:, None] - bearings, axis=-1).min(axis=1)
         repeats = np.tril(np.linalg.norm(points[:, None] - points, axis=-1) < self._step, -1)
-        points = points[(gaps > 2 * self._step) & ~repeats.any(axis=1) & ~model.is_outside(points)]
+        points = points[
+            (gaps > CRITERIA.rival_steps * self._step)
+            & ~repeats.any(axis=1)
+            & ~model.is_outside(points)
+        ]
         rivals = model.steering(points)
         parts = np.abs(np.linalg.pinv(steering) @ rivals.T) ** 2
         return model.toward_sector(points), depth(rivals), parts

@@ -13,6 +13,7 @@ class Criteria(NamedTuple):
     noise_only: float = 1.3  # of the noise: three deviations of a channel's power in 100 samples
     fade: float = 0.2  # of the mean power: paths that leave a channel less explain its silence
     least_excess: float = 1e-3  # of the noise: keeps a counted noise eigenvalue's variance finite
+    capon_loading: float = 1e-6  # of the largest eigenvalue: keeps a singular matrix invertible
     steering_floor: float = 1e-9  # the variance of a steering element that float32 rounding leaves
 
     # MUSIC's nulls
@@ -44,6 +45,8 @@ class Criteria(NamedTuple):
     # Ambiguity and the sector
     twin_coherence: float = 0.98  # distant steering vectors this alike are one source's aliases
     rival_sigmas: float = 3.0  # the true direction is ruled out in 1 snapshot of 700
+    rival_steps: float = 2.0  # of the search grid: a null that is nearer is the path's own
+    rival_reach: float = 1.001  # a squared direction cosine: rounding's leeway past the horizon
     rival_share: float = 0.1  # a path with less part in a rival could not give way to it
     outside_penalty: float = 0.05  # as `poor_depth`: an alias in the sector wins if it fits at all
     edge_sigmas: float = 3.0  # a bearing this near the sector is put on its edge...

@@ -185,7 +185,7 @@ def _spectrum(counted: _Counted, count: int) -> Callable[[Complex], Real]:
     """What the method minimises, for steering vectors; 1 where there is none."""
     values, weighted = counted.values, counted.vectors[:, count:]
     if counted.model.settings.method == "capon":
-        loaded = values + 1e-6 * values[0]
+        loaded = values + CRITERIA.capon_loading * values[0]
         weighted = counted.vectors * np.sqrt(loaded[-1] / loaded)
     elif counted.model.settings.method == "bartlett":
         weighted = counted.vectors * np.sqrt(1 - values / values[0])

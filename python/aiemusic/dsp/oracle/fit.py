@@ -34,41 +34,8 @@ class JointFit:
             signal.excess = signal.values
         self._parted = False
         self.evident = len(seeds)  # paths that there is evidence for, without a given count
-        self.span = grown = self._resettle(Span(signal, seeds, live))
-        parent = None  # the fit of one path fewer, against which `grown` is tested
-        for _ in range(ROUNDS_A_PATH * self._model.max_paths):
-            weights, columns = self._weigh(grown)
-            count = len(grown) + 1
-            owed = count <= signal.rank and not few
-            asked = self._is_testable(count, columns) and self._is_hopeful(grown)
-            room = count < grown.elements and count <= self._model.max_paths
-            if not (room and (count <= least or (owed and self._is_patient(grown)) or asked)):
-                break
-            if (added := self._add_path(grown, weights, owed)) is None:
-                break
-            much_left = self._unexplained(added) > CRITERIA.look_ahead_misfit
-            if count == 2 and much_left and (few or signal.rank == 1):
-                added = self._best_pair(added, weights)
-            if swapped := self._swap(grown, added, weights):
-                grown = swapped
-            else:
-                parent, grown = grown, added
-            count = len(grown)
-            owed = count <= signal.rank and not few
-            significant = parent is not None and self._is_significant(parent, grown, weights)
-            taken = self._unexplained(grown if parent is None else parent) - self._unexplained(
-                grown
-            )
-            keep = count <= max(least, len(self.span)) or significant
-            keep |= owed and taken > CRITERIA.source_share
-            if keep and signal.rank > 1 and not few:
-                grown = self._resettle(grown, FINE)  # the misfit had evened out the weights
-            if grown.cancels(CRITERIA.max_cancellation):
-                if keep and owed:
-                    self._part(grown)
-                break
-            self.evident = count if significant else self.evident
-            self.span = grown if keep else self.span
+        self.span = self._resettle(Span(signal, seeds, live))
+        self._grow(least)
 
     def solution(self, judged: bool) -> Solution:
         """`judged` is false where the misfit may all be noise."""
@@ -97,6 +64,42 @@ class JointFit:
         span, excess = self.span, self._signal.excess
         there = np.abs(span.steering @ span.amplitudes) ** 2 @ excess
         return np.asarray((len(span) > 1) * (there < CRITERIA.fade * excess.sum() / len(there)))
+
+    def _grow(self, least: int) -> None:
+        grown = parent = (
+            self.span
+        )  # the parent has one path fewer, and `grown` is tested against it
+        one_signal = self._few or self._signal.rank == 1
+        for _ in range(ROUNDS_A_PATH * self._model.max_paths):
+            weights, columns = self._weigh(grown)
+            count = len(grown) + 1
+            owed = self._is_owed(count)
+            asked = self._is_testable(count, columns) and self._is_hopeful(grown)
+            room = count < grown.elements and count <= self._model.max_paths
+            if not (room and (count <= least or (owed and self._is_patient(grown)) or asked)):
+                return
+            if (added := self._add_path(grown, weights, owed)) is None:
+                return
+            if count == 2 and one_signal and self._unexplained(added) > CRITERIA.look_ahead_misfit:
+                added = self._best_pair(added, weights)
+            swapped = self._swap(grown, added, weights)
+            parent, grown = (parent, swapped) if swapped else (grown, added)
+
+            owed = self._is_owed(len(grown))
+            significant = len(grown) > len(parent) and self._is_significant(parent, grown, weights)
+            taken = self._unexplained(parent) - self._unexplained(grown)
+            keep = len(grown) <= max(least, len(self.span)) or significant
+            keep |= owed and taken > CRITERIA.source_share
+            if keep and not one_signal:
+                grown = self._resettle(grown, FINE)  # the misfit had evened out the weights
+            if grown.cancels(CRITERIA.max_cancellation):
+                return self._part(grown) if keep and owed else None
+            self.evident = len(grown) if significant else self.evident
+            self.span = grown if keep else self.span
+
+    def _is_owed(self, count: int) -> bool:
+        """Whether the eigenvalues alone ask for so many paths."""
+        return count <= self._signal.rank and not self._few
 
     def _weigh(self, span: Span) -> tuple[Real, float]:
         """The vectors' weights, and how many independent vectors the misfit has."""

@@ -78,9 +78,11 @@ def _have_rivals(solution: Solution) -> NDArray[np.bool_]:
     flagged = np.zeros(len(span), bool)
     if not model.spare_minima:
         return flagged
-    others, near = span.at(solution.nulls), 2 * search_points(model)[1]
+    others, near = span.at(solution.nulls), CRITERIA.rival_steps * search_points(model)[1]
     apart = np.linalg.norm(others.places[:, None] - span.places, axis=-1).min(axis=1) > near
-    visible = (np.sum(others.places**2, axis=1) < 1.001) & ~model.is_outside(others.directions)
+    visible = (np.sum(others.places**2, axis=1) < CRITERIA.rival_reach) & ~model.is_outside(
+        others.directions
+    )
     parts, rest = span.express(others.steering[:, apart & visible])
     jitter = np.abs(parts.T) ** 2 / span.moments(solution.weights).diagonal().real
     limit = stages.chance_limit(model.size - len(span) - model.dims / 2, CRITERIA.rival_sigmas)
