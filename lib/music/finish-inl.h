@@ -103,11 +103,23 @@ class Finisher {
   }
 
  private:
-  // A clean snapshot has a trusted null for each vector, and they explain the vectors.
+  HWY_INLINE Mask<T> AreApart() const {
+    const T near = T(plan_.criteria.close_pair * plan_.beamwidth);
+    Mask<T> apart = AllIf<T>(true);
+    for (size_t i = 1; plan_.max_paths && i < paths_.size; ++i) {
+      for (size_t j = 0; j < i; ++j) {
+        const Real<T> gap = SquaredDistance(paths_.list[i].place, paths_.list[j].place);
+        apart = apart & ((gap > near * near) | (paths_.count <= T(i)));
+      }
+    }
+    return apart;
+  }
+
+  // A clean snapshot has a trusted null for each vector, well apart, and they explain the vectors.
   Mask<T> Fit() {
     const Real<T> count = counter.count;
     const Mask<T> clean = (judge_.rank == count) & (judge_.trusted == count) & (!counter.faulty) &
-                          signal.IsExplained(span_.misfit, span_.elements, count);
+                          AreApart() & signal.IsExplained(span_.misfit, span_.elements, count);
     const Mask<T> wanted = few_ | (fittable_ & (judge_.rank > T(0)) & !clean);
     if (!Any(wanted)) return wanted;
     if (!fit_) fit_.reset(new JointFit<T>(plan_, sampling_, counter));

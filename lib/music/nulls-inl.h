@@ -129,7 +129,12 @@ class Nulls {
       const Real<T> beyond = Max(Dot(null.place, null.place) - T(1.000001), T(0));
       const Real<T> penalty =
           Where(IsOutside(plan_, null.place), T(plan_.criteria.outside_penalty));
-      keys_[c] = Select(null.exists, -(null.probe.depth + beyond + penalty), kLast);
+      // Of exact aliases, rounding would pick either; the one nearer to 30 degrees wins.
+      const Real<T> lean = MulAdd(null.place.x, T(std::numbers::sqrt3 / 2), null.place.y * T(0.5));
+      const Real<T> depth =
+          (plan_.method == Method::kMusic ? null.probe.leftover : null.probe.depth) *
+          MulSub(lean, T(plan_.criteria.tie_share), T(1));
+      keys_[c] = Select(null.exists, -(depth + beyond + penalty), kLast);
       for (size_t e = 0; e < c; ++e) {
         const Real<T> gap = SquaredDistance(null.place, list[e].place);
         null.exists = null.exists & !(list[e].exists & (gap < apart));

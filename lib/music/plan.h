@@ -25,12 +25,12 @@ struct StatusBits {
 struct Criteria {
   double noise_only, fade, least_excess, capon_loading, steering_floor;
   double poor_depth, poor_jitters, poorest_depth, shallow_depth, peer_ratio, stray_ratio;
-  double misfit_sigmas, seed_share, source_share, faint_path, faint_path_ratio;
+  double misfit_sigmas, close_pair, seed_share, source_share, faint_path, faint_path_ratio;
   double starts, start_share, swap_share, look_ahead, look_ahead_misfit, max_cancellation,
       scan_notch;
   double leak_variances, leak_share;
-  double twin_coherence, rival_sigmas, rival_steps, rival_reach, rival_share, outside_penalty,
-      edge_sigmas, edge_deg;
+  double twin_coherence, tie_share, rival_sigmas, rival_steps, rival_reach, rival_share,
+      outside_penalty, edge_sigmas, edge_deg;
 };
 
 // Points are evaluated this many at a time.

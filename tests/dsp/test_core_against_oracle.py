@@ -98,6 +98,7 @@ CASES = {
     "one sample": case(LINE, PAIR, snr_db=30, samples=1),
     "three samples": case(HEXAGON, [70], snr_db=20, samples=3, batch=9),
     "unequal pair": case(am.Array.ula(2), [25], mixing=np.diag([1, 0.2]), batch=9),
+    "aliases": case(am.Array.uca(4, radius_wavelengths=0.5), [0]),
     "sector": case(CIRCLE, [-20, 100], {"sector_deg": (60, -170)}, batch=9),
     "sector of a wide line": case(am.Array.ula(6, 1), [30, 50], {"sector_deg": (10, 80)}, batch=9),
     "pattern": case(CIRCLE, [-50, 60], {"array": MEASURED}, np.diag(np.r_[1:6]), batch=9),

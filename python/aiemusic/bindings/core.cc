@@ -84,6 +84,7 @@ Criteria MakeCriteria(const py::dict& f) {
   TAKE(c, f, rival_sigmas), TAKE(c, f, rival_share), TAKE(c, f, outside_penalty);
   TAKE(c, f, edge_sigmas), TAKE(c, f, edge_deg), TAKE(c, f, leak_variances), TAKE(c, f, leak_share);
   TAKE(c, f, rival_steps), TAKE(c, f, rival_reach), TAKE(c, f, capon_loading);
+  TAKE(c, f, close_pair), TAKE(c, f, tie_share);
   return c;
 }
 

@@ -26,6 +26,7 @@ class Criteria(NamedTuple):
 
     # The joint fit
     misfit_sigmas: float = 3.5  # a clean snapshot is fitted, at a cost in time alone, 1 in 4,000
+    close_pair: float = 0.4  # beamwidths: nulls this near draw each other in, and are fitted
     seed_share: float = 0.75  # of a null that lies in the vectors kept; sidelobes have less
     source_share: float = 0.6  # of an eigenvector: a path explains half at most of a loud channel
     faint_path: float = 0.015  # of its signal's power: a real 86-element radar has lobes of 0.011
@@ -44,6 +45,7 @@ class Criteria(NamedTuple):
 
     # Ambiguity and the sector
     twin_coherence: float = 0.98  # distant steering vectors this alike are one source's aliases
+    tie_share: float = 0.05  # of a depth: far less than its scatter, far more than its rounding
     rival_sigmas: float = 3.0  # the true direction is ruled out in 1 snapshot of 700
     rival_steps: float = 2.0  # of the search grid: a null that is nearer is the path's own
     rival_reach: float = 1.001  # a squared direction cosine: rounding's leeway past the horizon

@@ -150,9 +150,10 @@ def _estimate_one(counted: _Counted, row: Result) -> None:
     solution = judge.solution(judge.trusted | (not automatic), nulls)
     expected, weak = count if judge.shared else sure, counted.weak
 
-    # A clean snapshot has a trusted null for each vector, and they explain the vectors.
+    # A clean snapshot has a trusted null for each vector, well apart, and they explain the vectors.
     trusted = int(judge.trusted.sum())
-    clean = judge.rank == count == trusted and not flags.any() and solution.span.is_explained()
+    clean = judge.rank == count == trusted and not flags.any()
+    clean = clean and solution.span.are_apart() and solution.span.is_explained()
     fittable = (automatic or count > 0) and 0 < model.max_paths >= max(count, counted.firm)
     few = fittable and model.has_few(counted.num_samples) and counted.firm < 2
     if few or (fittable and judge.rank and not clean):

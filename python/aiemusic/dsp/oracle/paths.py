@@ -86,6 +86,11 @@ class Span:
         share = min(CRITERIA.leak_variances * variance, CRITERIA.leak_share)
         self.amplitudes *= size >= share * size.max(axis=1, keepdims=True, initial=0)
 
+    def are_apart(self) -> bool:
+        gaps = np.linalg.norm(self.places[:, None] - self.places, axis=-1)
+        near = CRITERIA.close_pair * self.signal.model.beamwidth
+        return not np.tril(gaps <= near, -1).any()
+
     def is_explained(self) -> bool:
         """Whether the misfit is no more than noise leaves."""
         s = self.signal

@@ -77,9 +77,15 @@ def find_minima(spectrum: Callable[[Complex], Real], model: Model, count: int) -
     def cost(u: Real) -> Real:
         return spectrum(model.steering(u))
 
+    def place_of(u: Real) -> Real:
+        return u if model.normal is None else u @ model.axes.T @ model.axes
+
     def rank(u: Real) -> Real:
         # A null beyond the horizon is a repeat of a real one, or pushed only just past it by noise.
-        return cost(u) + np.sum(u**2, axis=-1) + CRITERIA.outside_penalty * model.is_outside(u)
+        penalty = np.sum(u**2, axis=-1) + CRITERIA.outside_penalty * model.is_outside(u)
+        # Of exact aliases, rounding would pick either; the one nearer to 30 degrees wins.
+        lean = place_of(u) @ direction(30)
+        return np.asarray(cost(u) * (1 - CRITERIA.tie_share * lean) + penalty)
 
     count += model.spare_minima
     points = (
@@ -111,8 +117,7 @@ def find_minima(spectrum: Callable[[Complex], Real], model: Model, count: int) -
     for u in sorted(to_direction(starts), key=lambda u: float(rank(u))):
         if all(np.linalg.norm(u - other) > step.min() / 2 for other in found):
             found.append(u)
-    directions = np.reshape(found[:count], (-1, 3))
-    return directions if model.normal is None else directions @ model.axes.T @ model.axes
+    return place_of(np.reshape(found[:count], (-1, 3)))
 
 
 def choose(model: Model, places: Real, count: int) -> Real:
