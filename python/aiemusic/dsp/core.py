@@ -43,9 +43,14 @@ class Core:
         data: NDArray[Any],
         stage_s: NDArray[np.float64] | None = None,
     ) -> Result:
-        """data: C-contiguous complex64 snapshots, or complex128 covariances."""
+        """data: C-contiguous complex64 snapshots, or complex128 covariances.
+
+        Eigenvalues below `floor` of their sum are ignored: a covariance's rounding, or an error
+        that mending the snapshots has left.
+        """
         threads = self.threads if stage_s is None else 1
-        sampling = self._sampling(num_samples, floor)
+        rounding = EIGENVALUE_FLOOR if data.dtype == np.complex64 else floor
+        sampling = self._sampling(num_samples, floor, rounding)
         fields = self._plan.run(sampling, data, bool(spectrum), threads, stage_s)
         result = Result(**fields, backend=np.frombuffer(_CPU * len(data), "U8"))
         if spectrum and self.model.settings.method == "bartlett":
@@ -94,7 +99,7 @@ class Core:
         if spectrum is not None:
             spectrum = np.require(spectrum, np.float32, ["C", "A", "W"])
         fields = self._plan.finish(
-            self._sampling(num_samples, floor), given, batch, num_nulls, spectrum
+            self._sampling(num_samples, floor, floor), given, batch, num_nulls, spectrum
         )
         return Result(**fields, backend=np.frombuffer(_CPU * batch, "U8"))
 
@@ -103,14 +108,14 @@ class Core:
 _CPU = bytearray(np.array("cpu", "U8").tobytes())
 
 
-def _sampling(model: Model, num_samples: int, floor: float) -> Any:
+def _sampling(model: Model, num_samples: int, floor: float, rounding: float) -> Any:
     """The native core's `Sampling`: the limits for snapshots of this length."""
     independent = model.independent_samples(num_samples)
     return native.Sampling(
         num_samples=num_samples,
         independent_samples=independent,
         eigenvalue_floor=floor,
-        duplicate_floor=min(floor, counting.MAX_DUPLICATE_FLOOR),
+        duplicate_floor=rounding,
         **counting.limits(model.size, independent)._asdict(),
         dead_levels=(0, 0, 0) if model.array.pattern else counting.dead_levels(num_samples),
         few=model.has_few(num_samples),

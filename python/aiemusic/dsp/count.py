@@ -21,7 +21,6 @@ NOISE_SPREAD_DB = 7.0  # from the largest noise eigenvalue to the smallest, on r
 WEAK_CHANNEL = 0.3  # of the median power: its eigenvalue says nothing about the noise
 EIGENVALUE_FLOOR = 1e-14  # of their sum: what lies below is the rounding of complex64 samples
 DUPLICATE_FLOORS = 10  # channels whose coherence is within this many floors of 1 are copies
-MAX_DUPLICATE_FLOOR = 1e-6  # a higher floor is a known error of the model, not rounding
 ASYMMETRY = 1e-3  # of the trace: more than any rounding leaves in a Hermitian matrix
 UNEVEN_SIGMAS = 3.5  # an eigenvalue of N samples scatters by 1 / sqrt(N) about its own level
 FIRM_MARGIN = 1.5  # over white noise's limit, where few samples put that above the uneven one

@@ -75,7 +75,7 @@ class _Counted:
         if model.gains is not None:
             r = r / np.outer(model.gains, model.gains.conj())
         power = r.diagonal().real
-        alike = 1 - counting.DUPLICATE_FLOORS * min(floor, counting.MAX_DUPLICATE_FLOOR)
+        alike = 1 - counting.DUPLICATE_FLOORS * counting.EIGENVALUE_FLOOR
         duplicate = np.tril(np.abs(r) ** 2 > alike * np.outer(power, power), -1).any(axis=1)
         if model.decoupling is not None:
             r = model.decoupling @ r @ model.decoupling.conj().T
