@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "streams/framing.h"
@@ -20,6 +21,8 @@ template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 using Samples = Array<streams::Sample>;
 using Indices = std::vector<size_t>;
+
+constexpr py::ssize_t kSmallCopyBytes = 1 << 17;
 
 void Require(bool holds, const char* message) {
   if (!holds) throw py::value_error(message);
@@ -54,7 +57,9 @@ void Frame(const std::vector<Samples>& rows, size_t start, size_t hop, Samples o
               count - 1 <= (size - start - num_samples) / hop,
           "every stream must hold all the snapshots");
   streams::Sample* snapshots = out.mutable_data();
-  py::gil_scoped_release release;
+  // Handing the lock to another block and back takes longer than a small copy.
+  std::optional<py::gil_scoped_release> release;
+  if (out.nbytes() > kSmallCopyBytes) release.emplace();
   streams::Frame(firsts, count, num_samples, hop, snapshots);
 }
 

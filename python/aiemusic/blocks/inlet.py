@@ -73,7 +73,7 @@ class Inlet:
         """
         streams, first = input_items[: self._num_ports], self._block.nitems_read(0)
         count = min(*map(len, streams), BEYOND_ANY_BUFFER if most is None else most)
-        if first != self._next:
+        if first != self._next or (self._unread and not first):
             self._restart(first)
         start, state = 0, self._follower.state()
         bursts: list[tuple[int, int | None]] = []

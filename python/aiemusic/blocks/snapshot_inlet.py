@@ -41,7 +41,7 @@ class SnapshotInlet:
     def runs(self, x: Samples) -> Iterator[tuple[Snapshots, list[Tag]]]:
         """The next input items, cut at each gap or retune, with their tags. Read them all."""
         first, count = self._block.nitems_read(0), len(x)
-        if first < self._next:
+        if first < self._next or (self._unread and not first):
             self._restart()
         index, widths = np.empty(count, np.int64), np.zeros(count, np.int64)
         start = done = 0
