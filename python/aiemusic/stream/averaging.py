@@ -14,7 +14,7 @@ from .estimator import Estimator
 from .snapshots import Snapshots
 
 MAX_WINDOW_BYTES = 1 << 28
-BATCH_BYTES = 1 << 20  # of covariances at a time
+BATCH_BYTES = 1 << 18  # of covariances at a time, which stay in the cache
 
 
 class Averager(Estimator):

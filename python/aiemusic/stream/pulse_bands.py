@@ -1,7 +1,7 @@
 """The sub-bands of a pulse that is too short for the channeliser's filter bank.
 
 The pulse's own samples are tapered and transformed. Its sub-bands are those with a peak of the
-spectrum, after whitening by the quiet samples, so neither a steady emitter nor a skirt is one.
+spectrum, after whitening by the quiet samples, so no skirt or seam makes one.
 """
 
 from __future__ import annotations
