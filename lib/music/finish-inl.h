@@ -85,7 +85,8 @@ class Finisher {
                 Where(counter.weak_count, T(bits.weak)));
     }
     if (Any(fitted)) {
-      const JointFit<T>& fit = *fit_;
+      JointFit<T>& fit = *fit_;
+      if (plan_.rule != CountRule::kAuto) KeepDoubts(fit.paths, fit.span.elements);
       found = Select(fitted, fit.paths.count, found);
       bearings_.Measure(fit.paths, fit.signal, fit.span, fit.weights, fit.nulls, most, scale_db);
       for (size_t m = 0; fit.span.live && m < n_; ++m) {
@@ -103,6 +104,15 @@ class Finisher {
   }
 
  private:
+  // Paths that leave one dimension fit nearly anything. If they are more than the count, a null
+  // that was poor stays so.
+  void KeepDoubts(Paths<T>& fitted, Real<T> elements) const {
+    Real<T> poor = T(0);
+    for (size_t i = 0; i < paths_.size; ++i) poor = Max(poor, paths_.list[i].poor);
+    poor = Where((fitted.count > counter.count) & (fitted.count + T(1) >= elements), poor);
+    for (size_t i = 0; i < fitted.size; ++i) fitted.list[i].poor = Max(fitted.list[i].poor, poor);
+  }
+
   HWY_INLINE Mask<T> AreApart() const {
     const T near = T(plan_.criteria.close_pair * plan_.beamwidth);
     Mask<T> apart = AllIf<T>(true);

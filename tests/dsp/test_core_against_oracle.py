@@ -94,6 +94,7 @@ CASES = {
         SOLID, [-90, 30], {"elevation": True}, batch=2, elevation_deg=[-40, 20], echo=0.5
     ),
     "count too low": case(LINE, [-20, 0, 33], {"num_sources": 1}, snr_db=[10, 20, 15], batch=9),
+    "count too low to check": case(am.Array.ula(3), [-5, 50], {"num_sources": 1}, batch=9),
     "channel errors": case(LINE, PAIR, mixing=ERRORS, snr_db=[50, 20], batch=9),
     "one sample": case(LINE, PAIR, snr_db=30, samples=1),
     "three samples": case(HEXAGON, [70], snr_db=20, samples=3, batch=9),

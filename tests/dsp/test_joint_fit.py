@@ -236,6 +236,13 @@ def test_a_strong_source_gets_the_bearing_of_a_given_count_however_badly_it_fits
     assert np.mean(Matched(counted, told.azimuth_deg).miss_deg < 0.1) >= 0.98
 
 
+def test_unaligned_channels_are_a_poor_fit_to_a_given_count():
+    x = scenes.snapshots(am.Array.ula(4), [20], 20, batch=20, samples=2048)
+    x[:, 1], x[:, 2] = np.roll(x[:, 1], 7, axis=1), np.roll(x[:, 2], 2, axis=1)
+    x[:, 3] *= 1j
+    assert np.all(am.Music(am.Array.ula(4), 1).estimate(x).status & am.Status.POOR_FIT)
+
+
 def test_the_noise_of_one_loud_channel_is_no_source():
     x = scenes.snapshots(LINE, [], batch=500)
     x[:, 2] *= 10

@@ -165,7 +165,10 @@ def _estimate_one(counted: _Counted, row: Result) -> None:
         # An eigenvector that no path explains does MUSIC no harm, and nor does a count too high.
         enough = judge.rank * (judge.rank == count) if automatic else count
         if few or len(fit.span) > trusted or len(fit.span) >= enough:
+            # Paths that leave one dimension fit nearly anything, so a null that was poor stays so.
+            doubt = not automatic and count < len(fit.span) >= live.sum() - 1 and any(solution.poor)
             solution, expected = fit.solution(not few or counted.firm > 0), max(sure, judge.rank)
+            solution.poor = [poor or doubt for poor in solution.poor]
             flags = np.where(fit.faded() * (flags == Status.DEAD_CHANNEL), 0, flags)
             weak = few and isinstance(model.settings.num_sources, int) and fit.evident < count
 
