@@ -26,8 +26,12 @@ def wrap_deg(angle_deg: ArrayLike) -> NDArray[np.float64]:
 
 def direction(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> NDArray[np.float64]:
     """Unit vectors toward the sources, shape (..., 3)."""
-    az, el = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))
-    return np.stack([np.cos(el) * np.cos(az), np.cos(el) * np.sin(az), np.sin(el)], axis=-1)
+    az, el = np.radians(azimuth_deg), np.radians(elevation_deg)
+    level = np.cos(el)
+    x = level * np.cos(az)
+    u = np.empty((*np.shape(x), 3))
+    u[..., 0], u[..., 1], u[..., 2] = x, level * np.sin(az), np.sin(el)
+    return u
 
 
 def flat_normal(points_wavelengths: NDArray[np.float64]) -> NDArray[np.float64] | None:
