@@ -61,7 +61,7 @@ asserts:
 - ${ "Array must name an Antenna Array variable" and hasattr(array, 'num_elements') }
 - ${ "Give an azimuth, or a number of tracks" and num_tracks >= 0 and (num_tracks > 0 or azimuth_deg not in ([], ())) }
 - ${ "An update is 64 to 65536 samples, or 0" and (update_samples == 0 or 64 <= update_samples <= 65536) }
-- ${ "The memory holds 2 to 256 updates" and 2 <= memory_samples / (update_samples or 1024) <= 256 }
+- ${ "The memory holds 2 to 1024 updates, and 1048576 samples at most" and 2 * (update_samples or 64) <= memory_samples <= 1024 * min(update_samples or 1024, 1024) }
 - ${ "The sample rate cannot be negative" and samp_rate >= 0 }
 
 templates:

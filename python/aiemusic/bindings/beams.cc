@@ -1,67 +1,115 @@
-#include "beams/beams.h"
-
 #include <pybind11/complex.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <tuple>
 #include <vector>
+
+#include "beams/run.h"
+#include "beams/weights.h"
 
 namespace py = pybind11;
 namespace beams = aiemusic::beams;
+using aiemusic::algebra::Complex;
+using aiemusic::algebra::Matrix;
 
 namespace {
 
-using Samples = py::array_t<beams::Sample, py::array::c_style | py::array::forcecast>;
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Samples = Array<beams::Sample>;
 
-// The channels, checked, and how many segments they hold.
-struct Channels {
-  Channels(const std::vector<Samples>& streams, size_t length) {
-    if (streams.empty() || !length) throw py::value_error("expected streams and a length");
-    count = streams[0].size();
-    segments = (count + length - 1) / length;
-    for (const Samples& stream : streams) {
-      if (stream.size() != streams[0].size()) throw py::value_error("streams differ in length");
-      rows.push_back(stream.data());
-    }
+Matrix ToMatrix(const Array<Complex>& rows, size_t columns) {
+  if (rows.ndim() != 2 || static_cast<size_t>(rows.shape(1)) != columns) {
+    throw py::value_error("expected a matrix with a column for each channel");
   }
-
-  std::vector<const beams::Sample*> rows;
-  size_t count, segments;
-};
-
-py::array SumProducts(const std::vector<Samples>& streams, size_t length) {
-  const Channels in(streams, length);
-  py::array_t<std::complex<double>> sums({in.segments, streams.size(), streams.size()});
-  std::complex<double>* first = sums.mutable_data();
-  {
-    py::gil_scoped_release release;
-    beams::SumProducts(in.rows, in.count, length, first);
-  }
-  return sums;
+  return Matrix(rows.shape(0), columns, rows.data());
 }
 
-void Combine(const std::vector<Samples>& streams, size_t length, const Samples& weights,
-             Samples out, size_t start) {
-  const Channels in(streams, length);
-  if (weights.ndim() != 3 || static_cast<size_t>(weights.shape(0)) <= in.segments ||
-      weights.shape(2) != std::ssize(streams) || out.ndim() != 2 ||
-      out.shape(0) != weights.shape(1) || static_cast<size_t>(out.shape(1)) < start + in.count) {
-    throw py::value_error("expected weights (segments + 1, beams, streams) and out (beams, any)");
+Array<Complex> ToArray(const Matrix& matrix) {
+  return Array<Complex>({matrix.rows(), matrix.columns()}, matrix.all().data());
+}
+
+Array<Complex> Weights(const Array<double>& values, size_t num_unexplained,
+                       const Array<Complex>& emitters, const Array<Complex>& looks,
+                       const Array<double>& spreads) {
+  const size_t size = values.size();
+  const beams::Surroundings around{
+      {values.data(), size}, num_unexplained, ToMatrix(emitters, size)};
+  const Matrix look = ToMatrix(looks, size);
+  if (!size || num_unexplained > size || spreads.size() != looks.shape(0)) {
+    throw py::value_error("expected a value for each channel, and a spread for each look");
   }
+  Matrix weights(look.rows(), size);
+  for (size_t beam = 0; beam < look.rows(); ++beam) {
+    beams::Weights(around, look[beam], spreads.data()[beam], weights[beam]);
+  }
+  return ToArray(weights);
+}
+
+// Runs `job(designer, rows)` without the GIL, which `design` takes back, into a new array.
+template <class Job>
+Samples Written(size_t num_beams, size_t count, const py::function& design, Job job) {
+  const beams::Designer designer = [&](const Matrix& covariance, size_t num_samples) {
+    py::gil_scoped_acquire acquire;
+    const size_t size = covariance.rows();
+    const auto [weights, of_noise, of_emitters] =
+        design(ToArray(covariance), num_samples)
+            .cast<std::tuple<Samples, Array<Complex>, Array<Complex>>>();
+    beams::Design made{{weights.data(), weights.data() + weights.size()},
+                       ToMatrix(of_noise, size),
+                       ToMatrix(of_emitters, size)};
+    if (made.weights.size() != num_beams * size || made.of_noise.rows() != size ||
+        made.of_emitters.rows() != size) {
+      throw py::value_error("expected weights (beams, channels) and two square matrices");
+    }
+    return made;
+  };
+  Samples out({num_beams, count});
   std::vector<beams::Sample*> rows;
-  for (py::ssize_t beam = 0; beam < out.shape(0); ++beam) {
-    rows.push_back(out.mutable_data() + beam * out.shape(1) + start);
+  for (size_t beam = 0; beam < num_beams; ++beam) rows.push_back(out.mutable_data() + beam * count);
+  {
+    py::gil_scoped_release release;
+    job(designer, rows);
   }
-  py::gil_scoped_release release;
-  beams::Combine(in.rows, in.count, length, weights.data(), rows);
+  return out;
+}
+
+Samples Feed(beams::Run& run, const std::vector<Samples>& streams, const py::function& design) {
+  if (streams.size() != run.num_channels()) throw py::value_error("expected a stream a channel");
+  std::vector<const beams::Sample*> rows;
+  for (const Samples& stream : streams) {
+    if (stream.size() != streams[0].size()) throw py::value_error("streams differ in length");
+    rows.push_back(stream.data());
+  }
+  const size_t count = streams[0].size();
+  return Written(run.num_beams(), run.Due(count), design,
+                 [&](const auto& designer, auto out) { run.Feed(rows, count, designer, out); });
+}
+
+Samples Flush(beams::Run& run, const py::function& design) {
+  return Written(run.num_beams(), run.held(), design,
+                 [&](const auto& designer, auto out) { run.Flush(designer, out); });
 }
 
 }  // namespace
 
 PYBIND11_MODULE(_beams, m) {
-  m.doc() = "The inner loops of the beamformer; see lib/beams.";
-  m.def("sum_products", SumProducts, py::arg("streams"), py::arg("length"));
-  m.def("combine", Combine, py::arg("streams"), py::arg("length"), py::arg("weights"),
-        py::arg("out").noconvert(), py::arg("start"));
+  m.doc() = "The beamformer's weights, and its passes over the samples; see lib/beams.";
+  m.attr("ABOVE_NOISE") = beams::kAboveNoise;
+  m.def("weights", Weights, py::arg("values"), py::arg("num_unexplained"), py::arg("emitters"),
+        py::arg("looks"), py::arg("spreads"));
+  py::class_<beams::Run>(m, "Run")
+      .def(py::init([](size_t num_channels, size_t num_beams, size_t length, size_t memory) {
+             if (!num_channels || !length || memory < length) {
+               throw py::value_error("expected channels, and a memory of a segment or more");
+             }
+             return beams::Run(num_channels, num_beams, length, memory);
+           }),
+           py::arg("num_channels"), py::arg("num_beams"), py::arg("length"), py::arg("memory"))
+      .def_property_readonly("held_samples", &beams::Run::held)
+      .def("feed", Feed, py::arg("streams"), py::arg("design"))
+      .def("flush", Flush, py::arg("design"))
+      .def("expire", &beams::Run::Expire);
 }

@@ -25,7 +25,8 @@ from .tags import Tag
 BATCH_SAMPLES = 1 << 16
 # A block is not told that its input has ended, so it gives what it holds after this long a pause.
 IDLE_S = 0.25
-POLL_S = 0.001, 0.01  # the shortest wait for more input, and the longest
+POLL_S = 0.0002, 0.01  # the shortest wait for more input, and the longest
+POLL_SHARE = 0.25  # of the pause so far
 MAX_TRACKS = 1024
 TRACK_KEYS = frozenset(("track", "state", "azimuth_deg", "power_db"))
 
@@ -105,7 +106,7 @@ class beamformer(Block):
                 self._put(self._stage.feed(chunk))
             self._fed_s = time.monotonic()
         elif (waited_s := time.monotonic() - self._fed_s) < IDLE_S:
-            time.sleep(min(max(2 * waited_s, POLL_S[0]), POLL_S[1]))
+            time.sleep(min(max(POLL_SHARE * waited_s, POLL_S[0]), POLL_S[1]))
         else:
             self._put(self._stage.flush())
         return self._outlet.write(output_items)

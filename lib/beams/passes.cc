@@ -1,15 +1,14 @@
 // Highway compiles this file once for each target.
 
-#include "beams/beams.h"
+#include "beams/passes.h"
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "music/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "beams/beams.cc"
+#define HWY_TARGET_INCLUDE "beams/passes.cc"
 #include "hwy/foreach_target.h"
 
 #include "hwy/aligned_allocator.h"
@@ -34,13 +33,13 @@ class Summer {
         even_(size + size % 2),
         tile_(hwy::AllocateAligned<T>(even_ * 2 * kTile)),
         lanes_(hwy::AllocateAligned<T>(even_ * even_ * 2 * hn::Lanes(D()))) {
-    std::fill_n(tile_.get(), even_ * 2 * kTile, 0);
+    std::fill(Row(size_), Row(even_), 0);
   }
 
-  void Sum(Rows rows, size_t begin, size_t end, std::complex<double>* out) {
+  void Sum(Rows rows, size_t end, algebra::Matrix& out) {
     const size_t width = hn::Lanes(D());
     std::fill_n(lanes_.get(), even_ * even_ * 2 * width, 0);
-    for (; begin < end; begin += kTile) {
+    for (size_t begin = 0; begin < end; begin += kTile) {
       Load(rows, begin, std::min(kTile, end - begin));
       // Each of the first sums fetches a row of the next tile meanwhile.
       size_t m = begin + 2 * kTile <= end ? 0 : size_;
@@ -57,8 +56,8 @@ class Summer {
           re += Lanes(i, j)[lane];
           im += Lanes(i, j)[width + lane];
         }
-        out[j * size_ + i] = {re, -im};
-        out[i * size_ + j] = {re, i == j ? 0 : im};
+        out[j][i] = {re, -im};
+        out[i][j] = {re, i == j ? 0 : im};
       }
     }
   }
@@ -118,37 +117,21 @@ class Summer {
   hwy::AlignedFreeUniquePtr<T[]> tile_, lanes_;
 };
 
-// Whether each channel holds enough that the others cannot explain: Cholesky's pivots.
-bool ResolvesNoise(const std::complex<double>* sums, size_t size) {
-  std::vector<std::complex<double>> rest(sums, sums + size * size);
+// Whether each channel holds enough that the others cannot explain.
+bool ResolvesNoise(algebra::Matrix sums) {
   double loudest = 0;
-  for (size_t k = 0; k < size; ++k) loudest = std::max(loudest, sums[k * size + k].real());
-  for (size_t k = 0; k < size; ++k) {
-    const double pivot = rest[k * size + k].real();
-    if (!(pivot > kLeastPivot * loudest)) return false;
-    for (size_t i = k + 1; i < size; ++i) {
-      const std::complex<double> share = rest[i * size + k] / pivot;
-      for (size_t j = k + 1; j <= i; ++j) rest[i * size + j] -= share * conj(rest[j * size + k]);
-    }
-  }
-  return true;
+  for (size_t k = 0; k < sums.rows(); ++k) loudest = std::max(loudest, sums[k][k].real());
+  return Factor(sums, kLeastPivot * loudest);
 }
 
-void SumProducts(Rows rows, size_t count, size_t length, std::complex<double>* sums) {
-  const size_t size = rows.size();
-  Summer<float> singles(size);
-  Summer<double> doubles(size);
-  for (size_t begin = 0; begin < count; begin += length, sums += size * size) {
-    const size_t end = std::min(count, begin + length);
-    singles.Sum(rows, begin, end, sums);
-    if (!ResolvesNoise(sums, size)) doubles.Sum(rows, begin, end, sums);
-  }
+void SumProducts(Rows rows, size_t count, algebra::Matrix& sums) {
+  Summer<float>(rows.size()).Sum(rows, count, sums);
+  if (!ResolvesNoise(sums)) Summer<double>(rows.size()).Sum(rows, count, sums);
 }
 
 // The weights' path through one segment, for one beam.
 struct Glide {
   const Sample *from, *to;
-  size_t first;  // the segment's first sample
   float step;    // the share of the way that a sample takes
 };
 
@@ -177,7 +160,7 @@ HWY_INLINE size_t Weigh(D d, Rows rows, const Glide& glide, size_t begin, size_t
       const size_t at = i + v * width;
       auto* sum = sums + v * kParts;
       if constexpr (kGlides) {
-        const int place = static_cast<int>(2 * (begin - glide.first + 1) + at);
+        const int place = static_cast<int>(2 * (begin + 1) + at);
         const hn::RebindToSigned<D> whole;
         const auto index = hn::ShiftRight<1>(hn::Add(hn::Iota(whole, 0), hn::Set(whole, place)));
         const auto share = hn::Mul(hn::ConvertTo(d, index), hn::Set(d, glide.step));
@@ -205,21 +188,16 @@ HWY_INLINE void WeighTile(Rows rows, const Glide& glide, size_t begin, size_t co
   }
 }
 
-void Combine(Rows rows, size_t count, size_t length, const Sample* weights,
+void Combine(Rows rows, size_t count, const Sample* from, const Sample* to,
              std::span<Sample* const> out) {
-  const size_t size = rows.size(), knot = size * out.size();
-  for (size_t first = 0; first < count; first += length, weights += knot) {
-    const size_t last = std::min(count, first + length);
-    const float step = 1.0f / static_cast<float>(std::min(last - first, kGlideSamples));
-    for (size_t begin = first; begin < last; begin += kTile) {
-      const size_t tile = std::min(kTile, last - begin);
-      for (size_t beam = 0; beam < out.size(); ++beam) {
-        const Sample *from = weights + beam * size, *to = from + knot;
-        if (begin - first < kGlideSamples) {
-          WeighTile<true>(rows, {from, to, first, step}, begin, tile, out[beam]);
-        } else {
-          WeighTile<false>(rows, {to, to, first, 0}, begin, tile, out[beam]);
-        }
+  const float step = 1.0f / static_cast<float>(std::min(count, kGlideSamples));
+  for (size_t begin = 0; begin < count; begin += kTile) {
+    const size_t tile = std::min(kTile, count - begin);
+    for (size_t beam = 0, at = 0; beam < out.size(); ++beam, at += rows.size()) {
+      if (from != to && begin < kGlideSamples) {
+        WeighTile<true>(rows, {from + at, to + at, step}, begin, tile, out[beam]);
+      } else {
+        WeighTile<false>(rows, {to + at, to + at, 0}, begin, tile, out[beam]);
       }
     }
   }
@@ -234,13 +212,15 @@ namespace aiemusic::beams {
 HWY_EXPORT(SumProducts);
 HWY_EXPORT(Combine);
 
-void SumProducts(Rows rows, size_t count, size_t length, std::complex<double>* sums) {
-  HWY_DYNAMIC_DISPATCH(SumProducts)(rows, count, length, sums);
+algebra::Matrix SumProducts(Rows rows, size_t count) {
+  algebra::Matrix sums(rows.size(), rows.size());
+  HWY_DYNAMIC_DISPATCH(SumProducts)(rows, count, sums);
+  return sums;
 }
 
-void Combine(Rows rows, size_t count, size_t length, const Sample* weights,
+void Combine(Rows rows, size_t count, const Sample* from, const Sample* to,
              std::span<Sample* const> out) {
-  HWY_DYNAMIC_DISPATCH(Combine)(rows, count, length, weights, out);
+  HWY_DYNAMIC_DISPATCH(Combine)(rows, count, from, to, out);
 }
 
 }  // namespace aiemusic::beams

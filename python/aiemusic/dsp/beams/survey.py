@@ -1,0 +1,121 @@
+"""The emitters that a beam must pass or null, from a covariance."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..calibration import Calibration
+from ..count import EIGENVALUE_FLOOR
+from ..geometry import Array
+from ..music import Music
+from ..response import Response
+
+LEVELLED = 100.0  # of the noise: no eigenvalue counts for more in finding the bearings
+USUAL_ERROR = 1e-3  # the mean square of channel errors of 2 degrees
+MOST_ERROR = 6e-3  # from here to twice this, a misfit turns from channel errors to an echo
+TRUSTED = 0.1  # a smaller share of the errors is not worth taking out
+FAINT_ELEMENT = 0.01  # of the mean power: one in a null of its pattern says little of its error
+OVERLOOKED = 1.5  # of the noise: an eigenvalue that the estimator may have left to uneven noise
+# Likeness is |a^H b|^2 of unit vectors. A bearing is off a look, or on it.
+OFF_LOOK, ON_LOOK = 0.93, 0.97
+
+Complex = NDArray[np.complex128]
+
+
+class Survey(NamedTuple):
+    values: NDArray[np.float64]  # ascending eigenvalues, calibrated
+    vectors: Complex  # in columns
+    errors: Complex  # what each channel adds to the calibration; 0 for one that is left out
+    emitters: Complex  # steering vectors in rows, with those errors
+
+
+class Surveyor:
+    """For one array at one carrier. The calibration's delays must be out of the samples."""
+
+    def __init__(self, array: Array, calibration: Calibration | None) -> None:
+        self.response = Response(array, calibration)
+        self._music = Music(array, calibration=self.response.calibration)
+        self._counted: dict[int, Music] = {}
+
+    def __call__(self, r: Complex, num_samples: int, looks: Complex) -> Survey:
+        """`r` is a mean over `num_samples`, and `looks` has the beams' steering vectors in rows."""
+        live = np.ones(len(r), bool)
+        survey, levelled = self._prepared(r, live, num_samples)
+        result = self._music.estimate_covariance(levelled, num_samples, False)
+        if result.channel_status.any():
+            live = self._music.estimate_covariance(r[None], num_samples, False).channel_status == 0
+            live = live[0] | ~live.any()
+            survey, levelled = self._prepared(r, live, num_samples)
+            result = self._music.estimate_covariance(levelled, num_samples, False)
+        emitters = self._steering(result.azimuth_deg[0]) * survey.errors
+
+        # The estimator is wary of a faint emitter, but it does not know where the beams point.
+        rest = survey.values[: max(np.count_nonzero(live) - len(emitters), 0)]
+        is_left = len(rest) > 1 and rest[-1] > OVERLOOKED * rest[:-1].mean()
+        if is_left and len(emitters) < self._music.max_sources:
+            more = self._bearings(levelled, num_samples, len(emitters) + 1) * survey.errors
+            looks = looks * survey.errors
+            if ((_nearest(looks, emitters) < OFF_LOOK) & (_nearest(looks, more) > ON_LOOK)).any():
+                emitters = more
+        return survey._replace(emitters=emitters)
+
+    def _prepared(
+        self, r: Complex, live: NDArray[np.bool_], num_samples: int
+    ) -> tuple[Survey, Complex]:
+        """A survey with no emitters yet, and the batch of one covariance to find them in."""
+        size, gains = len(r), self.response.gains
+        scale = live / gains
+        r = r * np.outer(scale, scale.conj())
+        power = r.trace().real or 1.0
+        # Neither a dead channel nor too few samples may pass for a direction free of noise.
+        r.flat[:: size + 1] += power * (2 * ~live + (num_samples < 2 * size))
+        values, vectors = np.linalg.eigh(r)
+        values = np.maximum(values, EIGENVALUE_FLOOR * power)
+        count = np.count_nonzero(live)  # the dead channels' eigenvalues come last
+        errors = self._errors(values[:count], vectors[:, count - 1], live, num_samples)
+
+        # Levelled, or what is left of a jammer's misfit would drag the bearings beside it.
+        modes = vectors * (live * gains / errors)[:, None]
+        levelled = (modes * (np.minimum(values / values[0], LEVELLED) - 1)) @ modes.conj().T
+        levelled.flat[:: size + 1] += live * np.abs(gains) ** 2
+        return Survey(values, vectors, errors * live, vectors[:0]), levelled[None]
+
+    def _errors(
+        self, values: NDArray[np.float64], top: Complex, live: NDArray[np.bool_], num_samples: int
+    ) -> Complex:
+        """An emitter far above the rest calibrates the channels: it ought to be a plane wave."""
+        size, none = len(values), np.ones(len(top), complex)
+        second = values[-2] / values[-1] if size > 1 else 1.0
+        # The next emitter leans on the top eigenvector, by its likeness and by chance.
+        trust = USUAL_ERROR / (USUAL_ERROR + (second / 2) ** 2 + second * size / num_samples)
+        if trust < TRUSTED:
+            return none
+        seen = top * self.response.gains
+        alone = np.outer(seen, seen.conj() * LEVELLED)
+        alone.flat[:: len(top) + 1] += live * np.abs(self.response.gains) ** 2
+        wave = self._bearings(alone[None], num_samples, 1).sum(axis=0) * live
+        wave *= np.vdot(wave, top) / (np.vdot(wave, wave) or math.inf)
+        misfit = top - wave
+        trust *= min(2 - np.vdot(misfit, misfit).real / MOST_ERROR, 1)
+        if trust < TRUSTED:
+            return none
+        return 1 + trust * misfit * wave.conj() / (np.abs(wave) ** 2 + FAINT_ELEMENT / size)
+
+    def _bearings(self, r: Complex, num_samples: int, count: int) -> Complex:
+        if count not in self._counted:
+            self._counted[count] = self._music.replace(num_sources=count)
+        result = self._counted[count].estimate_covariance(r, num_samples, False)
+        return self._steering(result.azimuth_deg[0])
+
+    def _steering(self, azimuth_deg: NDArray[Any]) -> Complex:
+        return self.response(azimuth_deg[np.isfinite(azimuth_deg)])
+
+
+def _nearest(looks: Complex, emitters: Complex) -> NDArray[np.float64]:
+    """The likeness of each look to the emitter most like it."""
+    norms = np.outer(*(np.linalg.norm(rows, axis=1) for rows in (looks, emitters)))
+    return (np.abs(looks.conj() @ emitters.T) / (norms + (norms == 0))).max(axis=1, initial=0) ** 2
