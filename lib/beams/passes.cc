@@ -3,6 +3,7 @@
 #include "beams/passes.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "music/targets.h"
@@ -45,7 +46,8 @@ class Summer {
       size_t m = begin + 2 * kTile <= end ? 0 : size_;
       for (size_t i = 0; i < even_; i += 2) {
         for (size_t j = 0; j <= i; j += 2, ++m) {
-          AddFour(i, j, m < size_ ? rows[m] + begin + kTile : nullptr);
+          const Sample* next = m < size_ ? rows[m] + begin + kTile : nullptr;
+          j < i ? AddFour<false>(i, j, next) : AddFour<true>(i, j, next);
         }
       }
     }
@@ -57,7 +59,7 @@ class Summer {
           im += Lanes(i, j)[width + lane];
         }
         out[j][i] = {re, -im};
-        out[i][j] = {re, i == j ? 0 : im};
+        out[i][j] = {re, im};
       }
     }
   }
@@ -89,6 +91,7 @@ class Summer {
   }
 
   // Rows i and i + 1 against rows j and j + 1.
+  template <bool kDiagonal>
   HWY_INLINE void AddFour(size_t i, size_t j, const Sample* next) {
     const D d;
     const size_t width = hn::Lanes(d);
@@ -98,10 +101,12 @@ class Summer {
       for (size_t k = 0; next && k < width; k += kLine) __builtin_prefetch(next + n + k);
 #pragma GCC unroll 4
       for (size_t k = 0; k < 4; ++k) {
-        const T *a = Row(i + k / 2) + n, *b = Row(j + k % 2) + n;
+        if (kDiagonal && k == 1) continue;  // above it
+        const T *a = Row(i + k / 2) + n, *b = Row((kDiagonal ? i : j) + k % 2) + n;
         const auto a_re = hn::Load(d, a), a_im = hn::Load(d, a + kTile);
         const auto b_re = hn::Load(d, b), b_im = hn::Load(d, b + kTile);
         re[k] = hn::MulAdd(a_im, b_im, hn::MulAdd(a_re, b_re, re[k]));
+        if (kDiagonal && k != 2) continue;  // on it
         im[k] = hn::NegMulAdd(a_re, b_im, hn::MulAdd(a_im, b_re, im[k]));
       }
     }
@@ -129,76 +134,62 @@ void SumProducts(Rows rows, size_t count, algebra::Matrix& sums) {
   if (!ResolvesNoise(sums)) Summer<double>(rows.size()).Sum(rows, count, sums);
 }
 
-// The weights' path through one segment, for one beam.
-struct Glide {
-  const Sample *from, *to;
-  float step;    // the share of the way that a sample takes
-};
-
-// From float `i` of the tile at sample `begin` on, the rows summed by the weights' real parts, and
-// by their imaginary parts. I and Q stay interleaved. Returns where it stopped.
-template <bool kGlides, class D>
-HWY_INLINE size_t Weigh(D d, Rows rows, const Glide& glide, size_t begin, size_t i, size_t end,
-                        float* by_real, float* by_imag) {
-  constexpr size_t kParts = kGlides ? 4 : 2, kVectors = 8 / kParts;
-  const size_t width = hn::Lanes(d);
-  for (; i + kVectors * width <= end; i += kVectors * width) {
-    hn::Vec<D> sums[8];
+// out[k][n] = the sum over m of weights[k][m] rows[m][begin + n], for two sets of weights.
+HWY_INLINE void WeighTwo(Rows rows, size_t begin, size_t count,
+                         std::array<const Sample*, 2> weights, std::array<Sample*, 2> out) {
+  size_t n = 0;
+#if HWY_TARGET != HWY_SCALAR
+  // I and Q stay interleaved. The rows are summed by the weights' real parts, and by their
+  // imaginary parts, and the second sum is then multiplied by j.
+  constexpr size_t kVectors = 2;
+  const hn::ScalableTag<float> d;
+  const size_t width = hn::Lanes(d) / 2;
+  const auto signs = hn::OddEven(hn::Set(d, 1), hn::Set(d, -1));
+  for (; n + kVectors * width <= count; n += kVectors * width) {
+    hn::Vec<decltype(d)> sums[4 * kVectors];
+#pragma GCC unroll 8
     for (auto& sum : sums) sum = hn::Zero(d);
     for (size_t m = 0; m < rows.size(); ++m) {
-      const float* in = reinterpret_cast<const float*>(rows[m] + begin) + i;
-      const float parts[4] = {glide.to[m].real(), glide.to[m].imag(), glide.from[m].real(),
-                              glide.from[m].imag()};
+      const Sample* in = rows[m] + begin + n;
+      const float parts[4] = {weights[0][m].real(), weights[0][m].imag(), weights[1][m].real(),
+                              weights[1][m].imag()};
 #pragma GCC unroll 8
-      for (size_t k = 0; k < 8; ++k) {
-        const auto x = hn::LoadU(d, in + k / kParts * width);
-        sums[k] = hn::MulAdd(hn::Set(d, parts[k % kParts]), x, sums[k]);
+      for (size_t k = 0; k < 4 * kVectors; ++k) {
+        const auto x = hn::LoadU(d, reinterpret_cast<const float*>(in + k / 4 * width));
+        sums[k] = hn::MulAdd(hn::Set(d, parts[k % 4]), x, sums[k]);
       }
     }
 #pragma GCC unroll 4
-    for (size_t v = 0; v < kVectors; ++v) {
-      const size_t at = i + v * width;
-      auto* sum = sums + v * kParts;
-      if constexpr (kGlides) {
-        const int place = static_cast<int>(2 * (begin + 1) + at);
-        const hn::RebindToSigned<D> whole;
-        const auto index = hn::ShiftRight<1>(hn::Add(hn::Iota(whole, 0), hn::Set(whole, place)));
-        const auto share = hn::Mul(hn::ConvertTo(d, index), hn::Set(d, glide.step));
-        sum[0] = hn::MulAdd(share, hn::Sub(sum[0], sum[2]), sum[2]);
-        sum[1] = hn::MulAdd(share, hn::Sub(sum[1], sum[3]), sum[3]);
-      }
-      hn::StoreU(sum[0], d, by_real + at);
-      hn::StoreU(sum[1], d, by_imag + at);
+    for (size_t k = 0; k < 2 * kVectors; ++k) {
+      hn::StoreU(hn::MulAdd(signs, hn::Reverse2(d, sums[2 * k + 1]), sums[2 * k]), d,
+                 reinterpret_cast<float*>(out[k % 2] + n + k / 2 * width));
     }
   }
-  return i;
-}
-
-template <bool kGlides>
-HWY_INLINE void WeighTile(Rows rows, const Glide& glide, size_t begin, size_t count, Sample* out) {
-  float by_real[2 * kTile], by_imag[2 * kTile];
-  const size_t end = 2 * count;
-  const size_t i =
-      Weigh<kGlides>(hn::ScalableTag<float>(), rows, glide, begin, 0, end, by_real, by_imag);
-  Weigh<true>(hn::CappedTag<float, 1>(), rows, glide, begin, i, end, by_real, by_imag);
-  float* __restrict parts = reinterpret_cast<float*>(out + begin);
-  for (size_t n = 0; n < end; n += 2) {
-    parts[n] = by_real[n] - by_imag[n + 1];
-    parts[n + 1] = by_real[n + 1] + by_imag[n];
+#endif
+  for (; n < count; ++n) {
+    for (size_t k = 0; k < 2; ++k) {
+      out[k][n] = 0;
+      for (size_t m = 0; m < rows.size(); ++m) out[k][n] += weights[k][m] * rows[m][begin + n];
+    }
   }
 }
 
 void Combine(Rows rows, size_t count, const Sample* from, const Sample* to,
              std::span<Sample* const> out) {
-  const float step = 1.0f / static_cast<float>(std::min(count, kGlideSamples));
+  const size_t size = rows.size(), glide = from == to ? 0 : std::min(count, kGlideSamples);
+  Sample former[kTile];
   for (size_t begin = 0; begin < count; begin += kTile) {
     const size_t tile = std::min(kTile, count - begin);
-    for (size_t beam = 0, at = 0; beam < out.size(); ++beam, at += rows.size()) {
-      if (from != to && begin < kGlideSamples) {
-        WeighTile<true>(rows, {from + at, to + at, step}, begin, tile, out[beam]);
-      } else {
-        WeighTile<false>(rows, {to + at, to + at, 0}, begin, tile, out[beam]);
+    for (size_t a = 0; begin < glide && a < out.size(); ++a) {
+      Sample* beam = out[a] + begin;
+      WeighTwo(rows, begin, tile, {from + a * size, to + a * size}, {former, beam});
+      for (size_t n = 0; n < tile; ++n) {
+        beam[n] = former[n] + (beam[n] - former[n]) * (static_cast<float>(begin + n + 1) / glide);
       }
+    }
+    for (size_t a = 0; begin >= glide && a < out.size(); a += 2) {
+      const size_t b = std::min(a + 1, out.size() - 1);
+      WeighTwo(rows, begin, tile, {to + a * size, to + b * size}, {out[a] + begin, out[b] + begin});
     }
   }
 }

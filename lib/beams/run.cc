@@ -11,6 +11,8 @@ using algebra::Matrix;
 
 // What lies outside the emitters' directions may rise by this share, and by chance.
 constexpr double kNoiseRise = 0.05, kChanceSigmas = 4;
+// Weights cost as much as thousands of samples, so for this many, only a great rise is a change.
+constexpr double kPatience = 4096;
 constexpr double kEmitterRise = 4;  // their nulls are deep enough for more than this
 // Weights are held for this many memories: the least after a change, doubling in a still scene.
 constexpr double kLeastHold = 0.25, kMostHold = 8;
@@ -66,8 +68,8 @@ void Run::Append(Segment& segment, Rows rows, size_t begin, size_t count) {
 
 void Run::Take(Segment segment, const Designer& designer, std::vector<Sample*>& out) {
   Sums latest{SumProducts(segment.rows, segment.count), segment.count};
-  const bool has_changed = design_ && HasChanged(latest);
   age_ += segment.count;
+  const bool has_changed = design_ && HasChanged(latest);
   waiting_.push_back(std::move(segment));
   Remember(std::move(latest));
   if (!design_ && window_samples_ < memory_) return;
@@ -79,8 +81,9 @@ void Run::Take(Segment segment, const Designer& designer, std::vector<Sample*>& 
 bool Run::HasChanged(const Sums& latest) const {
   // Whitened, each of the noise's dimensions has a power of 1, and a variance of 1 / count.
   const double chance = kChanceSigmas * std::sqrt(usual_noise_ / latest.count);
+  const double rise = kNoiseRise * std::max(1.0, std::pow(kPatience / age_, 2));
   return MeanPower(design_->of_noise, latest.products, latest.count) >
-             usual_noise_ * (1 + kNoiseRise) + chance ||
+             usual_noise_ * (1 + rise) + chance ||
          MeanPower(design_->of_emitters, latest.products, latest.count) >
              usual_emitters_ * kEmitterRise;
 }

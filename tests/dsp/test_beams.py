@@ -189,7 +189,7 @@ def test_a_retune_starts_anew_at_the_new_carrier():
     [
         (lambda: am.Beamformer(8), "must be an Array"),
         (lambda: am.Beamformer(LINE, update_samples=1), "from 64 to"),
-        (lambda: am.Beamformer(LINE, memory_samples=100), "from 2048 to"),
+        (lambda: am.Beamformer(LINE, memory_samples=100), "from 128 to"),
         (lambda: am.Beamformer(LINE, am.Calibration(CIRCLE, np.ones(5))), "for 5 elements"),
         (lambda: am.Beamformer(LINE).beams(np.ones((100, 8), complex), 0), r"shape \(8, any\)"),
         (lambda: am.Beamformer(LINE).beams(np.ones((8, 100)), 0), "expected complex"),

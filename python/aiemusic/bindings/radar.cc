@@ -1,43 +1,169 @@
 #include <pybind11/complex.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <bit>
 
+#include "radar/cells.h"
+#include "radar/cfar.h"
 #include "radar/transform.h"
 
 namespace py = pybind11;
 namespace radar = aiemusic::radar;
+using aiemusic::algebra::Complex;
+using aiemusic::algebra::Matrix;
 
 namespace {
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Samples = Array<radar::Sample>;
+
+void Expect(bool holds, const std::string& what) {
+  if (!holds) throw py::value_error("expected " + what);
+}
+
+bool HasShape(const py::array& array, std::initializer_list<size_t> shape) {
+  return std::equal(array.shape(), array.shape() + array.ndim(), shape.begin(), shape.end(),
+                    [](size_t a, size_t b) { return a == b; });
+}
+
+radar::Spectra AsSpectra(const Samples& x) {
+  Expect(x.ndim() == 3 && x.size(), "the shape (rounds, elements, samples)");
+  return {x.data(), size_t(x.shape(0)), size_t(x.shape(1)), size_t(x.shape(2))};
+}
+
+// One of a stack, (any, rows, columns).
+Matrix Layer(const Array<Complex>& stack, size_t index) {
+  return Matrix(stack.shape(1), stack.shape(2), stack.data(index));
+}
+
+size_t CountCells(const Array<Complex>& cells) {
+  Expect(cells.ndim() == 3 && cells.shape(1) == radar::kNumBins, "cells as `gather` gives them");
+  return cells.shape(0);
+}
 
 bool Takes(size_t size) { return size >= radar::kLeastSize && std::has_single_bit(size); }
 
-py::array Transform(const Array<radar::Sample>& frame, const Array<float>& along,
-                    const Array<float>& across) {
-  const size_t rounds = along.size(), samples = across.size();
-  if (frame.ndim() != 3 || frame.shape(0) != along.size() || frame.shape(2) != across.size() ||
-      !Takes(rounds) || !Takes(samples)) {
-    throw py::value_error("expected a frame with its two windows, of sizes that `takes` allows");
-  }
-  const size_t num_elements = frame.shape(1);
-  Array<radar::Sample> out({rounds, num_elements, samples});
+Samples Transform(const Samples& frame, const Array<float>& along, const Array<float>& across) {
+  const auto [in, rounds, elements, samples] = AsSpectra(frame);
+  Expect(
+      HasShape(along, {rounds}) && HasShape(across, {samples}) && Takes(rounds) && Takes(samples),
+      "a frame with its two windows, of sizes that `takes` allows");
+  Samples out({rounds, elements, samples});
   radar::Sample* first = out.mutable_data();
   {
     py::gil_scoped_release release;
-    radar::Transform(frame.data(), num_elements, {along.data(), rounds}, {across.data(), samples},
-                     first);
+    radar::Transform(in, elements, {along.data(), rounds}, {across.data(), samples}, first);
   }
   return out;
+}
+
+Array<float> MeanPower(const Samples& x) {
+  const radar::Spectra spectra = AsSpectra(x);
+  Array<float> power({spectra.rows, spectra.columns});
+  float* first = power.mutable_data();
+  {
+    py::gil_scoped_release release;
+    radar::MeanPower(spectra, first);
+  }
+  return power;
+}
+
+py::tuple QuietCovariance(const Samples& x, const Array<float>& power, size_t size, size_t step,
+                          float most) {
+  const radar::Spectra spectra = AsSpectra(x);
+  Expect(HasShape(power, {spectra.rows, spectra.columns}) && step && size &&
+             spectra.elements % size == 0,
+         "the spectra's map, a step, and receivers that share the elements");
+  const radar::Quiet quiet = radar::QuietCovariance(spectra, power.data(), size, step, most);
+  return py::make_tuple(Array<Complex>({size, size}, quiet.covariance.all().data()), quiet.count);
+}
+
+Array<radar::Detection> Find(const radar::Cfar& cfar, const Array<float>& power, double factor) {
+  Expect(HasShape(power, {cfar.doppler.size(), cfar.ranges.size()}), "a map of the axes' sizes");
+  const std::vector<radar::Detection> found = cfar.Find(power.data(), factor);
+  return Array<radar::Detection>(found.size(), found.data());
+}
+
+Array<Complex> Gather(const Samples& x, const Array<radar::Detection>& found) {
+  const radar::Spectra spectra = AsSpectra(x);
+  Array<Complex> cells({size_t(found.size()), size_t(radar::kNumBins), spectra.elements});
+  for (py::ssize_t i = 0; i < found.size(); ++i) {
+    const radar::Detection& at = found.data()[i];
+    Expect(at.row < spectra.rows && at.column < spectra.columns, "detections in the map");
+    std::ranges::copy(radar::Gather(spectra, at.row, at.column).all(), cells.mutable_data(i));
+  }
+  return cells;
+}
+
+Array<double> DopplerOffsets(const Array<Complex>& cells, const radar::Axis& doppler) {
+  Array<double> offsets(CountCells(cells));
+  for (py::ssize_t i = 0; i < offsets.size(); ++i) {
+    offsets.mutable_at(i) = radar::DopplerOffset(Layer(cells, i), doppler);
+  }
+  return offsets;
+}
+
+void Advance(Array<Complex> cells, size_t num_tx, const Array<double>& turns) {
+  Expect(HasShape(turns, {CountCells(cells)}) && num_tx, "transmitters, and turns for each cell");
+  for (py::ssize_t i = 0; i < turns.size(); ++i) {
+    Matrix cell = Layer(cells, i);
+    radar::Advance(cell, num_tx, turns.at(i));
+    std::ranges::copy(cell.all(), cells.mutable_data(i));
+  }
+}
+
+py::tuple Fit(const Array<Complex>& cells, const Array<Complex>& steering,
+              const radar::Axis& doppler, const radar::Axis& ranges) {
+  const size_t count = CountCells(cells), width = steering.ndim() == 3 ? steering.shape(1) : 0;
+  Expect(width && HasShape(steering, {count, width, size_t(cells.shape(2))}),
+         "steering vectors (cells, paths, elements)");
+  Array<radar::Path> all({count, width});
+  Array<double> left(count);
+  std::vector<radar::Path> paths;
+  for (size_t i = 0; i < count; ++i) {
+    left.mutable_at(i) = radar::Fit(Layer(cells, i), Layer(steering, i), doppler, ranges, paths);
+    std::ranges::copy(paths, all.mutable_data(i));
+  }
+  return py::make_tuple(all, left);
+}
+
+using Table = std::vector<double>;
+
+radar::Axis MakeAxis(Table sidelobes, size_t length, Complex turn, Table offsets, Table leans,
+                     Table gains) {
+  Expect(!sidelobes.empty() && !offsets.empty() && leans.size() == offsets.size() &&
+             gains.size() == offsets.size(),
+         "sidelobes, and a lean and a gain for each offset");
+  return {sidelobes, length, turn, offsets, leans, gains};
+}
+
+radar::Cfar MakeCfar(const radar::Axis& doppler, const radar::Axis& ranges,
+                     const std::vector<size_t>& rows, const std::vector<size_t>& steps) {
+  Expect(rows.size() != 1 && steps.size() != 1 &&
+             std::ranges::all_of(rows, [&](size_t row) { return row < doppler.size(); }),
+         "two cells or more for a median, in the map");
+  return {doppler, ranges, rows, steps};
 }
 
 }  // namespace
 
 PYBIND11_MODULE(_radar, m) {
   m.doc() = "The inner loops of the radar; see lib/radar.";
-  m.def("takes", Takes, py::arg("size"));
-  m.def("transform", Transform, py::arg("frame"), py::arg("along"), py::arg("across"));
+  PYBIND11_NUMPY_DTYPE(radar::Detection, row, column, noise, sidelobes);
+  PYBIND11_NUMPY_DTYPE(radar::Path, across, along, amplitude, evidence);
+  m.attr("ROUNDING") = radar::kRounding;
+  m.attr("MIN_WINDOWED") = radar::kLeastWindowed;
+  py::class_<radar::Axis>(m, "Axis").def(py::init(&MakeAxis)).def("offset", &radar::Axis::Offset);
+  py::class_<radar::Cfar>(m, "Cfar").def(py::init(&MakeCfar)).def("find", Find);
+  m.def("takes", Takes);
+  m.def("transform", Transform);
+  m.def("mean_power", MeanPower);
+  m.def("quiet_covariance", QuietCovariance);
+  m.def("gather", Gather);
+  m.def("doppler_offsets", DopplerOffsets);
+  m.def("advance", Advance, py::arg("cells").noconvert(), py::arg("num_tx"), py::arg("turns"));
+  m.def("fit", Fit);
 }

@@ -17,6 +17,7 @@ from ..response import Response
 LEVELLED = 100.0  # of the noise: no eigenvalue counts for more in finding the bearings
 USUAL_ERROR = 1e-3  # the mean square of channel errors of 2 degrees
 MOST_ERROR = 6e-3  # from here to twice this, a misfit turns from channel errors to an echo
+LEAN = 2.0  # two close emitters bend the top eigenvector by their eigenvalues' ratio; with a margin
 TRUSTED = 0.1  # a smaller share of the errors is not worth taking out
 FAINT_ELEMENT = 0.01  # of the mean power: one in a null of its pattern says little of its error
 OVERLOOKED = 1.5  # of the noise: an eigenvalue that the estimator may have left to uneven noise
@@ -91,7 +92,7 @@ class Surveyor:
         size, none = len(values), np.ones(len(top), complex)
         second = values[-2] / values[-1] if size > 1 else 1.0
         # The next emitter leans on the top eigenvector, by its likeness and by chance.
-        trust = USUAL_ERROR / (USUAL_ERROR + (second / 2) ** 2 + second * size / num_samples)
+        trust = USUAL_ERROR / (USUAL_ERROR + (LEAN * second) ** 2 + second * size / num_samples)
         if trust < TRUSTED:
             return none
         seen = top * self.response.gains

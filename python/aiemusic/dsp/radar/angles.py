@@ -12,34 +12,35 @@ from ..calibration import Calibration
 from ..geometry import Array
 from ..music import Music
 from ..pattern import MAX_AZIMUTHS
+from ..response import Response
 from ..result import Status
-from .noise import whitened
 
-ONE_WAVE = 0.07  # of the power may be left over: two targets never look so like one that is fast
-CLEARLY = 4.0  # times less must be left over than at the slowest speed
 POINTS_PER_ELEMENT = 32  # of the grid on which a plane wave is tried
-GRAM_LOADING = 1e-6  # keeps two bearings that are aliases from making a singular matrix
 # Of a cell: every target is an echo, the detector has judged its strength, and it is no waveform.
 MEANINGLESS = Status.ECHO | Status.WEAK | Status.AT_DC | Status.NO_Q | Status.CLIPPED
+MEANINGFUL, OF_ALL_PATHS = ~np.uint32(MEANINGLESS), ~np.uint32(Status.AMBIGUOUS)
 
 
-class Paths(NamedTuple):
-    """Each has the shape (cells, paths, ...), with NaN azimuths after a cell's last path."""
+class Bearings(NamedTuple):
+    """Each has the shape (cells, paths), with NaN azimuths after a cell's last path."""
 
     azimuth_deg: NDArray[np.float64]
     sigma_deg: NDArray[np.float64]
     status: NDArray[np.uint32]
-    amplitudes: NDArray[np.complex128]  # in the cell and its neighbours, at one element
-    gain: NDArray[np.float64]  # of the array, with the cell's other paths nulled
+
+    def put(self, cells: NDArray[Any], other: Bearings) -> None:
+        """Replaces the first paths of these cells."""
+        for mine, theirs in zip(self, other, strict=True):
+            mine[cells, : theirs.shape[1]] = theirs
 
 
 class Angles:
-    """The estimator, set up for single samples.
+    """The estimator, set up for single samples. Each method's `x` is (cells, elements).
 
     Args:
         calibration: its delays must be out of the samples.
         dead: the elements to leave out.
-        whitener: what the receivers' samples have been multiplied by, to null a jammer.
+        whitener: what the receivers' samples are to be multiplied by, to null a jammer.
     """
 
     def __init__(
@@ -49,72 +50,59 @@ class Angles:
         dead: tuple[int, ...] = (),
         whitener: NDArray[np.complex64] | None = None,
     ) -> None:
-        self._array, self._calibration = array, calibration and calibration.without_delays()
-        self._live, self.whitener = ~np.isin(np.arange(array.num_elements), dead), whitener
+        self._array, self._response = array, Response(array, calibration)
+        self._live, self._whitener = ~np.isin(np.arange(array.num_elements), dead), whitener
         if whitener is None:
-            self._music = Music(array, calibration=self._calibration, masked_channels=dead)
+            self._music = Music(array, calibration=self._response.calibration, masked_channels=dead)
         else:
             # To the estimator, the whitened array is one more antenna pattern.
-            response = self._steering(self._grid_deg).T
+            response = self.steering(self._grid_deg).T
             pattern = Array.measured(self._grid_deg, response + ~self._live[:, None], array.freq_hz)
             self._music = Music(pattern, masked_channels=dead)
+        self.max_paths, self._counted = self._music.max_sources, {0: self._music}
 
-    def folds(self, x: NDArray[Any], num_tx: int) -> NDArray[np.intp]:
-        """How often the Doppler of each cell, (cells, elements), wrapped: 0 to `num_tx` - 1.
+    def bearings(self, x: NDArray[Any], count: int = 0) -> Bearings:
+        """So many paths in each cell. With 0 the estimator counts, and finds one at least."""
+        if count not in self._counted:
+            self._counted[count] = self._music.replace(num_sources=count)
+        result = self._counted[count].estimate(x.astype(np.complex64)[..., None], spectrum=False)
+        status = (result.source_status | result.status[:, None] & OF_ALL_PATHS) & MEANINGFUL
+        found = Bearings(result.azimuth_deg.astype(float), result.sigma_deg.astype(float), status)
+        # The detector has seen the noise, which one sample cannot show: something is there.
+        if not (count or result.num_sources.all()):
+            missed = result.num_sources == 0
+            found.put(missed, self.bearings(x[missed], 1))
+        width = count or max(result.num_sources.max(), min(2, self.max_paths))
+        return Bearings._make(values[:, :width] for values in found)
+
+    def explained(self, x: NDArray[Any], num_tx: int) -> NDArray[np.float32]:
+        """The energy of the best plane wave, had the Doppler wrapped so often: (cells, num_tx).
 
         Each wrap leaves a step of phase between transmitters, which no plane wave has.
         """
         turn = np.arange(x.shape[1]) // (x.shape[1] // num_tx) / num_tx
         tried = x[:, None] * np.exp(-2j * np.pi * np.arange(num_tx)[:, None] * turn)
         best = np.abs(tried.reshape(-1, x.shape[1]).astype(np.complex64) @ self._scan).max(axis=1)
-        left = 1 - best.reshape(-1, num_tx) ** 2 / np.sum(np.abs(x) ** 2, axis=1, keepdims=True)
-        least = left.min(axis=1)
-        return left.argmin(axis=1) * ((least < ONE_WAVE) & (CLEARLY * least < left[:, 0]))
+        return best.reshape(-1, num_tx) ** 2
 
-    def paths(self, x: NDArray[Any]) -> Paths:
-        """`x` is (cells, elements, bins): first the cell, then its neighbours."""
-        cell = np.ascontiguousarray(x[:, :, :1], np.complex64)
-        result = self._music.estimate(cell, spectrum=False)
-        azimuth_deg, sigma_deg = result.azimuth_deg.astype(float), result.sigma_deg.astype(float)
-        status = result.source_status | result.status[:, None] & ~np.uint32(Status.AMBIGUOUS)
-        # The detector has seen the noise, which one sample cannot show: something is there.
-        if (missed := result.num_sources == 0).any():
-            one = self._one.estimate(cell[missed], spectrum=False)
-            azimuth_deg[missed, 0], sigma_deg[missed, 0] = one.azimuth_deg.T[0], one.sigma_deg.T[0]
-            status[missed, 0] = one.status
-        width = max(1, result.num_sources.max())
-        azimuth_deg, sigma_deg, status = (a[:, :width] for a in (azimuth_deg, sigma_deg, status))
-        status = status & ~np.uint32(MEANINGLESS)
+    def steering(self, azimuth_deg: NDArray[np.float64]) -> NDArray[np.complex128]:
+        """(..., elements), as `whitened` samples show it, with zeros for NaN."""
+        return self.whitened(self._response(azimuth_deg) * (self._response.gains * self._live))
 
-        steering = self._steering(np.nan_to_num(azimuth_deg)) * np.isfinite(azimuth_deg)[..., None]
-        gram = steering.conj() @ steering.swapaxes(1, 2)
-        inverse = np.linalg.inv(gram + GRAM_LOADING * np.eye(width))
-        gain = 1 / np.einsum("...ii->...i", inverse).real
-        return Paths(azimuth_deg, sigma_deg, status, inverse @ steering.conj() @ x, gain)
-
-    @cached_property
-    def _one(self) -> Music:
-        return self._music.replace(num_sources=1)
+    def whitened(self, x: NDArray[np.complex128]) -> NDArray[np.complex128]:
+        """`x` is (..., elements)."""
+        if self._whitener is None:
+            return x
+        return (x.reshape(-1, len(self._whitener)) @ self._whitener.T).reshape(x.shape)
 
     @property
     def _grid_deg(self) -> NDArray[np.float64]:
         count = min(POINTS_PER_ELEMENT * self._array.num_elements, MAX_AZIMUTHS)
-        sector_deg = self._array.sector_deg or (self._calibration and self._calibration.sector_deg)
+        calibration = self._response.calibration
+        sector_deg = self._array.sector_deg or (calibration and calibration.sector_deg)
         return np.linspace(*sector_deg, count) if sector_deg else self._array.grid_deg(count)
 
     @cached_property
     def _scan(self) -> NDArray[np.complex64]:
-        steering = self._steering(self._grid_deg)
+        steering = self.steering(self._grid_deg)
         return (steering.conj().T / np.linalg.norm(steering, axis=1)).astype(np.complex64)
-
-    def _steering(self, azimuth_deg: NDArray[np.float64]) -> NDArray[np.complex128]:
-        steering = self._array.steering(azimuth_deg) * self._live
-        if self._calibration is not None:
-            steering *= (
-                self._calibration.response(self._array, azimuth_deg) * self._calibration.gains
-            )
-        if self.whitener is None:
-            return steering
-        return whitened(steering.reshape(-1, len(self._live), 1), self.whitener).reshape(
-            steering.shape
-        )

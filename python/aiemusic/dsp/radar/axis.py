@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from ... import _radar  # type: ignore[attr-defined]
+
 FINE = 16  # points in a bin
 INDEPENDENT = 0.1  # noise that is correlated less than this counts as independent
 MAIN_LOBE = 0.15  # of the peak: refinement reaches this far down, and two bins at most
-CUT_SIDELOBES = 0.5  # of the peak
-MIN_WINDOWED = 4  # fewer samples would be all edge
+MIN_WINDOWED: int = _radar.MIN_WINDOWED
 
 
 class Axis:
@@ -29,6 +30,7 @@ class Axis:
     Attributes:
         sidelobes: the most that a whole echo's peak of 1 puts so many bins after its own.
         stride: how far apart two bins must be to hold independent noise.
+        native: the tables, for lib/radar/axis.h.
     """
 
     def __init__(
@@ -45,7 +47,6 @@ class Axis:
         levels = np.abs(responses)
         seen = levels[:, (within - FINE * np.arange(size)[:, None]) % (size * FINE)]
         peak = np.maximum(seen[:, :1], MAIN_LOBE * levels.max())
-        self._length = length
         self.sidelobes = (seen / peak).max(axis=(0, 2)) + stray
 
         correlation = np.abs(fft.fft(noise))[: size // 2 + 1]
@@ -58,32 +59,10 @@ class Axis:
         points = np.arange(2 * FINE)
         points = points[np.logical_and.accumulate(np.abs(at(points)) > MAIN_LOBE)]
         points = np.concatenate([-points[:0:-1], points])
-        self._turn = np.exp(1j * FINE * np.angle(at(np.array(1))))  # of the phase, in a bin
-        self._offsets, self._gains = points / FINE, np.abs(at(points))
-        self._leans = self._lean(at(points + FINE), at(points), at(points - FINE))
-
-    def spill(self, peaks: NDArray[np.intp], bins: NDArray[np.intp]) -> NDArray[np.float64]:
-        """The most that each peak, of amplitude 1, puts in each bin: (bins, peaks)."""
-        apart = bins[:, None] - peaks
-        is_cut = peaks + self._length > self.size
-        if not is_cut.any():
-            return self.sidelobes[apart]
-        is_near = np.minimum(apart % self.size, -apart % self.size) < self._length
-        return np.maximum(self.sidelobes[apart], CUT_SIDELOBES * (is_cut & is_near))
-
-    def offset(self, before: Any, centre: Any, after: Any) -> NDArray[np.float64]:
-        """How far past the centre bin a target lies, from its amplitudes in three bins."""
-        if self.size < MIN_WINDOWED:
-            return np.zeros(np.shape(centre))
-        return np.interp(self._lean(before, centre, after), self._leans, self._offsets)
-
-    def gain(self, offset: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The share of its amplitude that a bin gets from a target so far off."""
-        return np.interp(offset, self._offsets, self._gains)
-
-    def _lean(self, before: Any, centre: Any, after: Any) -> NDArray[np.float64]:
-        difference = after * self._turn - before / self._turn
-        return np.real(difference / np.where(centre == 0, 1, centre))
+        turn = np.exp(1j * FINE * np.angle(at(np.array(1))))  # of the phase, in a bin
+        leans = np.real((at(points - FINE) * turn - at(points + FINE) / turn) / at(points))
+        tables = points / FINE, leans, np.abs(at(points))
+        self.native = _radar.Axis(self.sidelobes, length, turn, *tables)
 
 
 @lru_cache(maxsize=8)

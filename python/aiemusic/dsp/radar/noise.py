@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .cfar import ROUNDING
+from ... import _radar  # type: ignore[attr-defined]
 
-WANTED_CELLS = 2048  # they give each eigenvalue to about a tenth
+WANTED_CELLS, WANTED_PER_RECEIVER = 2048, 128  # they give each eigenvalue to about a tenth
 CELLS_PER_RECEIVER = 32  # with fewer, whitening would add more unevenness than it takes away
 QUIET = 8.0  # of the median cell: noise passes it too seldom to matter, even from one jammer
 JAMMED = 10.0  # noise this much stronger from one direction would pull the angles toward it
@@ -27,25 +27,20 @@ def measure_noise(spectra: NDArray[np.complex64], power: NDArray[np.float32], nu
     """From the quiet cells of `spectra`, (rounds, elements, samples), whose map is `power`."""
     num_elements = spectra.shape[1]
     size = num_elements // num_tx
-    wanted = max(WANTED_CELLS, 4 * CELLS_PER_RECEIVER * size) / num_tx
+    wanted = max(WANTED_CELLS, WANTED_PER_RECEIVER * size) / num_tx
     step = max(2, round((power.size / wanted) ** 0.5))
-    rows = slice(min(step // 2 + 1, len(power) - 1), None, step)
-    sample = power[rows, ::step]
-    quiet = sample <= QUIET * np.partition(sample, sample.size // 2, axis=None)[sample.size // 2]
-    # The transmitters' turns share the receivers, and so their noise.
-    cells = spectra[rows, :, ::step].swapaxes(1, 2)[quiet].reshape(-1, size).astype(complex)
-    if len(cells) < CELLS_PER_RECEIVER * size:
+    covariance, count = _radar.quiet_covariance(spectra, power, size, step, QUIET)
+    if count < CELLS_PER_RECEIVER * size:
         return Noise(None, 1.0, (), num_elements)
-    covariance = cells.T @ cells.conj() / len(cells)
     values, vectors = np.linalg.eigh(covariance)
-    floor = ROUNDING * float(power.max())
+    floor = _radar.ROUNDING * float(power.max())
     is_live = values > floor
     if not is_live.any():
         return Noise(None, 1.0, (), num_elements)
     values = np.where(is_live, values, values[is_live][0])
     levels = covariance.diagonal().real
-    dead = np.flatnonzero(np.tile(levels < ROUNDING * levels.max(), num_tx))
-    spread, chance = values[-1] / values[0], np.sqrt(size / len(cells))
+    dead = np.flatnonzero(np.tile(levels < _radar.ROUNDING * levels.max(), num_tx))
+    spread, chance = values[-1] / values[0], np.sqrt(size / count)
     whitener = None
     if spread > EVEN * ((1 + chance) / (1 - chance)) ** 2:
         level = values[0] if spread > JAMMED else values.mean()  # of the receivers' own noise
@@ -56,10 +51,3 @@ def measure_noise(spectra: NDArray[np.complex64], power: NDArray[np.float32], nu
 def whitened(x: NDArray[Any], whitener: NDArray[np.complex64]) -> NDArray[Any]:
     """`x` has the shape (any, elements, any)."""
     return (whitener @ x.reshape(-1, len(whitener), x.shape[2])).reshape(x.shape)
-
-
-def mean_power(spectra: NDArray[np.complex64]) -> NDArray[np.float32]:
-    """Over the elements: (rounds, elements, samples) to (rounds, samples)."""
-    parts = spectra.view(np.float32)
-    squares = np.einsum("ijk,ijk->ik", parts, parts)
-    return (squares[:, ::2] + squares[:, 1::2]) * np.float32(1 / spectra.shape[1])

@@ -67,11 +67,16 @@ class PulseRadar(Radar):
     def scales(self, rounds: int, num_samples: int) -> Scales:
         velocity_m_s = -self.array.wavelength_m / 2 / (rounds * self.period_s)
         range_m = SPEED_OF_LIGHT_M_S / 2 / self.samp_rate
-        # Doppler moves a chirp's peak. A slight shift shows by how much.
-        matched, axis = _matched(self, num_samples)
-        peak = fft.ifft(_echoes(self, num_samples, [SLIGHT])[0] * matched)
-        moved_m = range_m * float(axis.offset(peak[-1], peak[0], peak[1 % num_samples]))
+        moved_m = range_m * _moved_bins(self, num_samples)
         return Scales(range_m, velocity_m_s, moved_m / (SLIGHT * rounds * velocity_m_s))
+
+
+@lru_cache(maxsize=8)
+def _moved_bins(radar: PulseRadar, size: int) -> float:
+    """Doppler moves a chirp's peak. This is how far a slight shift does."""
+    matched, axis = _matched(radar, size)
+    peak = fft.ifft(_echoes(radar, size, [SLIGHT])[0] * matched)
+    return float(axis.native.offset(peak[-1], peak[0], peak[1 % size]))
 
 
 def _echoes(radar: PulseRadar, size: int, turns: list[float]) -> NDArray[np.complex128]:

@@ -6,27 +6,27 @@ import math
 import os
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ... import _radar  # type: ignore[attr-defined]
 from ..calibration import Calibration, as_calibration
 from ..checks import positive, whole_number
 from ..geometry import Array
 from ..result import Status
 from .angles import Angles
 from .axis import MIN_WINDOWED, Axis, hann_axis
-from .cfar import Cfar, Detections
-from .noise import JAMMED, Noise, mean_power, measure_noise, whitened
+from .cells import Cells, Echoes
+from .cfar import Cfar
+from .noise import JAMMED, Noise, measure_noise, whitened
 from .targets import RangeDoppler, Targets
 
 FALSE_ALARM_RATE = 1e-6
 FALSE_ALARM_LIMITS = 1e-15, 0.1
 MAX_FRAME_SAMPLES = 1 << 28  # of all elements: 2 GB
 MAX_BINS = 1 << 18  # of range, or of Doppler
-# The cell, then those before and after it in range, then in Doppler.
-ROW_STEPS, COLUMN_STEPS = np.array([[0, 0, 0, -1, 1], [0, -1, 1, 0, 0]])
 
 
 class Scales(NamedTuple):
@@ -107,27 +107,28 @@ class Radar:
         frame = self._frame(cube)
         with np.errstate(all="ignore"):  # what is not finite is flagged
             spectra = self._spectra(frame)
-            power = mean_power(spectra)
+            power = _radar.mean_power(spectra)
         scales = self.scales(*power.shape)
         if not 0 < (highest := power.max()) < math.inf:
             why = Status.NO_SIGNAL if highest == 0 else Status.NON_FINITE
             return Targets.none(RangeDoppler(power, *scales[:2]), why)
         noise = measure_noise(spectra, power, self.num_tx)
         if noise.whitener is not None:
-            power = mean_power(whitened(spectra, noise.whitener))
-        found = self._cfar(*power.shape)(power, noise.num_channels)
+            power = _radar.mean_power(whitened(spectra, noise.whitener))
+        cfar = self._cfar(*power.shape)
+        found = cfar(power, noise.num_channels)
+        found["noise"] *= self.array.num_elements / (self.array.num_elements - len(noise.dead))
+        row, column = found["row"].astype(int), found["column"]
         # Range 0 holds the receiver's DC offset and the transmitter's own leak.
-        wanted = found.column > 0
+        wanted = column > 0
         if self.remove_clutter:  # the notch leaves a slow target a weaker twin on its other side
-            is_beside = (found.row == 1) | (found.row == len(power) - 1)
-            wanted &= ~is_beside | (
-                power[found.row, found.column] >= power[-found.row, found.column]
-            )
+            is_beside = (row == 1) | (row == len(power) - 1)
+            wanted &= ~is_beside | (power[row, column] >= power[-row, column])
         picture = RangeDoppler(power, *scales[:2])
         if not wanted.any():
             return Targets.none(picture)
-        found = Detections._make(values[wanted] for values in found)
-        return self._targets(spectra, found, noise, picture)
+        cells = Cells(spectra, found[wanted], cfar, self._angles_in(noise))
+        return _targets(cells.echoes(self.num_tx), scales, picture)
 
     def _transform(self, frame: NDArray[np.complex64]) -> NDArray[np.complex64]:
         """A new array, with ranges for samples, and Doppler under a Hann window for rounds."""
@@ -180,63 +181,20 @@ class Radar:
             return self._angles
         return Angles(self.array, self._calibration, dead, whitener)
 
-    def _as_one_instant(
-        self, x: NDArray[Any], row: NDArray[np.intp], rounds: int, angles: Angles
-    ) -> NDArray[np.intp]:
-        """Takes out, in place, how far each target moved before a later transmitter's turn.
 
-        Returns the Doppler bins, unfolded.
-        """
-        turn = np.arange(x.shape[1]) // self.num_receivers / self.num_tx / rounds
-        centre, _, _, before, after = np.einsum("cm,cmb->bc", x[:, :, 0].conj(), x)
-        refined = row + hann_axis(rounds).offset(before, centre, after)
-        x *= np.exp(-2j * np.pi * np.outer(refined, turn))[..., None]
-        folded = rounds * angles.folds(x[:, :, 0], self.num_tx)
-        x *= np.exp(-2j * np.pi * np.outer(folded, turn))[..., None]
-        span = rounds * self.num_tx
-        return row + folded - span * np.round((refined + folded) / span).astype(int)
-
-    def _targets(
-        self, spectra: NDArray[np.complex64], found: Detections, noise: Noise, picture: RangeDoppler
-    ) -> Targets:
-        rounds, size, num_samples = spectra.shape
-        rows, columns = found.row[:, None] + ROW_STEPS, found.column[:, None] + COLUMN_STEPS
-        angles = self._angles_in(noise)
-        x = spectra[rows % rounds, :, columns % num_samples].swapaxes(1, 2).astype(complex)
-        if angles.whitener is not None:
-            x = whitened(x, angles.whitener)
-        row = (found.row + rounds // 2) % rounds - rounds // 2
-        if self.num_tx > 1:
-            row = self._as_one_instant(x, row, rounds, angles)
-        paths = angles.paths(x)
-        centre, nearer, further, before, after = np.moveaxis(paths.amplitudes, 2, 0)
-
-        # A cell's further paths must each pass as a detection, and not as another cell's sidelobe.
-        chance = np.sqrt(-math.log(self.false_alarm_rate) * found.noise)
-        limit = chance + math.sqrt(size) * found.sidelobes
-        kept = np.abs(centre) * np.sqrt(paths.gain) > limit[:, None]
-        kept[np.arange(len(kept)), np.abs(centre).argmax(axis=1)] |= ~kept.any(axis=1)
-        kept &= np.isfinite(paths.azimuth_deg)
-
-        doppler, ranges = hann_axis(rounds), self._range_axis(num_samples)
-        across = ranges.offset(nearer, centre, further)
-        along = doppler.offset(before, centre, after)
-        scales = self.scales(rounds, num_samples)
-        velocity_m_s = (row[:, None] + along) * scales.velocity_m_s
-        range_m = (found.column[:, None] + across) * scales.range_m
-        range_m -= velocity_m_s * scales.coupling_s
-        amplitude = np.abs(centre) / ranges.gain(across) / doppler.gain(along)
-        snr_db = 10 * np.log10((amplitude**2 / found.noise[:, None])[kept])
-        order = np.argsort(range_m[kept], kind="stable")
-        return Targets(
-            range_m[kept][order],
-            velocity_m_s[kept][order],
-            paths.azimuth_deg[kept][order],
-            paths.sigma_deg[kept][order],
-            snr_db[order],
-            paths.status[kept][order],
-            picture,
-        )
+def _targets(echoes: Echoes, scales: Scales, picture: RangeDoppler) -> Targets:
+    velocity_m_s = echoes.row * scales.velocity_m_s
+    range_m = echoes.column * scales.range_m - velocity_m_s * scales.coupling_s
+    order = np.argsort(range_m, kind="stable")
+    return Targets(
+        range_m[order],
+        velocity_m_s[order],
+        echoes.azimuth_deg[order],
+        echoes.sigma_deg[order],
+        echoes.snr_db[order],
+        echoes.status[order],
+        picture,
+    )
 
 
 _cfar = lru_cache(maxsize=8)(Cfar)

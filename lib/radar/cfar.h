@@ -1,0 +1,30 @@
+// The peaks of a range-Doppler map that pass `factor` times the greater of two medians, and are
+// no stronger peak's sidelobe. Python's `Cfar` chooses the cells, and derives the factor.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "radar/axis.h"
+
+namespace aiemusic::radar {
+
+inline constexpr float kRounding = 1e-12f;  // of the strongest cell: what lies below is not noise
+
+struct Detection {
+  size_t row, column;
+  double noise;      // its median there: along Doppler where it can be, as clutter is no noise
+  double sidelobes;  // the amplitude that other peaks may have put there
+};
+
+// The median of n cells is the (n / 2)th least. Either list may be empty.
+struct Cfar {
+  Axis doppler, ranges;
+  std::vector<size_t> rows;   // one median is of these, at the cell's range
+  std::vector<size_t> steps;  // the other is of the cells so many columns on, in its row
+
+  // `power` is (doppler.size(), ranges.size()), and finite. The strongest comes first.
+  std::vector<Detection> Find(const float* power, double factor) const;
+};
+
+}  // namespace aiemusic::radar

@@ -1,0 +1,33 @@
+// What is read from a whole frame's spectra.
+#pragma once
+
+#include <complex>
+#include <cstddef>
+
+#include "algebra/matrix.h"
+
+namespace aiemusic::radar {
+
+struct Spectra {
+  const std::complex<float>* first;  // (rows, elements, columns): Doppler, antenna, range
+  size_t rows, elements, columns;
+
+  const std::complex<float>* At(size_t row, size_t element) const {
+    return first + (row * elements + element) * columns;
+  }
+};
+
+// power[row][column] = the mean over the elements of |spectra|^2
+void MeanPower(const Spectra& spectra, float* power);
+
+struct Quiet {
+  algebra::Matrix covariance;  // of the receivers
+  size_t count;                // of the samples behind it
+};
+
+// From those of every `step`th row and column that are no louder than `most` times their median.
+// The transmitters' turns share the receivers, and so their noise.
+Quiet QuietCovariance(const Spectra& spectra, const float* power, size_t num_receivers, size_t step,
+                      float most);
+
+}  // namespace aiemusic::radar
