@@ -55,7 +55,7 @@ class Surveyor:
         emitters = self._steering(result.azimuth_deg[0]) * survey.errors
 
         # The estimator is wary of a faint emitter, but it does not know where the beams point.
-        rest = survey.values[: max(np.count_nonzero(live) - len(emitters), 0)]
+        rest = survey.values[: max(int(live.sum()) - len(emitters), 0)]
         is_left = len(rest) > 1 and rest[-1] > OVERLOOKED * rest[:-1].mean()
         if is_left and len(emitters) < self._music.max_sources:
             more = self._bearings(levelled, num_samples, len(emitters) + 1) * survey.errors
@@ -106,7 +106,7 @@ class Surveyor:
             return none
         return 1 + trust * misfit * wave.conj() / (np.abs(wave) ** 2 + FAINT_ELEMENT / size)
 
-    def _bearings(self, r: Complex, num_samples: int, count: int) -> Complex:
+    def _bearings(self, r: NDArray[Any], num_samples: int, count: int) -> Complex:
         if count not in self._counted:
             self._counted[count] = self._music.replace(num_sources=count)
         result = self._counted[count].estimate_covariance(r, num_samples, False)

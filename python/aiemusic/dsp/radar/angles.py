@@ -30,8 +30,12 @@ class Bearings(NamedTuple):
 
     def put(self, cells: NDArray[Any], other: Bearings) -> None:
         """Replaces the first paths of these cells."""
-        for mine, theirs in zip(self, other, strict=True):
-            mine[cells, : theirs.shape[1]] = theirs
+        where = cells, slice(other.status.shape[1])
+        self.azimuth_deg[where], self.sigma_deg[where], self.status[where] = other
+
+    def at(self, *index: Any) -> Bearings:
+        """Each of the three, indexed alike."""
+        return Bearings(self.azimuth_deg[index], self.sigma_deg[index], self.status[index])
 
 
 class Angles:
@@ -73,7 +77,7 @@ class Angles:
             missed = result.num_sources == 0
             found.put(missed, self.bearings(x[missed], 1))
         width = count or max(result.num_sources.max(), min(2, self.max_paths))
-        return Bearings._make(values[:, :width] for values in found)
+        return found.at(slice(None), slice(width))
 
     def explained(self, x: NDArray[Any], num_tx: int) -> NDArray[np.float32]:
         """The energy of the best plane wave, had the Doppler wrapped so often: (cells, num_tx).

@@ -64,7 +64,7 @@ class Cells:
         kept = (evidence > limit[:, None]) | (evidence == evidence.max(axis=1, keepdims=True))
         cell, path = np.nonzero(kept & np.isfinite(bearings.azimuth_deg))
         paths = paths[cell, path]
-        azimuth_deg, sigma_deg, status = (values[cell, path] for values in bearings)
+        azimuth_deg, sigma_deg, status = bearings.at(cell, path)
         snr_db = 10 * np.log10(paths["amplitude"] ** 2 / self._noise[cell])
         column = self._found["column"][cell] + paths["across"]
         return Echoes(row[cell] + paths["along"], column, azimuth_deg, sigma_deg, snr_db, status)
@@ -121,7 +121,7 @@ class Cells:
             & (PAIR_BALANCE * weaker > stronger)
             & (gram[:, 0, 1] ** 2 < PAIR_LIKENESS * gram[:, 0, 0] * gram[:, 1, 1])
         )
-        bearings.put(cells[is_pair], Bearings._make(values[is_pair] for values in pairs))
+        bearings.put(cells[is_pair], pairs.at(is_pair))
         paths[cells[is_pair], :2] = two[is_pair]
 
     def _fit(self, cells: Any, steering: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float64]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,19 +31,25 @@ def measure_noise(spectra: NDArray[np.complex64], power: NDArray[np.float32], nu
     wanted = max(WANTED_CELLS, WANTED_PER_RECEIVER * size) / num_tx
     step = max(2, round((power.size / wanted) ** 0.5))
     covariance, count = _radar.quiet_covariance(spectra, power, size, step, QUIET)
+    white = Noise(None, 1.0, (), num_elements)
     if count < CELLS_PER_RECEIVER * size:
-        return Noise(None, 1.0, (), num_elements)
+        return white
+    floor, chance = _radar.ROUNDING * float(power.max()), math.sqrt(size / count)
+    even = EVEN * ((1 + chance) / (1 - chance)) ** 2
+    # No eigenvalue is further from their mean than this, which is enough to know of most frames.
+    mean = covariance.trace().real / size
+    reach = math.sqrt(max(np.vdot(covariance, covariance).real - size * mean**2, 0))
+    if mean - reach > max(floor, (mean + reach) / even):
+        return white
     values, vectors = np.linalg.eigh(covariance)
-    floor = _radar.ROUNDING * float(power.max())
     is_live = values > floor
     if not is_live.any():
-        return Noise(None, 1.0, (), num_elements)
+        return white
     values = np.where(is_live, values, values[is_live][0])
     levels = covariance.diagonal().real
     dead = np.flatnonzero(np.tile(levels < _radar.ROUNDING * levels.max(), num_tx))
-    spread, chance = values[-1] / values[0], np.sqrt(size / count)
-    whitener = None
-    if spread > EVEN * ((1 + chance) / (1 - chance)) ** 2:
+    spread, whitener = values[-1] / values[0], None
+    if spread > even:
         level = values[0] if spread > JAMMED else values.mean()  # of the receivers' own noise
         whitener = (vectors * np.sqrt(level / values) @ vectors.conj().T).astype(np.complex64)
     return Noise(whitener, spread, tuple(dead.tolist()), num_tx * int(is_live.sum()))
