@@ -36,7 +36,7 @@ void Run::Feed(Rows rows, size_t count, const Designer& designer, std::vector<Sa
   for (size_t begin = 0, step; begin < count; begin += step) {
     step = std::min(count - begin, length_ - partial_.count);
     // The last whole segment will outlive the caller's buffer.
-    if (step == length_ && design_ && begin + 2 * length_ <= count) {
+    if (step == length_ && design_ && !is_on_trial_ && begin + 2 * length_ <= count) {
       for (const Sample* row : rows) partial_.rows.push_back(row + begin);
       partial_.count = step;
     } else {
@@ -70,6 +70,12 @@ void Run::Take(Segment segment, const Designer& designer, std::vector<Sample*>& 
   Sums latest{SumProducts(segment.rows, segment.count), segment.count};
   age_ += segment.count;
   const bool has_changed = design_ && HasChanged(latest);
+  if (has_changed && is_on_trial_) {
+    design_.reset();
+    window_.clear();
+    window_samples_ = 0;
+  }
+  is_on_trial_ = false;
   waiting_.push_back(std::move(segment));
   Remember(std::move(latest));
   if (!design_ && window_samples_ < memory_) return;
@@ -81,7 +87,8 @@ void Run::Take(Segment segment, const Designer& designer, std::vector<Sample*>& 
 bool Run::HasChanged(const Sums& latest) const {
   // Whitened, each of the noise's dimensions has a power of 1, and a variance of 1 / count.
   const double chance = kChanceSigmas * std::sqrt(usual_noise_ / latest.count);
-  const double rise = kNoiseRise * std::max(1.0, std::pow(kPatience / age_, 2));
+  const double youth = is_on_trial_ ? 1 : std::max(1.0, kPatience / age_);
+  const double rise = kNoiseRise * youth * youth;
   return MeanPower(design_->of_noise, latest.products, latest.count) >
              usual_noise_ * (1 + rise) + chance ||
          MeanPower(design_->of_emitters, latest.products, latest.count) >

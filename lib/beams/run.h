@@ -32,7 +32,7 @@ class Run {
   size_t num_beams() const { return num_beams_; }
   size_t held() const { return held_; }
 
-  // How many samples `Feed` will write to each beam when it takes `count`.
+  // The most samples that `Feed` writes to each beam when it takes `count`. The rest are held.
   size_t Due(size_t count) const;
   // If `designer` throws, the run is left pointing into `rows`, and must be dropped.
   void Feed(Rows rows, size_t count, const Designer& designer, std::vector<Sample*> out);
@@ -40,6 +40,8 @@ class Run {
   void Flush(const Designer& designer, std::vector<Sample*> out);
   // The next segment asks for new weights, as when a beam was turned.
   void Expire() { hold_ = 0; }
+  // After a flush at a gap: the past still counts if the next segment looks like it.
+  void Resume() { is_on_trial_ = true; }
 
  private:
   struct Segment {
@@ -67,6 +69,7 @@ class Run {
   size_t window_samples_ = 0;
   std::optional<Design> design_;
   std::vector<Sample> former_;  // the weights to glide from, if they were just replaced
+  bool is_on_trial_ = false;
   double usual_noise_ = 0, usual_emitters_ = 0;
   size_t age_ = 0, hold_ = 0;  // in samples: of the weights, and how old they may grow
 };

@@ -12,6 +12,8 @@ using namespace algebra;
 // An eighth of a beamwidth: an emitter that is wide or moves can give two bearings this close.
 constexpr double kSameEmitter = 0.95;
 constexpr double kSpreadApart = 4;  // a wide one's two are unlike by this many times its spread
+// Or two that lie to either side of the look, and whose signals are this coherent.
+constexpr double kBeside = 0.5, kCoherent = 0.8;
 constexpr double kFarBelow = 0.03;  // of the own eigenvalue: errors of 2 degrees begin to tell here
 constexpr double kShared = 0.15;    // more of an amplitude than channel errors leak to a bearing
 constexpr double kLoudestEcho = 30;    // over the power of the path that the beam points at
@@ -65,26 +67,42 @@ class Signals {
   Matrix with_array_;  // each signal's correlation with the channels
 };
 
+// Whether two bearings carry one signal, in the phases that a wave from `look` would give it.
+bool AreOneWave(const Signals& signals, const Matrix& emitters, size_t k, size_t l, Vector look) {
+  const Complex phase = std::polar(1.0, arg(Dot(emitters[l], look)) - arg(Dot(emitters[k], look)));
+  return (signals.Product(k, l) * phase).real() >
+         kCoherent * std::sqrt(signals.Total(k) * signals.Total(l));
+}
+
 // The emitters, with zeros for the bearings that are only the other side of the own.
-Matrix Distinct(const Surroundings& around, size_t own, double spread) {
+Matrix Distinct(const Surroundings& around, size_t own, Vector look, double spread) {
   const double same = std::clamp(1 - kSpreadApart * spread, kPointsAt * kPointsAt, kSameEmitter);
-  Matrix emitters = around.emitters;
-  const Signals signals(around.values, emitters);
-  for (size_t k = 0; k < emitters.rows(); ++k) {
-    const bool is_loud = signals.Total(k) > kLoudestEcho * signals.Total(own);
-    if (k != own && !is_loud && Likeness(emitters[k], emitters[own]) > same) {
-      std::ranges::fill(emitters[k], 0);
+  const Matrix& all = around.emitters;
+  Signals signals(around.values, all);
+  std::vector<size_t> quiet;
+  for (size_t k = 0; k < all.rows(); ++k) {
+    if (signals.Total(k) > kLoudestEcho * std::abs(signals.Total(own))) {
+      signals.TakeOut(k);
+    } else if (k != own) {
+      quiet.push_back(k);
     }
+  }
+  Matrix emitters = all;
+  for (const size_t k : quiet) {
+    const double to_own = Likeness(all[k], all[own]);
+    const bool straddles = Likeness(all[k], look) > std::max(kBeside, to_own) &&
+                           AreOneWave(signals, all, own, k, look);
+    if (straddles) std::ranges::copy(look, emitters[own].begin());
+    if (straddles || to_own > same) std::ranges::fill(emitters[k], 0);
   }
   return emitters;
 }
 
 // Adds the other emitters to `nulls`, in units of the noise. Returns the own one's eigenvalue.
-double AddNulls(const Surroundings& around, size_t own, double spread, Matrix& nulls) {
-  const Matrix emitters = Distinct(around, own, spread);
-  Signals signals(around.values, emitters);
+double AddNulls(std::span<const double> values, const Matrix& emitters, size_t own, Matrix& nulls) {
+  Signals signals(values, emitters);
   const auto add = [&](double power, Vector response) {
-    AddOuter(nulls, std::min(power / around.values[0], kDeepestNull), response);
+    AddOuter(nulls, std::min(power / values[0], kDeepestNull), response);
   };
   std::vector<size_t> left, by_bearing;
   for (size_t k = 0; k < emitters.rows(); ++k) {
@@ -126,10 +144,11 @@ void Weights(const Surroundings& around, Vector look, double spread, std::span<C
   std::vector<Complex> steering(look.begin(), look.end());
   double level;
   if (const auto own = PointedAt(around.emitters, look)) {
-    level = AddNulls(around, *own, spread, mended);
+    const Matrix emitters = Distinct(around, *own, look, spread);
+    level = AddNulls(around.values, emitters, *own, mended);
     // Turned to the phase of the look direction, so that finding the emitter makes no jump.
-    const Complex turn = std::polar(1.0, arg(Dot(around.emitters[*own], look)));
-    for (size_t i = 0; i < size; ++i) steering[i] = turn * around.emitters[*own][i];
+    const Complex turn = std::polar(1.0, arg(Dot(emitters[*own], look)));
+    for (size_t i = 0; i < size; ++i) steering[i] = turn * emitters[*own][i];
   } else {
     level = UnexplainedLevel(around, look);
   }

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic import _beams
 from gnuradio.aiemusic.stream.chunk import Break, Chunk
 from gnuradio.aiemusic.stream.clock import Clock
 from scenes import gaussian, steering
@@ -61,6 +62,25 @@ def test_every_emitter_has_its_own_beam_in_the_order_asked(sources):
         assert 20 * np.log10(abs(gain)) == pytest.approx(level_db, abs=0.5)
 
 
+@pytest.mark.parametrize(
+    ("array", "sources"),
+    [
+        (am.Array.ula(4), [(-19, 45), (-12.7, 10), (-41, 10)]),
+        (am.Array.ula(4), [(-59.5, 45), (30, 10), (56, 30)]),
+        (am.Array.ula(5), [(3.5, 45), (29.4, 20), (21.6, 10)]),
+        (CIRCLE, [(29.4, 45), (17.8, 10), (-35, 10)]),
+        (CIRCLE, [(-24.5, 45), (-51, 0), (53, 30)]),
+        (am.Array.uca(8, radius_wavelengths=0.6), [(-43, 45), (-22, 0), (-6.6, 0)]),
+    ],
+)
+def test_close_emitters_on_few_elements_are_near_the_best_possible(array, sources):
+    for seed in range(3):
+        x, signals, a = scene(array, sources, seed, count=20_000)
+        beams = am.Beamformer(array).beams(x, [azimuth for azimuth, _ in sources[1:]])
+        for i, beam in enumerate(beams, 1):
+            assert sinr_db(beam, signals[i]) > best_db(a, i) - 3
+
+
 @pytest.mark.parametrize(("error_deg", "off_deg"), [(2, 0), (2, 3), (10, 0), (20, 2)])
 @pytest.mark.parametrize("level_db", [10, 30, 60])
 def test_a_strong_signal_is_not_cancelled_by_errors_or_poor_pointing(level_db, error_deg, off_deg):
@@ -82,11 +102,12 @@ def test_an_echo_does_not_cancel_the_signal(echo):
     assert sinr_db(beam, direct[0]) > 20
 
 
-def test_a_moving_jammer_and_one_that_switches_on_are_nulled_throughout():
+@pytest.mark.parametrize("samp_rate", [None, 1e6])
+def test_a_moving_jammer_and_one_that_switches_on_are_nulled_throughout(samp_rate):
     emitters = [(10, 10, 0, "tone"), am.Emitter(-50, 45, rate_deg_s=50)]
     emitters.append(am.Emitter(40, 45, start_s=0.0612))
     x = am.Scene(LINE, emitters, 1e6, phase_error_deg=2).samples(100_000)
-    beam = am.Beamformer(LINE).beams(x, 10)[0]
+    beam = am.Beamformer(LINE, samp_rate=samp_rate).beams(x, 10)[0]
     errors = np.abs(beam - beam.mean()).reshape(-1, 100) ** 2
     assert 10 * np.log10(10 / errors.mean(axis=1).max()) > 19 - 4
 
@@ -170,6 +191,63 @@ def test_zeros_and_short_captures_are_handled(count):
     assert not am.Beamformer(LINE).beams(np.zeros((8, count), complex), 10).any()
     x, signals, _ = scene(LINE, [(10, 30)], count=count, error_deg=0)
     np.testing.assert_allclose(am.Beamformer(LINE).beams(x, 10), 10**1.5 * signals, atol=3)
+
+
+@pytest.mark.parametrize("samp_rate", [2e5, 1e6, 2.4e6])
+def test_output_follows_input_within_a_millisecond(samp_rate):
+    x, signals, a = scene(LINE, [(10, 10), (-35, 45)])
+    stage = am.Beamformer(LINE, samp_rate=samp_rate)
+    stage.point(10)
+    chunks = stage.feed(x[:, :33_000])
+    for part in np.split(x[:, 33_000:], 100, axis=1):
+        chunks += stage.feed(part)
+        assert stage.held_samples < 1e-3 * samp_rate
+    beam = np.hstack([c.samples for c in chunks + stage.flush()])[0]
+    assert sinr_db(beam, signals[0]) > best_db(a, 0) - 1
+
+
+@pytest.mark.parametrize(("jammer_deg", "count", "waits"), [(-35, 5, False), (40, 9000, True)])
+def test_the_weights_outlast_a_gap_unless_the_scene_has_changed(jammer_deg, count, waits):
+    stage = am.Beamformer(LINE)
+    stage.point(10)
+    stage.feed(scene(LINE, [(10, 20), (-35, 45)])[0])
+    x, signals, _ = scene(LINE, [(10, 20), (jammer_deg, 45)], count=count)
+    stage.feed(Chunk(x.copy(), 50_000))
+    assert stage.held_samples == count
+    (after,) = stage.flush()
+    assert (after.sample_index, after.breaks) == (50_000, Break.GAP)
+    assert np.mean(np.abs(after.samples[0] - 10 * signals[0]) ** 2) < 0.5
+    stage.feed(Chunk(scene(LINE, [(10, 20), (-35, 45)], count=9000)[0], 90_000))
+    assert (stage.held_samples == 9000) == waits
+
+
+def test_a_long_run_of_nan_spoils_only_itself():
+    x, signals, a = scene(LINE, [(10, 10), (-35, 45)], count=2 * COUNT)
+    x[2, 3000:73_000] = np.nan
+    beam = am.Beamformer(LINE).beams(x, 10)[0]
+    assert np.isnan(beam).sum() == 70_000
+    for part in slice(3000), slice(73_000, None):
+        assert sinr_db(beam[part], signals[0, part]) > best_db(a, 0) - 1
+
+
+@pytest.mark.parametrize(("size", "num_beams"), [(3, 1), (8, 2), (5, 3)])
+@pytest.mark.parametrize("jammer_db", [20, 90])
+def test_the_kernels_sum_and_glide_as_numpy_does(size, num_beams, jammer_db, target):
+    rng, length, seen = np.random.default_rng(0), 2501, []
+    x = scene(am.Array.ula(size), [(20, jammer_db)], count=2 * length)[0]
+    weights = gaussian(rng, 2, num_beams, size)
+
+    def design(r, count):
+        seen.append(r)
+        return weights[len(seen) - 1], 0 * r, 0 * r
+
+    run = _beams.Run(size, num_beams, length, length)
+    beams = np.hstack([run.feed(list(x), design), run.flush(design)])
+    for r, part in zip(seen, np.split(x.astype(complex), 2, axis=1), strict=True):
+        np.testing.assert_allclose(r, part @ part.conj().T / length, rtol=0, atol=1e-3)
+    share = np.minimum(np.arange(1, 2 * length + 1) / 2048, 1)
+    expected = (1 - share) * (weights[0] @ x) + share * (weights[1] @ x)
+    np.testing.assert_allclose(beams, expected, rtol=0, atol=1e-5 * np.abs(x).max())
 
 
 def test_a_retune_starts_anew_at_the_new_carrier():

@@ -82,14 +82,15 @@ def test_the_map_is_numpys_at_any_size(shape, target):
     np.testing.assert_allclose(power, np.mean(np.abs(spectra) ** 2, axis=1), rtol=1e-4)
 
 
-def test_error_bars_hold():
-    errors = []
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_error_bars_hold(size):
+    radar, errors = replace(FMCW, array=am.Array.ula(size, freq_hz=77e9), num_tx=size // 4 or 1), []
     for seed in range(12):
         targets = [(5 + 6 * i, i - 5, 9 * i - 45, -12) for i in range(11)]
-        found = FMCW.detect(fmcw_frame(targets, seed))
+        found = radar.detect(fmcw_frame(targets, seed, radar))
         own = [np.abs(found.range_m - target[0]).argmin() for target in targets]
         errors += list((found.azimuth_deg[own] - np.array(targets)[:, 2]) / found.sigma_deg[own])
-    assert np.mean(np.abs(errors) < 2) > 0.85 and np.std(errors) > 0.6
+    assert np.mean(np.abs(errors) < 2) > 0.9 and 0.6 < np.std(errors) < 1.2
 
 
 def test_two_targets_in_one_cell_two_thirds_of_a_beamwidth_apart_are_both_found():
@@ -101,6 +102,37 @@ def test_two_targets_in_one_cell_two_thirds_of_a_beamwidth_apart_are_both_found(
         got = np.c_[found.range_m, found.velocity_m_s, found.azimuth_deg][order]
         right += len(got) == 2 and (np.abs(got - np.array(targets)[:, :3]) < (0.1, 0.07, 1.5)).all()
     assert right >= 19
+
+
+@pytest.mark.parametrize(("size", "num_tx"), [(4, 1), (4, 2), (6, 3)])
+def test_a_pair_is_found_on_few_elements_too(size, num_tx):
+    radar = replace(FMCW, array=am.Array.ula(size, freq_hz=77e9), num_tx=num_tx)
+    half_deg = np.degrees(0.886 * 2 / size) / 3
+    for seed in range(8):
+        targets = [(20, 3, 5 - half_deg, 10), (20, 3, 5 + half_deg, 10), (40, -2, -30, 10)]
+        found = radar.detect(fmcw_frame(targets, seed, radar, (32, 128)))
+        assert_found(found, targets, (0.1, 0.1, half_deg / 3))
+
+
+@pytest.mark.parametrize("rounds", [2, 3, 4])
+@pytest.mark.parametrize("num_tx", [1, 2, 4])
+def test_a_few_rounds_give_any_speed_and_its_angle(rounds, num_tx):
+    radar, fastest = replace(FMCW, num_tx=num_tx), 24.2 / num_tx
+    shares = [-0.9, -0.55, -0.2, 0.1, 0.45, 0.9]
+    targets = [(8 + 11 * i, share * fastest, 50 * share, 20) for i, share in enumerate(shares)]
+    found = radar.detect(fmcw_frame(targets, 0, radar, (rounds, SAMPLES)))
+    assert_found(found, targets, (0.1 * BIN_M, 0.02 * fastest, 0.5))
+
+
+@pytest.mark.parametrize("velocity", [5, 17, -20])
+def test_a_faint_target_is_unfolded_too_and_only_if_it_is_fast(velocity):
+    targets = [(5 + 6 * i, velocity, 9 * i - 45, -24) for i in range(11)]  # 11.6 dB in a cell
+    right = 0
+    for seed in range(10):
+        found = FMCW.detect(fmcw_frame(targets, seed))
+        got = np.c_[found.range_m, found.velocity_m_s, found.azimuth_deg]
+        right += sum((np.abs(got - t[:3]) < (0.3, 0.2, 4)).all(axis=1).any() for t in targets)
+    assert right >= 0.95 * 110
 
 
 @pytest.mark.parametrize(("num_tx", "velocity"), [(2, 17.0), (2, -20.0), (4, 9.0), (4, -21.0)])

@@ -84,8 +84,13 @@ Samples Feed(beams::Run& run, const std::vector<Samples>& streams, const py::fun
     rows.push_back(stream.data());
   }
   const size_t count = streams[0].size();
-  return Written(run.num_beams(), run.Due(count), design,
-                 [&](const auto& designer, auto out) { run.Feed(rows, count, designer, out); });
+  const size_t due = run.Due(count), before = run.held();
+  const Samples beams = Written(run.num_beams(), due, design, [&](const auto& designer, auto out) {
+    run.Feed(rows, count, designer, out);
+  });
+  const size_t given = before + count - run.held();
+  if (given == due) return beams;
+  return Samples(beams[py::make_tuple(py::ellipsis(), py::slice(0, given, 1))]);
 }
 
 Samples Flush(beams::Run& run, const py::function& design) {
@@ -111,5 +116,6 @@ PYBIND11_MODULE(_beams, m) {
       .def_property_readonly("held_samples", &beams::Run::held)
       .def("feed", Feed, py::arg("streams"), py::arg("design"))
       .def("flush", Flush, py::arg("design"))
+      .def("resume", &beams::Run::Resume)
       .def("expire", &beams::Run::Expire);
 }

@@ -130,9 +130,7 @@ class Beamformer:
         )
         if self._run is None or chunk.breaks or weights is not self._run.weights:
             done = self.flush()
-            update = self.update_samples or self._default_update(chunk.samp_rate)
-            sizes = len(chunk.streams), len(self._azimuth_deg), update, self.memory_samples
-            self._run = _Run(_beams.Run(*sizes), weights, chunk)
+            self._run = _Run(self._native_run(chunk, weights), weights, chunk)
         batch = BATCH_BYTES // (np.dtype(np.complex64).itemsize * len(chunk.streams))
         for start in range(0, len(chunk), batch):
             part = chunk.part(start, start + batch) if len(chunk) > batch else chunk
@@ -150,6 +148,14 @@ class Beamformer:
         self._chunker.reset()
         self._aligner.reset()
         self._run = None
+
+    def _native_run(self, first: Chunk, weights: BeamWeights) -> _beams.Run:
+        """After a mere gap it is the old one, which may not have to wait for samples again."""
+        if self._run and weights is self._run.weights and first.breaks == Break.GAP:
+            self._run.native.resume()
+            return self._run.native
+        update = self.update_samples or self._default_update(first.samp_rate)
+        return _beams.Run(len(first.streams), len(self._azimuth_deg), update, self.memory_samples)
 
     def _default_update(self, samp_rate: float) -> int:
         wanted = UPDATE_WITHOUT_RATE

@@ -20,7 +20,8 @@ MOST_ERROR = 6e-3  # from here to twice this, a misfit turns from channel errors
 LEAN = 2.0  # two close emitters bend the top eigenvector by their eigenvalues' ratio; with a margin
 TRUSTED = 0.1  # a smaller share of the errors is not worth taking out
 FAINT_ELEMENT = 0.01  # of the mean power: one in a null of its pattern says little of its error
-OVERLOOKED = 1.5  # of the noise: an eigenvalue that the estimator may have left to uneven noise
+OVERLOOKED = 0.5  # of the noise: a misfit that is worth a second look
+BETTER = 0.5  # of the misfit: what other bearings must bring it under
 # Likeness is |a^H b|^2 of unit vectors. A bearing is off a look, or on it.
 OFF_LOOK, ON_LOOK = 0.93, 0.97
 
@@ -33,6 +34,17 @@ class Survey(NamedTuple):
     errors: Complex  # what each channel adds to the calibration; 0 for one that is left out
     emitters: Complex  # steering vectors in rows, with those errors
 
+    @property
+    def num_live(self) -> int:
+        """The other channels' eigenvalues come last."""
+        return int(np.count_nonzero(self.errors))
+
+    def misfit(self, emitters: Complex) -> float:
+        """The levelled power that lies outside these steering vectors, in units of the noise."""
+        live = slice(self.num_live)
+        inside = np.linalg.qr(self.vectors[:, live].conj().T @ emitters.T)[0]
+        return float(_levelled(self.values[live]) @ (1 - np.sum(np.abs(inside) ** 2, axis=1)))
+
 
 class Surveyor:
     """For one array at one carrier. The calibration's delays must be out of the samples."""
@@ -44,25 +56,34 @@ class Surveyor:
 
     def __call__(self, r: Complex, num_samples: int, looks: Complex) -> Survey:
         """`r` is a mean over `num_samples`, and `looks` has the beams' steering vectors in rows."""
-        live = np.ones(len(r), bool)
+        live = self._music.estimate_covariance(r[None], num_samples, False).channel_status[0] == 0
+        live |= ~live.any()
         survey, levelled = self._prepared(r, live, num_samples)
         result = self._music.estimate_covariance(levelled, num_samples, False)
-        if result.channel_status.any():
-            live = self._music.estimate_covariance(r[None], num_samples, False).channel_status == 0
-            live = live[0] | ~live.any()
-            survey, levelled = self._prepared(r, live, num_samples)
-            result = self._music.estimate_covariance(levelled, num_samples, False)
-        emitters = self._steering(result.azimuth_deg[0]) * survey.errors
+        survey = survey._replace(emitters=self._steering(result.azimuth_deg[0]) * survey.errors)
+        return self._with_looks(survey, looks * survey.errors, levelled, num_samples)
 
-        # The estimator is wary of a faint emitter, but it does not know where the beams point.
-        rest = survey.values[: max(int(live.sum()) - len(emitters), 0)]
-        is_left = len(rest) > 1 and rest[-1] > OVERLOOKED * rest[:-1].mean()
-        if is_left and len(emitters) < self._music.max_sources:
+    def _with_looks(
+        self, survey: Survey, looks: Complex, levelled: Complex, num_samples: int
+    ) -> Survey:
+        """The estimator may miss or misplace a faint emitter, not knowing where the beams point."""
+        emitters = survey.emitters
+        looks = looks[(_nearest(looks, emitters) < OFF_LOOK) & looks.any(axis=1)]
+        if not len(looks) or (misfit := survey.misfit(emitters)) < OVERLOOKED:
+            return survey
+        if len(emitters) < min(self._music.max_sources, survey.num_live - 1):
             more = self._bearings(levelled, num_samples, len(emitters) + 1) * survey.errors
-            looks = looks * survey.errors
-            if ((_nearest(looks, emitters) < OFF_LOOK) & (_nearest(looks, more) > ON_LOOK)).any():
-                emitters = more
-        return survey._replace(emitters=emitters)
+            if (_nearest(looks, more) > ON_LOOK).any() and survey.misfit(more) < misfit * BETTER:
+                return survey._replace(emitters=more)
+        if len(emitters) > 1:
+            least_use = np.argmin(
+                [survey.misfit(np.delete(emitters, k, 0)) for k in range(len(emitters))]
+            )
+            kept = np.delete(emitters, least_use, 0)
+            swapped = min((np.vstack([kept, look]) for look in looks), key=survey.misfit)
+            if survey.misfit(swapped) < misfit * BETTER:
+                return survey._replace(emitters=swapped)
+        return survey
 
     def _prepared(
         self, r: Complex, live: NDArray[np.bool_], num_samples: int
@@ -76,12 +97,12 @@ class Surveyor:
         r.flat[:: size + 1] += power * (2 * ~live + (num_samples < 2 * size))
         values, vectors = np.linalg.eigh(r)
         values = np.maximum(values, EIGENVALUE_FLOOR * power)
-        count = np.count_nonzero(live)  # the dead channels' eigenvalues come last
+        count = np.count_nonzero(live)
         errors = self._errors(values[:count], vectors[:, count - 1], live, num_samples)
 
         # Levelled, or what is left of a jammer's misfit would drag the bearings beside it.
         modes = vectors * (live * gains / errors)[:, None]
-        levelled = (modes * (np.minimum(values / values[0], LEVELLED) - 1)) @ modes.conj().T
+        levelled = (modes * _levelled(values)) @ modes.conj().T
         levelled.flat[:: size + 1] += live * np.abs(gains) ** 2
         return Survey(values, vectors, errors * live, vectors[:0]), levelled[None]
 
@@ -114,6 +135,11 @@ class Surveyor:
 
     def _steering(self, azimuth_deg: NDArray[Any]) -> Complex:
         return self.response(azimuth_deg[np.isfinite(azimuth_deg)])
+
+
+def _levelled(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """What each eigenvalue has above the least, in units of it."""
+    return np.minimum(values / values[0], LEVELLED) - 1
 
 
 def _nearest(looks: Complex, emitters: Complex) -> NDArray[np.float64]:

@@ -34,11 +34,11 @@ class BeamWeights:
         """`r` is a covariance over `num_samples`. An azimuth of NaN gives weights of zero."""
         if azimuth_deg is not self._azimuth_deg:
             self._point(azimuth_deg)
-        values, vectors, errors, emitters = self._surveyor(r, num_samples, self._looks)
+        values, vectors, errors, emitters = survey = self._surveyor(r, num_samples, self._looks)
         conjugates = vectors.conj()
         weights = _beams.weights(
             values,
-            max(np.count_nonzero(errors) - len(emitters), 0),
+            max(survey.num_live - len(emitters), 0),
             emitters @ conjugates,
             self._looks * errors @ conjugates,
             self._spreads,

@@ -63,7 +63,8 @@ class Angles:
             response = self.steering(self._grid_deg).T
             pattern = Array.measured(self._grid_deg, response + ~self._live[:, None], array.freq_hz)
             self._music = Music(pattern, masked_channels=dead)
-        self.max_paths, self._counted = self._music.max_sources, {0: self._music}
+        self.num_live, self.max_paths = array.num_elements - len(dead), self._music.max_sources
+        self._counted = {0: self._music}
 
     def bearings(self, x: NDArray[Any], count: int = 0) -> Bearings:
         """So many paths in each cell. With 0 the estimator counts, and finds one at least."""

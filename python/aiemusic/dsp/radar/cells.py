@@ -18,8 +18,9 @@ ONE_WAVE = 0.07  # two targets never look so like one that is fast
 CLEARLY = 4.0  # times less must be left over by a bolder account than by the plainest
 # In units of the noise: the energy that a wrap, or a second path, must explain.
 WRAP_EVIDENCE, PATH_EVIDENCE = 4.0, 8.0
-PATH_FREEDOM = 1.5  # what a second path's three parameters explain of noise alone
+PATH_FREEDOM = 1.5  # what a path's three parameters explain of noise alone
 CHANCE_SIGMAS = 3.0  # of the noise's energy in a cell
+MAX_SIGMA_DEG = 90.0  # says that nothing is known
 PAIR_BALANCE = 3.0  # in amplitude: channel errors pass for a weak path, but seldom for an equal
 PAIR_LIKENESS = 0.7  # |a^H b|^2 of unit steering vectors a third of a beamwidth apart
 
@@ -65,6 +66,7 @@ class Cells:
         cell, path = np.nonzero(kept & np.isfinite(bearings.azimuth_deg))
         paths = paths[cell, path]
         azimuth_deg, sigma_deg, status = bearings.at(cell, path)
+        sigma_deg = np.minimum(sigma_deg * self._widening(bearings, left)[cell], MAX_SIGMA_DEG)
         snr_db = 10 * np.log10(paths["amplitude"] ** 2 / self._noise[cell])
         column = self._found["column"][cell] + paths["across"]
         return Echoes(row[cell] + paths["along"], column, azimuth_deg, sigma_deg, snr_db, status)
@@ -123,6 +125,13 @@ class Cells:
         )
         bearings.put(cells[is_pair], pairs.at(is_pair))
         paths[cells[is_pair], :2] = two[is_pair]
+        left[cells[is_pair]] = rest[is_pair]
+
+    def _widening(self, bearings: Bearings, left: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The estimator takes the noise from what is left over, which by chance may be little."""
+        num_paths = np.isfinite(bearings.azimuth_deg).sum(axis=1)
+        usual = self._noise * (self._angles.num_live - PATH_FREEDOM * num_paths)
+        return np.sqrt(np.maximum(usual / left, 1))
 
     def _fit(self, cells: Any, steering: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float64]]:
         axes = self._cfar.doppler.native, self._cfar.ranges.native

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import_module("..native", __package__)  # AIEMUSIC_SIMD, which it applies, holds for every module
 native: Any = import_module("..._scene", __package__)
 
 
