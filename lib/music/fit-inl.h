@@ -120,10 +120,11 @@ class JointFit {
                 (IsTestable(next, columns) & IsHopeful()));
       if (!Any(trying)) return;
       for (size_t k = 0; k < signal.size; ++k) before[k] = span.misfit[k];
-      trying = placer_.Add(grown_, trying, IsOwed(next), few_);
-      const Mask<T> much_left = Unexplained(span.misfit) > T(criteria_.look_ahead_misfit);
+      // What little two paths leave is nearly always channel errors, and not worth a long search.
+      const Mask<T> thorough = (next <= T(2)) | IsMuchLeft();
+      trying = placer_.Add(grown_, trying, IsOwed(next), few_, thorough);
       const Mask<T> one_signal = few_ | (signal.rank == T(1));
-      placer_.TryOtherPairs(grown_, trying & (next == T(2)) & much_left & one_signal, few_);
+      placer_.TryOtherPairs(grown_, trying & (next == T(2)) & IsMuchLeft() & one_signal, few_);
       const Mask<T> swapped = placer_.Swap(grown_, trying, cost);
       for (size_t k = 0; k < signal.size; ++k) parent[k] = Select(swapped, parent[k], before[k]);
       parent_columns = Select(swapped, parent_columns, columns);
@@ -186,10 +187,14 @@ class JointFit {
   // Two equal paths each fail the test alone, so the fit looks past a failure.
   Mask<T> IsPatient() const { return grown_.count - paths.count <= T(criteria_.look_ahead); }
 
-  Mask<T> IsHopeful() const {
+  Mask<T> IsMuchLeft() const {
     const Real<T> vectors = Select(few_, T(1), signal.rank);
-    const Mask<T> much_left = Unexplained(span.misfit) > vectors * T(criteria_.look_ahead_misfit);
-    return ((grown_.count == paths.count) | (IsPatient() & much_left)) & !IsExplained(grown_.count);
+    return Unexplained(span.misfit) > vectors * T(criteria_.look_ahead_misfit);
+  }
+
+  Mask<T> IsHopeful() const {
+    return ((grown_.count == paths.count) | (IsPatient() & IsMuchLeft())) &
+           !IsExplained(grown_.count);
   }
 
   // Whether so many paths leave a misfit to test, and no other set would fit as well.

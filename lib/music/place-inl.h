@@ -41,8 +41,9 @@ class Placer {
         outside_(plan.search.points + 2 * kBlock) {}
 
   // Grows `paths` by the best of a few starts, and returns the lanes in which one served. A path
-  // that is `owed` to an eigenvalue may cancel until the weights are right.
-  Mask<T> Add(Paths<T>& paths, Mask<T> trying, Mask<T> owed, Mask<T> few) {
+  // that is `owed` to an eigenvalue may cancel until the weights are right. Unless
+  // `thorough`, the first start that serves is taken.
+  Mask<T> Add(Paths<T>& paths, Mask<T> trying, Mask<T> owed, Mask<T> few, Mask<T> thorough) {
     ScanLeftover();
     base_.Copy(paths);
     Real<T> best = std::numeric_limits<T>::max(), promise = T(0);
@@ -52,7 +53,7 @@ class Placer {
       open = open & minima_.NextPlace(place);
       const Real<T> takes = Real<T>(1) - minima_.Depth();
       if (s == 0) promise = takes;
-      open = open & ((takes >= promise * T(criteria_.start_share)) | !added);
+      open = open & ((thorough & (takes >= promise * T(criteria_.start_share))) | !added);
       if (!Any(open)) break;
       start_.Copy(base_);
       start_.Append(open, Confine(plan_, place));
@@ -92,7 +93,7 @@ class Placer {
       paths.Clear();
       paths.Append(high[p], Confine(plan_, peaks[p]));
       span_.Solve(paths);
-      const Mask<T> added = Add(paths, high[p], AllIf<T>(false), few);
+      const Mask<T> added = Add(paths, high[p], AllIf<T>(false), few, high[p]);
       const Mask<T> better = added & (Cost() < least * T(criteria_.swap_share));
       least = Select(better, Cost(), least);
       best_.Take(better, paths);

@@ -80,7 +80,7 @@ class JointFit:
                 return
             if (added := self._add_path(grown, weights, owed)) is None:
                 return
-            if count == 2 and one_signal and self._unexplained(added) > CRITERIA.look_ahead_misfit:
+            if count == 2 and one_signal and self._is_much_left(added):
                 added = self._best_pair(added, weights)
             swapped = self._swap(grown, added, weights)
             parent, grown = (parent, swapped) if swapped else (grown, added)
@@ -125,10 +125,13 @@ class JointFit:
         """Two equal paths each fail the test alone, so the fit looks past a failure."""
         return len(grown) - len(self.span) <= CRITERIA.look_ahead
 
-    def _is_hopeful(self, grown: Span) -> bool:
+    def _is_much_left(self, span: Span) -> bool:
         vectors = 1 if self._few else self._signal.rank
-        much_left = self._unexplained(grown) > CRITERIA.look_ahead_misfit * vectors
-        hopeful = len(grown) == len(self.span) or (self._is_patient(grown) and much_left)
+        return self._unexplained(span) > CRITERIA.look_ahead_misfit * vectors
+
+    def _is_hopeful(self, grown: Span) -> bool:
+        patient = self._is_patient(grown) and self._is_much_left(grown)
+        hopeful = len(grown) == len(self.span) or patient
         return hopeful and not self._is_explained(grown)
 
     def _is_testable(self, count: int, columns: float) -> bool:
@@ -183,8 +186,10 @@ class JointFit:
         """
         best, least = None, np.inf
         starts = self._starts(span, weights)
+        # What little two paths leave is nearly always channel errors, and not worth a long search.
+        thorough = len(span) < 2 or self._is_much_left(span)
         for place, takes in starts:
-            if best is not None and takes < CRITERIA.start_share * starts[0][1]:
+            if best and not (thorough and takes >= CRITERIA.start_share * starts[0][1]):
                 break
             tried = _settle(span.at(np.vstack([span.places, place])), weights, ROUGH)
             # Of two aliases, the one in the sector wins.
