@@ -213,7 +213,7 @@ def hard_scenes(array, batch=100):
     plain = snapshots(array, angles[:, 1:], 30)
     scenes = [echoed * signal + noise, errors * echoed * signal + noise]
     scenes += [
-        snapshots(array, angles[:, :1] + [0, 4], 15),
+        snapshots(array, angles[:, :1] + [0, 3], 10),
         plain + 0.03 * plain.conj(),
         plain + 0.6,
     ]
