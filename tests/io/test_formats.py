@@ -209,6 +209,25 @@ def test_a_raw_file_opens_in_its_own_layout_and_not_in_the_other(tmp_path, name,
             assert am.open_recording(path, num_channels=elements).num_samples == count
 
 
+@pytest.mark.parametrize("elements", [2, 4, 5])
+@pytest.mark.parametrize("name", ["noise", "chirp", "pulse"])
+def test_a_signal_that_repeats_once_for_each_channel_is_not_taken_for_sequential(
+    tmp_path, name, elements
+):
+    time = np.arange(1000) / 1000
+    period = {
+        "noise": signals(1000)["noise"],
+        "chirp": np.exp(200j * np.pi * (time - 0.3) ** 2),
+        "pulse": tone(count=1000) * (time < 0.2),
+    }[name]
+    for azimuth_deg, snr_db in [(20, 20), (-47, 5), (30, 200)]:
+        x = scene(np.tile(period, elements), azimuth_deg, snr_db, array=am.Array.ula(elements))
+        x.T.tofile(tmp_path / "a.dat")
+        assert np.array_equal(
+            am.open_recording(tmp_path / "a.dat", num_channels=elements).read(), x
+        )
+
+
 TYPES = ["cf32_le", "cf64_le", "ci16_le", "ci8", "cu8"]
 
 
@@ -230,12 +249,24 @@ def test_samples_of_another_type_are_refused(tmp_path, actual, level, name):
 def test_dead_clipped_and_odd_signals_are_not_taken_for_another_type(tmp_path):
     dead, loud = X.copy(), 9 * X.real.clip(-0.11, 0.11) + 9j * X.imag.clip(-0.11, 0.11)
     dead[1], dead[2, :900] = np.nan, np.inf
+    burst = 4.5 * scene(tone(), 20, 400) * (np.arange(4000) < 800)
+    steady = 3.5 * scene((1 + 1j) * signals(4000)["QPSK"] / 2**0.5, 0, 40)
     for x, datatype in [
+        *((x, "cf32_le") for x in (1j * X.real, np.where(np.isfinite(dead), X * 1e-20, dead))),
+        *((x, datatype) for x in (burst, steady, 500 * X) for datatype in TYPES[2:]),
         *((x, "cf32_le") for x in (dead, 0 * X, X * 1e20, X * 1e-20, scene(tone(0.25), 0, 400))),
         *((x, datatype) for x in (0 * X, loud, X / 30) for datatype in ("ci16_le", "ci8", "cu8")),
     ]:
         (path := tmp_path / "a.dat").write_bytes(encode(x, datatype))
         assert am.open_recording(path, num_channels=4, datatype=datatype).num_samples == 4000
+
+
+@pytest.mark.parametrize("level", [0.2, 1.0, 2.5])
+@pytest.mark.parametrize(("actual", "stated"), [("ci8", "cu8"), ("cu8", "ci8")])
+def test_the_wrong_signedness_is_refused_up_to_half_of_full_scale(tmp_path, actual, stated, level):
+    (path := tmp_path / "a.dat").write_bytes(encode(level * X, actual))
+    with pytest.raises(ValueError, match=r"DC offset.*--datatype"):
+        am.open_recording(path, num_channels=4, datatype=stated)
 
 
 def test_signed_samples_stored_as_unsigned_are_named_as_a_dc_offset(tmp_path):

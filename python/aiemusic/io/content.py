@@ -1,7 +1,8 @@
 """Whether samples fit the type that they are said to have, judged on a few stretches of them.
 
 A wrong type gives bearings that look good. Each test here needs a pattern that the wrong type
-always leaves and a signal does not, so that in doubt the file is believed.
+always leaves and a signal does not, so that in doubt the file is believed. The shares of values
+that make a pattern were set on random scenes, from under one bit to hard clipping.
 """
 
 from __future__ import annotations
@@ -15,6 +16,9 @@ from numpy.typing import NDArray
 PROBE_VALUES, PROBE_STRETCHES = 1 << 15, 8
 ALIGN = 8  # samples of the narrowest type in one of the widest
 LEAST_VALUES = 64  # fewer show no pattern
+LEAST_KINDS = 16  # nor do so few different ones, as of a noise-free tone
+PILE = 6  # times as many at a rail as at the next value is clipping
+SPARE_BITS = 36  # a double's last, which a 16-bit number leaves empty
 HUGE, TINY = 1e15, 1e-15  # beyond any receiver's scale, in volts or in counts
 
 
@@ -45,7 +49,8 @@ def check_datatype(values: NDArray[Any], name: str, stated: str, cure: str) -> N
 
 def check_centre(values: NDArray[Any], name: str, cure: str) -> list[str]:
     """Refuses whole numbers of the wrong signedness. Returns a note if they are off centre."""
-    numbers = values.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        numbers = values.astype(np.float64)
     if len(numbers) < LEAST_VALUES or not (np.abs(numbers) <= 2**32).all() or (numbers % 1).any():
         return []
     span = 2.0 ** (8 * values.itemsize)
@@ -63,38 +68,49 @@ def check_centre(values: NDArray[Any], name: str, cure: str) -> list[str]:
 
 
 def _wraps(numbers: NDArray[np.float64], span: float) -> bool:
-    """Whether numbers from 0 to `span` crowd at both ends, and not as loud or clipped ones do."""
-    folded = np.minimum(numbers, span - 1 - numbers)
+    """Whether numbers from 0 to `span` run smoothly out at one end and in at the other.
+
+    A loud signal reaches both ends too, but it crosses the middle, or piles up where it clips.
+    """
+    from_end = np.minimum(numbers, span - 1 - numbers)
+    _, counts = np.unique(numbers, return_counts=True)
+    near = 0.25 * _rms(from_end)
+    at_each_end = min(np.mean(numbers < near), np.mean(span - 1 - numbers < near))
+    in_middle = float(np.mean(span / 2 - from_end < near))
     return bool(
         span >= 256
         and 0.2 < np.mean(numbers > span / 2) < 0.8
-        and not (np.median(folded) <= folded.min() + 1 and _rms(folded) > 4)
-        and np.mean(folded < 0.25 * _rms(folded)) > 0.03
-        and _rms(folded) < 0.4 * _rms(numbers - span / 2)
+        and len(counts) > 4
+        and max(counts[0] / counts[1], counts[-1] / counts[-2]) < PILE
+        and at_each_end > max(0.02, 10 * in_middle)
     )
 
 
 def _other_type(values: NDArray[Any]) -> str | None:
     words = values.view(np.uint8)[: values.nbytes // 8 * 8].view("<f4")
     if values.dtype.kind == "f" and values.itemsize == 4:
-        if not values[::2].any() and values[1::2].any():
-            return "cf64_le"  # of whole numbers, whose low halves are empty
+        doubles = words.view("<u8")
+        if not (doubles % 2**SPARE_BITS).any() and len(np.unique(doubles)) > 3:
+            return "cf64_le"  # of a converter's whole numbers, and not a two-level signal in Q
         return "integers or cf64_le" if _are_wild(values) else None
-    if _are_ordinary(words):
+    # Steady integers can pass for floats, but then they do so from any start.
+    if _are_ordinary(words) and not _are_ordinary(np.roll(words.view("<u2"), 1).view("<f4")):
         return "cf32_le"
     if values.dtype.kind == "f":
         return "integers" if _are_wild(values) else None
     if words[::2].any() and _are_ordinary(words.view("<f8")) and _are_wild(words):
         # Integers have a high word of any size; doubles, one within a few exponents.
         return "cf64_le"
-    if values.itemsize == 1 or values.dtype == "<i2":
-        return _other_width(values)
-    return None
+    return _other_width(values) if values.itemsize == 1 or values.dtype == "<i2" else None
 
 
 def _other_width(values: NDArray[Any]) -> str | None:
     """The low byte of a 16-bit sample takes every value, or else the high byte is its sign."""
-    low, high = values.view(np.int8).reshape(-1, 2).T.astype(float)
+    words = values.view("<i2")
+    words = words[(words != 0) & (np.abs(words.astype(int)) < 2**15 - 1)]  # bar silence and rails
+    if len(np.unique(words)) < LEAST_VALUES:
+        return None
+    low, high = words.view(np.int8).reshape(-1, 2).T.astype(float)
     even_spread = 256 / 12**0.5
     if values.itemsize == 2:
         alike = 0.8 * high.std() < low.std() < 1.25 * high.std()
@@ -106,18 +122,22 @@ def _other_width(values: NDArray[Any]) -> str | None:
 
 
 def _are_wild(floats: NDArray[Any]) -> bool:
-    """Other bytes read as floats are both huge (or NaNs of many kinds) and tiny."""
-    size = np.abs(floats)
-    huge = ~(size < HUGE)
-    kinds = len(np.unique(floats[huge].view(f"u{floats.itemsize}")))
-    return bool(np.mean(huge) > 0.05 and kinds > 1 and np.mean((size > 0) & (size < TINY)) > 0.03)
+    """Other bytes read as floats are subnormal, or NaNs that no sum gives, or huge and tiny too."""
+    size, bits = np.abs(floats), np.abs(floats).view(f"u{floats.itemsize}")
+    made = np.array([0, np.inf, np.nan], size.dtype).view(bits.dtype)
+    size = size[~np.isin(bits, made)]
+    if not size.size:
+        return False
+    huge, tiny = np.mean(~(size < HUGE)), np.mean(size < TINY)
+    impossible = np.mean(~(size >= np.finfo(size.dtype).tiny))
+    return bool(impossible > 0.9 or np.mean(np.isnan(size)) > 0.1 or (huge > 0.05 and tiny > 0.03))
 
 
 def _are_ordinary(floats: NDArray[Any]) -> bool:
     """Floats of a receiver's scale, varied and of both signs, in I as in Q."""
     present = floats[floats != 0]
     return bool(
-        len(np.unique(present)) >= LEAST_VALUES // 4
+        len(np.unique(present)) >= LEAST_KINDS
         and floats[::2].any()
         and np.mean((np.abs(present) > TINY) & (np.abs(present) < HUGE)) > 0.98
         and 0.2 < np.mean(present > 0) < 0.8
