@@ -3,6 +3,8 @@
 import time
 
 STEP_S = 0.005
+LONGEST_WAIT_S = 0.1  # so that a slow stream still stops promptly
+STALL_S = 0.5  # further behind, it carries on at the right pace instead of racing to catch up
 
 
 class Pace:
@@ -18,7 +20,6 @@ class Pace:
         """How many may follow the `position` samples sent so far, after a short wait."""
         rate = self._rate
         wait_s = self._epoch_s + position / rate + max(STEP_S, 1 / rate) - time.monotonic()
-        time.sleep(min(max(wait_s, 0.0), 0.1))
-        # After a stall, carry on at the right pace instead of racing to catch up.
-        self._epoch_s += max(0.0, -wait_s - 0.5)
+        time.sleep(min(max(wait_s, 0.0), LONGEST_WAIT_S))
+        self._epoch_s += max(0.0, -wait_s - STALL_S)
         return max(0, int((time.monotonic() - self._epoch_s) * rate) - position)

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from ..dsp.calibration.calibration import POSITION_TOLERANCE_WAVELENGTHS
 from ..dsp.geometry import Array
 from ..io.formats import PathLike, open_recording
 from ..stream.chunk import Break, Chunk
@@ -138,7 +139,7 @@ class sigmf_source(Receiver):
             array.at_frequency(recorded.freq_hz).positions_wavelengths
             - recorded.positions_wavelengths
         )
-        if (apart := np.abs(offsets - offsets.mean(axis=0)).max()) > 0.02:
+        if (apart := np.abs(offsets - offsets.mean(axis=0)).max()) > POSITION_TOLERANCE_WAVELENGTHS:
             log.warning(
                 "sigmf_source: %s was recorded with %r, up to %.2g wavelengths from this array",
                 self.recording.name,

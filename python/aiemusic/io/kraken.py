@@ -71,7 +71,7 @@ class Kraken:
             whole_number("control_port", control_port, 1, 65535)
         self._control_port = control_port
         self.status, self.software = "stopped", ""
-        self.frames_dropped = self.frames_skipped = 0
+        self.frames_dropped = 0
         self._frames: deque[_Frame] = deque()
         self._unbroken = False  # the last frame received was queued
         self._clock: Clock | None = None
@@ -220,7 +220,6 @@ class Kraken:
 
     def _skip(self, fault: str = "") -> None:
         self.status, self._unbroken = "calibrating", False
-        self.frames_skipped += 1
         if fault:
             self._host.warn("unfit", f"no samples while {fault}")
         else:

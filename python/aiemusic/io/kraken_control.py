@@ -15,6 +15,7 @@ from .kraken_host import POLL_S, Host
 
 CONTROL_TIMEOUT_S = 60.0  # Heimdall answers only once it has finished calibrating
 ANSWER_S = 2.0  # the suite tells its settings twice a second, and retunes faster than that
+TUNER_HZ, MAX_GAIN_DB = (24e6, 1766e6), 50
 
 
 class Control:
@@ -32,7 +33,7 @@ class Control:
         return bool(self._unsent)
 
     def tune(self, freq_hz: float) -> None:
-        if not 24e6 <= freq_hz <= 1766e6:
+        if not TUNER_HZ[0] <= freq_hz <= TUNER_HZ[1]:
             raise ValueError(f"freq_hz must be from 24e6 to 1766e6 for this tuner, got {freq_hz!r}")
         self._want("frequency", (float(freq_hz),))
 
@@ -41,8 +42,8 @@ class Control:
         gains = np.ravel(gain_db).tolist()
         if len(gains) not in (1, self.num_channels):
             raise ValueError(f"gain_db must be one number or {self.num_channels}, got {gain_db!r}")
-        if not all(0 <= gain <= 50 for gain in gains):
-            raise ValueError(f"gain_db must be from 0 to 50, got {gain_db!r}")
+        if not all(0 <= gain <= MAX_GAIN_DB for gain in gains):
+            raise ValueError(f"gain_db must be from 0 to {MAX_GAIN_DB}, got {gain_db!r}")
         steps = [heimdall.nearest_gain_db(gain) for gain in gains]
         self._want("gain", tuple(steps * (self.num_channels // len(steps))))
 
