@@ -1,5 +1,6 @@
 """The SigMF sink, read back by the sigmf library."""
 
+import os
 import subprocess
 import sys
 import time
@@ -113,6 +114,39 @@ def test_a_restarted_flowgraph_carries_on(tmp_path, name):
     assert np.array_equal(library_read(tmp_path / name)[0][0], np.tile(X[0], 2))
 
 
+@pytest.mark.parametrize("hop", [100, 1])  # with 400 captures, the metadata follows the samples
+def test_an_archive_is_sealed_and_resumed_without_a_copy(tmp_path, hop):
+    path, top = tmp_path / "a.sigmf", gr.top_block()
+    source = blocks.vector_source_c(X[0], tags=[tag(at, "gap", True) for at in range(0, 400, hop)])
+    top.connect(source, am.sigmf_sink(path, 1, 1e6))
+    run(top)
+    with path.open("rb") as first:
+        source.rewind()
+        run(top)
+        assert os.path.samestat(os.fstat(first.fileno()), path.stat())
+    x, (file,) = library_read(path)
+    assert np.array_equal(x[0], np.tile(X[0], 2)) and len(file.get_captures()) == 800 // hop
+    assert "header_bytes" not in file.dumps() and os.listdir(tmp_path) == ["a.sigmf"]
+
+
+def test_a_cut_off_copy_of_an_archive_opens(tmp_path):
+    record(am.sigmf_sink(path := tmp_path / "a.sigmf", ARRAY, 1e6))
+    os.truncate(path, path.stat().st_size - 4000)
+    x = am.open_recording(path).read()
+    assert x.shape[1] > 200 and np.array_equal(x, X[:, : x.shape[1]])
+
+
+def test_a_channel_on_another_frequency_stays_flagged_in_the_recording(tmp_path):
+    top, sink = gr.top_block(), am.sigmf_sink(tmp_path / "a", ARRAY, 1e6)
+    for port, freq_hz in enumerate([915e6, 915e6, 1015e6]):
+        tags = [tag(0, "rx_freq", 915e6), tag(128, "rx_freq", freq_hz)]
+        top.connect(blocks.vector_source_c(X[port], tags=tags), (sink, port))
+    run(top)
+    for channels, strays in ([0, 1, 2], (2,)), ([2, 0, 1], (0,)), ([0, 1], ()):
+        chunks = am.open_recording(tmp_path / "a", channels=channels).chunks()
+        assert [(c.sample_index, c.stray_channels) for c in chunks] == [(0, ()), (128, strays)]
+
+
 def test_aligned_streams_stay_marked_as_such(tmp_path):
     record(am.sigmf_sink(tmp_path / "a", 1, 1e6), X[:1], [tag(70, "calibration", None)])
     library_read(tmp_path / "a")
@@ -147,7 +181,7 @@ def test_a_killed_recording_opens_with_its_retunes(tmp_path):
     process = subprocess.Popen([sys.executable, "-c", ENDLESS], cwd=tmp_path)
     deadline_s = time.monotonic() + DEADLINE_S
     try:
-        while sum(file.stat().st_size > 50_000 for file in tmp_path.rglob("*-data")) < 4:
+        while sum(file.stat().st_size > 120_000 for file in tmp_path.rglob("*")) < 4:
             assert time.monotonic() < deadline_s and process.poll() is None
             time.sleep(0.01)
     finally:

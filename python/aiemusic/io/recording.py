@@ -26,7 +26,8 @@ MAX_BLIND_TILT_DEG = 10.0
 MAX_TURN_DEG = 1.0  # no snapshot spans a larger step in heading, pitch or roll
 DATE_ROUNDING_NS = 1000  # most writers round to the microsecond
 _SET_UP = (
-    "freq_hz", "sample_rate_hz", "positions_m", "aligned", "is_calibration", "known_azimuth_deg"
+    "freq_hz", "sample_rate_hz", "positions_m", "aligned", "is_calibration", "known_azimuth_deg",
+    "stray_channels",
 )  # fmt: skip
 
 Points = tuple[tuple[float, ...], ...]
@@ -63,6 +64,7 @@ class Segment:
     longitude_deg: float | None = None
     sample_rate_hz: float | None = None  # where it is not the recording's
     time_lost: bool = False  # it follows a gap of unknown length, and has no date of its own
+    stray_channels: tuple[int, ...] = ()  # the file's, recorded at another carrier or time
 
     @property
     def level_heading_deg(self) -> float:
@@ -173,10 +175,6 @@ class Recording:
         positions_m, freq_hz = self.positions_m(segment), self.carrier_hz(segment)
         return None if positions_m is None or freq_hz is None else Array(positions_m, freq_hz)
 
-    def bursts_in(self, segment: Segment) -> Sequence[tuple[int, int | None]]:
-        first, last = (bisect_left(self.bursts, (at,)) for at in (segment.start, segment.stop))
-        return self.bursts[first:last]
-
     def read(self, start: int = 0, count: int | None = None) -> NDArray[Any]:
         """Complex, (num_channels, count), phase-aligned. Integers are scaled to -1..1."""
         count = self.num_samples - start if count is None else count
@@ -248,6 +246,7 @@ class Recording:
                 hashed = segment.stop
             breaks = self.breaks_between(before, segment) if before else Break.NONE
             clock, array = self.clock(segment), None
+            strays = tuple(e for e, c in enumerate(self.order) if c in segment.stray_channels)
             with suppress(ValueError):  # the caller may know better than a geometry that is none
                 array = self.array(segment)
             for at, count in self._spans(max(start, segment.start), min(stop, segment.stop)):
@@ -261,6 +260,7 @@ class Recording:
                     aligned=segment.aligned,
                     array=array,
                     bursts=self.bursts[first:last],
+                    stray_channels=strays,
                 )
         if whole:
             self.verify()

@@ -22,8 +22,9 @@ SPATIAL = {"name": "spatial", "version": "1.1.0", "optional": True}
 OWN = {"name": "aiemusic", "version": "1.1.0", "optional": True}
 GENERATOR = "gr-aiemusic"
 ALIGNED = "aiemusic:aligned"
-SAMPLE_RATE = "aiemusic:sample_rate"  # of one capture; since 1.1.0, as is the next
+SAMPLE_RATE = "aiemusic:sample_rate"  # of one capture; since 1.1.0, as are the next
 TIME_LOST = "aiemusic:time_lost"
+STRAYS = "aiemusic:stray_channels"
 # 2000 to 2200. A radio whose clock was never set counts from zero, which is no date.
 DATES_NS = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
 MAX_METADATA_BYTES = 1 << 30  # five million bearings, as --annotate writes them
@@ -50,6 +51,7 @@ class CaptureFields:
     place_deg: tuple[float, float] | None  # latitude and longitude
     sample_rate_hz: float | None
     time_lost: bool
+    stray_channels: tuple[int, ...]
 
 
 class Metadata:
@@ -127,6 +129,9 @@ class Metadata:
                 f"{self.name}: core:datetime {date!r:.40} is no date, and is left out"
             )
         rate_hz = _number(fields, SAMPLE_RATE)
+        strays = fields.get(STRAYS, [])
+        if not (isinstance(strays, list) and all(map(_is_number, strays))):
+            raise ValueError(f"{STRAYS} must list channels, got {strays!r:.40}")
         geometry = before.geometry if before else None
         if "spatial:element_geometry" in fields:
             geometry = parse_geometry(fields["spatial:element_geometry"])
@@ -149,6 +154,7 @@ class Metadata:
             place_deg=_place(fields) or self._place_deg,
             sample_rate_hz=None if rate_hz is None else positive(SAMPLE_RATE, rate_hz),
             time_lost=fields.get(TIME_LOST) is True,
+            stray_channels=tuple(map(int, strays)),
         )
 
 

@@ -22,6 +22,8 @@ from .storage import Blob, Checksum, Interleaved, component_type
 
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
+UNSEALED = ".tar"  # the samples of an archive that is being recorded
+HEAD_BYTES = 1 << 16  # before them, for tar's headers and the metadata of some 150 captures
 # Parsed, metadata takes ten times its size, and a few kilobytes can unpack to this.
 MAX_PACKED_METADATA_BYTES = 64 << 20
 # So many dates in a row on the whole millisecond have been rounded to it.
@@ -55,12 +57,15 @@ def find_sigmf(path: Path) -> Path | None:
 
 def _is_superseded(archive: Path) -> bool:
     """Whether a recorder was killed before it could pack a newer recording under this name."""
-    data = unfinished_archive(archive).with_suffix(DATA)
-    if not (unfinished_archive(archive).is_file() and data.is_file()):
-        return False
-    if not archive.exists():
-        return True
-    return data.stat().st_size > 0 and data.stat().st_mtime_ns >= archive.stat().st_mtime_ns
+    meta = unfinished_archive(archive)
+    # Version 1.0.0 of our extension recorded into a plain dataset.
+    for data, empty in ((meta.with_suffix(UNSEALED), HEAD_BYTES), (meta.with_suffix(DATA), 0)):
+        if meta.is_file() and data.is_file():
+            found = data.stat()
+            return not archive.exists() or (
+                found.st_size > empty and found.st_mtime_ns >= archive.stat().st_mtime_ns
+            )
+    return False
 
 
 def open_sigmf(paths: Sequence[Path]) -> Recording:
@@ -209,6 +214,7 @@ def _segments(metas: list[Metadata], geometry: Points | None, length: int) -> li
             latitude_deg=latitude_deg,
             longitude_deg=longitude_deg,
             sample_rate_hz=now[0].sample_rate_hz,
+            stray_channels=now[0].stray_channels,
             time_lost=now[0].time_lost and now[0].start == start,
         )
         segments.append(segment)

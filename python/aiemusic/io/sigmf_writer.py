@@ -6,8 +6,6 @@ import json
 import logging
 import math
 import os
-import shutil
-import tarfile
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -23,8 +21,9 @@ from ..stream.chunk import Break, Chunk
 from ..stream.clock import NO_TIME, NS_PER_S
 from .atomic import replacing
 from .formats import PathLike
-from .sigmf_meta import ALIGNED, DATES_NS, OWN, SAMPLE_RATE, SPATIAL, TIME_LOST, format_time
-from .sigmf_reader import ARCHIVES, COLLECTION, DATA, META, unfinished_archive
+from .sigmf_meta import ALIGNED, DATES_NS, OWN, SAMPLE_RATE, SPATIAL, STRAYS, TIME_LOST, format_time
+from .sigmf_packing import UnsealedArchive
+from .sigmf_reader import ARCHIVES, COLLECTION, DATA, HEAD_BYTES, META
 from .storage import component_type
 
 log = logging.getLogger(__name__)
@@ -39,21 +38,24 @@ class _Stream:
     The captures come last in the JSON, so that each new one is a single write over the tail.
     """
 
-    def __init__(self, base: Path, channels: slice) -> None:
-        self.meta, self.data = (base.with_name(base.name + end) for end in (META, DATA))
-        self.channels = channels
+    def __init__(self, meta: Path, data: Path, channels: slice, header_bytes: int = 0) -> None:
+        self.meta, self.data, self.channels = meta, data, channels
+        self._header_bytes = header_bytes
         self._separator = b""
 
     def create(self, fields: dict[str, Any]) -> None:
         file = sigmf.SigMFFile(global_info=fields)
         file.validate()
-        top = json.dumps(file.get_global_info(), indent=2)
-        self.data.write_bytes(b"")
+        dataset = {"core:dataset": self.data.name} if self._header_bytes else {}
+        top = json.dumps(file.get_global_info() | dataset, indent=2)
+        self.data.write_bytes(bytes(self._header_bytes))
         self.meta.write_bytes(
             f'{{"global": {top},\n"annotations": [],\n"captures": ['.encode() + _TAIL
         )
 
     def add_capture(self, capture: dict[str, Any]) -> None:
+        if self._header_bytes and not self._separator:
+            capture = capture | {"core:header_bytes": self._header_bytes}
         entry = self._separator + b"\n" + json.dumps(capture).encode() + _TAIL
         with self.meta.open("r+b", buffering=0) as file:
             end = file.seek(-len(_TAIL), os.SEEK_END)
@@ -97,8 +99,9 @@ class SigmfWriter:
         self._points: list[dict[str, Any]] | None = None
         self._state: dict[str, Any] | None = None  # what the last capture said
         self._end_ns, self._was_dated = 0, False  # of the chunk before
-        self._created = self._packed = False
-        self._lay_out()
+        self._created = False
+        self._archive = UnsealedArchive(self.path) if self.path.suffix == ".sigmf" else None
+        self._streams = self._lay_out()
         self._check_free()
         self._check_writable()
 
@@ -113,7 +116,10 @@ class SigmfWriter:
         self._freq_hz = chunk.freq_hz if chunk.freq_hz > 0 else self._freq_hz
         if not self._created and chunk.samp_rate > 0:
             self.sample_rate_hz = chunk.samp_rate
-        self._resume()
+        if not self._created:
+            self._create()
+        elif self._archive:
+            self._archive.unseal()
         state = self._describe(chunk, latitude_deg, longitude_deg)
         timing = self._timing(chunk)
         if timing is not None or state != self._state:
@@ -131,6 +137,8 @@ class SigmfWriter:
         fields: dict[str, Any] = {"core:frequency": self._freq_hz} if self._freq_hz else {}
         if chunk.aligned:
             fields[ALIGNED] = True
+        if chunk.stray_channels:
+            fields[STRAYS] = list(chunk.stray_channels)
         if chunk.samp_rate > 0 and chunk.samp_rate != self.sample_rate_hz:
             fields[SAMPLE_RATE] = chunk.samp_rate
         if math.isfinite(chunk.heading_deg):
@@ -163,34 +171,26 @@ class SigmfWriter:
 
     def finish(self) -> None:
         """Seals a collection or an archive. A later `write` carries on where this left off."""
-        if not self._created or self._packed:
+        if not self._created:
             return
         if self.num_clipped:
             log.warning("%s: %d values were clipped to full scale", self.path, self.num_clipped)
         if self.path.suffix == COLLECTION:
             self._write_collection()
-        elif self._folder:
-            packing = self._folder / "archive"
-            with tarfile.open(packing, "w", format=tarfile.PAX_FORMAT) as tar:
-                for file in (self._streams[0].meta, self._streams[0].data):
-                    tar.add(file, f"{self.path.stem}/{file.name}")
-            packing.replace(self.path)
-            shutil.rmtree(self._folder)
-            self._packed = True
+        elif self._archive:
+            self._archive.seal()
 
-    def _lay_out(self) -> None:
-        known = self.path.suffix in (META, DATA, COLLECTION, ".sigmf")
-        base = self.path.with_suffix("") if known else self.path
-        self._folder = None
-        if self.path.suffix == ".sigmf":
-            self._folder = unfinished_archive(self.path).parent
-            base = self._folder / base.name
-        self._streams = [_Stream(base, slice(0, self.num_channels))]
+    def _lay_out(self) -> list[_Stream]:
+        every = slice(0, self.num_channels)
+        if self._archive:
+            return [_Stream(self._archive.meta, self._archive.data, every, HEAD_BYTES)]
+        base = (
+            self.path.with_suffix("") if self.path.suffix in (META, DATA, COLLECTION) else self.path
+        )
+        names = {str(base): every}
         if self.path.suffix == COLLECTION:
-            self._streams = [
-                _Stream(base.with_name(f"{base.name}-ch{c}"), slice(c, c + 1))
-                for c in range(self.num_channels)
-            ]
+            names = {f"{base}-ch{c}": slice(c, c + 1) for c in range(self.num_channels)}
+        return [_Stream(Path(name + META), Path(name + DATA), part) for name, part in names.items()]
 
     def _check_free(self) -> None:
         check_folder_of(self.path)
@@ -209,24 +209,10 @@ class SigmfWriter:
                 f"cannot record in {self.path.parent}: {error.strerror}"
             ) from None
 
-    def _resume(self) -> None:
-        if self._packed and self._folder:
-            # Renamed once whole, since the folder outranks the archive.
-            draft = Path(tempfile.mkdtemp(".part", ".", self.path.parent))
-            with tarfile.open(self.path) as tar:
-                for member in tar:
-                    with (draft / Path(member.name).name).open("wb") as file:
-                        shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[misc, arg-type]
-            draft.rename(self._folder)
-            self._packed = False
-        if not self._created:
-            self._create()
-            self._created = True
-
     def _create(self) -> None:
         self._check_free()
-        if self._folder:
-            self._folder.mkdir(exist_ok=True)
+        if self._archive:
+            self._archive.meta.parent.mkdir(exist_ok=True)
         if self._array and self._array.pattern is not None:
             pass  # known by its measured pattern alone
         elif self._array and self._freq_hz:
@@ -251,6 +237,7 @@ class SigmfWriter:
             stream.create(fields)
         if self.path.suffix == COLLECTION:
             self._write_collection()
+        self._created = True
 
     def _geometry(self) -> list[dict[str, Any]]:
         return self._points or [{"unknown": True}] * self.num_channels
