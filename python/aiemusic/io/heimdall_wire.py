@@ -22,7 +22,7 @@ _HEADER = struct.Struct("<II 16x 4x I 4x 4x Q 8x Q I 4x Q 4x I 8x 4x I I 128x I 
 
 
 @dataclass(frozen=True)
-class Header:
+class HeimdallHeader:
     num_channels: int
     num_samples: int
     freq_hz: int
@@ -38,7 +38,7 @@ class Header:
         """Unix time of the first sample."""
         return max(0, self.end_time_ms * 10**6 - self.num_samples * 10**9 // self.sample_rate_hz)
 
-    def follows(self, before: Header) -> bool:
+    def follows(self, before: HeimdallHeader) -> bool:
         """Whether no sample is missing between the two frames, and the tuning is the same."""
         # Frames lost ahead of the decimator leave the counter whole, and show only in the time.
         length_ms = 1000 * self.num_samples / self.sample_rate_hz
@@ -50,7 +50,7 @@ class Header:
         )
 
 
-def parse_header(data: bytes) -> Header:
+def parse_header(data: bytes) -> HeimdallHeader:
     (
         sync, kind, channels, freq_hz, rate_hz, samples, time_ms, counter,
         bits, overload, delays_aligned, phases_aligned, noise_on, version,
@@ -70,7 +70,9 @@ def parse_header(data: bytes) -> Header:
         raise ValueError(f"expected 32-bit samples and their rate, got {bits}-bit at {rate_hz} Hz")
     overloaded = tuple(c for c in range(min(channels, 32)) if overload >> c & 1)
     size = (2 if bits == 8 else 8) * channels * samples
-    return Header(channels, samples, freq_hz, rate_hz, time_ms, counter, overloaded, usable, size)
+    return HeimdallHeader(
+        channels, samples, freq_hz, rate_hz, time_ms, counter, overloaded, usable, size
+    )
 
 
 def nearest_gain_db(gain_db: float) -> float:

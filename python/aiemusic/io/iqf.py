@@ -21,7 +21,7 @@ from .storage import Blob
 class _StoredFrame:
     path: Path
     offset: int  # of its samples
-    header: wire.Header
+    header: wire.HeimdallHeader
 
 
 class _Samples:
@@ -78,7 +78,7 @@ def _frames(path: Path, notes: list[str]) -> Iterator[_StoredFrame]:
         notes.append(f"{path} ends within a frame; {blob.size - at} bytes were left")
 
 
-def _segments(headers: Sequence[wire.Header], starts: Sequence[int]) -> list[Segment]:
+def _segments(headers: Sequence[wire.HeimdallHeader], starts: Sequence[int]) -> list[Segment]:
     segments: list[Segment] = []
     for number, header in enumerate(headers):
         start, stop, skipped = starts[number], starts[number + 1], 0

@@ -171,7 +171,7 @@ class Kraken:
         raise failure
 
     def _read_heimdall(self, link: socket.socket, head: bytes, stop: threading.Event) -> None:
-        before: heimdall.Header | None = None
+        before: heimdall.HeimdallHeader | None = None
         if head != heimdall.SYNC_WORD.to_bytes(4, "little"):
             raise ValueError(
                 f"it sends {head!r}, neither Heimdall's sync word nor the suite's "

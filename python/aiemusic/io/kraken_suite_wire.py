@@ -19,7 +19,7 @@ CONVERGED, STATE_MASK, STALE = 4, 0xFF, 0x200
 
 
 @dataclass(frozen=True)
-class Header:
+class SuiteHeader:
     num_channels: int
     num_samples: int
     hops: int  # counts its scanner's retunes
@@ -30,12 +30,12 @@ class Header:
         return self.num_channels * (CHANNEL_BYTES + 2 * self.num_samples)
 
 
-def parse_header(data: bytes) -> Header:
+def parse_header(data: bytes) -> SuiteHeader:
     magic, channels, samples, state, noise_on, hops, _, retuning = struct.unpack(">4s7I", data)
     if magic != MAGIC:
         raise ValueError(f"a frame begins with {magic!r}, not {MAGIC!r}")
     converged = state & (STATE_MASK | STALE) == CONVERGED
-    header = Header(channels, samples, hops, converged and not (noise_on or retuning))
+    header = SuiteHeader(channels, samples, hops, converged and not (noise_on or retuning))
     if header.payload_bytes > MAX_FRAME_BYTES:
         raise ValueError(
             f"a frame of {channels} x {samples} samples is over {MAX_FRAME_BYTES >> 20} MiB"
@@ -44,7 +44,7 @@ def parse_header(data: bytes) -> Header:
 
 
 def parse_payload(
-    header: Header, data: NDArray[np.uint8]
+    header: SuiteHeader, data: NDArray[np.uint8]
 ) -> tuple[NDArray[np.float32], NDArray[np.complex64], list[int]]:
     """Each channel's frequency, the samples as (channels, samples), and the channels that clip."""
     tuning, codes = np.split(data, [header.num_channels * CHANNEL_BYTES])
