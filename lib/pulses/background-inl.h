@@ -10,6 +10,8 @@
 #define AIEMUSIC_PULSES_BACKGROUND_INL_H_
 #endif
 
+#include <numeric>
+
 #include "pulses/spectra-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -47,8 +49,12 @@ class Background {
   const Levels& mean_gain() const { return mean_gain_; }
   // Of the frames, in each bin, those with no pulse.
   const Levels& quiet_share() const { return quiet_share_; }
-  // The amplitude on the first element.
-  float Amplitude(int bin) const { return 1 / whitener_[0].re[Wrap(bin)]; }
+  // In each bin, summed over the elements.
+  const Levels& power() const { return power_; }
+  // The same of a sample.
+  double SamplePower() const {
+    return std::accumulate(power_.at, power_.at + kBins, 0.0) / (kBins * kWindowEnergy);
+  }
   // The lower triangle of the inverse of R.
   const Bins& Inverse(int i, int j) const { return inverse_[Row(i) + j]; }
 
@@ -240,6 +246,7 @@ class Background {
     // A dead or doubled element is given the others' noise, or it would seem the best of all.
     const Mask<float> noisy = voids < 0.5f * size_;
     noise_free_ |= Any(!noisy);
+    power_.Put(k, total / Max(frames, 1.0f));
     quiet_share_.Put(k, frames * (1.0f / std::max(count_, 1)));
     R freedom = Max(frames - float(size_), 1.0f);
     for (int i = 0; i < size_; ++i) {
@@ -288,7 +295,7 @@ class Background {
   int size_, count_;
   float silence_;
   bool noise_free_ = false;
-  Levels mean_gain_, quiet_share_;
+  Levels power_, mean_gain_, quiet_share_;
   std::vector<Bins> whitener_, inverse_;  // lower triangles
 };
 

@@ -28,8 +28,8 @@ struct Pulse {
   double snr = 0, steering_freq = 0;
   double power = 0;  // summed over the elements
   int interferers = 0;
-  bool like_steady = false;  // some narrow steady emitter has its signature
-  bool alive = false;
+  Levels clear;  // in each bin, the share of its signature that no steady emitter hides
+  bool alive = false, echo = false;
 };
 
 class EventSplitter {
@@ -57,6 +57,7 @@ class EventSplitter {
     const float rise = NoiseRise();
     level_ = level * rise, threshold_ = threshold * rise;
     const int64_t budget = beam_.frames_formed + kPasses * count;
+    refit_budget_ = budget - kPasses / 2 * count;  // finding every pulse comes first
     while (beam_.frames_formed < budget) {
       const int top = std::max_element(peaks_.begin(), peaks_.begin() + count) - peaks_.begin();
       if (!(peaks_[top] > level_)) break;
@@ -80,8 +81,6 @@ class EventSplitter {
   static constexpr float kRidge = 0.05f;  // of its peak, as far as a ridge is followed back
   // A pivot of F this far under its diagonal is a direction that a steady emitter hides.
   static constexpr double kHidden = 0.25;
-  static constexpr float kLikeSteady =
-      0.25f;                                 // of its gain, that such an emitter leaves in its bins
   static constexpr double kRounding = 1e-5;  // of F's diagonal, which is summed in float32
 
   // How far the noise is over the background's, as after a step in the receivers' gain. It shows in
@@ -125,12 +124,12 @@ class EventSplitter {
     p.seed_frame = frame, p.seed_bin = bin;
     const float least = std::max(level_, kRidge * peaks_[frame]);
     // A chirp is not followed back to where a steady emitter hides a part of its signature.
-    const float loudest = 2 * left_.background->Amplitude(bin);
+    const float loudest = 4 * left_.background->power()[bin];
     for (float later = peaks_[frame]; frame-- > 0;) {
       const int earlier = BestBin(frame, bin - 2, bin + 2);
       const float power = Unexplained(frame, earlier);
       if (power < least || std::abs(earlier - bin) > 1) break;
-      if (left_.background->Amplitude(earlier) > loudest) break;
+      if (left_.background->power()[earlier] > loudest) break;
       bin = earlier;
       if (power > 0.7f * later) p.seed_frame = frame, p.seed_bin = Wrap(bin);
       later = power;
@@ -233,19 +232,17 @@ class EventSplitter {
     }
     Solve(p, weights, size_ / power);
 
-    R shift = 0.0f, total = 0.0f, least = 1.0f, most = 0.0f;
+    R shift = 0.0f, total = 0.0f;
     for (int k = 0; k < kBins; k += kLanes) {
       R away = Counting(k) * (1.0f / kBins) - float(w.freq);
       R weight = weights.Get(k) * beam_.gain.Get(k);
       shift = MulAdd(away - R(hn::Round(away.v)), weight, shift);
       total += weight;
-      R clear = beam_.gain.Get(k) / (left_.background->mean_gain().Get(k) * float(power));
-      least = Min(least, clear), most = Max(most, clear);
+      p.clear.Put(k, beam_.gain.Get(k) / (usual_gain.Get(k) * float(power)));
     }
     // A tone's skirts go all round the band, and tell nothing of where it is.
     const bool wide = w.bandwidth * w.width() > 2 && Total(total) > 0;
     p.steering_freq = Folded(w.freq) + (wide ? Total(shift) / Total(total) : 0);
-    p.like_steady = -Highest(-least) < kLikeSteady * Highest(most);
     p.snr = w.coded ? w.width() * w.power / beam_.noise : Total(energy);
     p.power = 0;
     for (const Sample& h : p.signature) p.power += std::norm(h) * w.power;
@@ -271,7 +268,7 @@ class EventSplitter {
       FitSignature(p);
       if (p.waveform.coded) SeedInMiddle(p);
     }
-    return p.snr > threshold_ && std::isfinite(p.power);
+    return p.snr > threshold_ && std::isfinite(p.snr + p.power);
   }
 
   // Takes the pulse out of the residual, or with a sign of -1 puts it back.
@@ -326,7 +323,7 @@ class EventSplitter {
     const float before = Unexplained(seed_frame, seed_bin);
     if (Measure(p)) {
       Subtract(p, 1);
-      for (int round = 0; round < 2; ++round) {
+      for (int round = 0; round < 2 && beam_.frames_formed < refit_budget_; ++round) {
         bool alone = true;
         for (size_t i = 0; i < count_ && p.alive; ++i) {
           if (!pulses_[i].alive || !Disturbs(p, pulses_[i])) continue;
@@ -360,6 +357,7 @@ class EventSplitter {
   std::vector<float> peaks_;     // of what is not excused, in each frame
   std::vector<Pulse> pulses_;    // the first `count_`; the others keep their memory
   size_t count_ = 0;
+  int64_t refit_budget_ = 0;
   std::vector<Pulse*> found_;
   std::vector<Bins> weighted_, sums_;
   std::vector<Exact> solved_;

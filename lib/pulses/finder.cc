@@ -192,15 +192,17 @@ class Finder final : public PulseFinder {
                frames_.HasNonFinite(start - margin, end + margin);
       };
       if (start < event_.owned_from || start >= owned_until || end <= start) continue;
-      const int64_t from = std::max(event_.first, start / kHop - 2);
-      const bool keyed = p->like_steady && frames_.IsKeyed(from, std::min(last, end / kHop + 3));
-      if (IsClick(*p, end - start, spoilt(kHop / 2), keyed)) continue;
+      if (spoilt(kHop / 2) && IsClick(*p, end - start)) continue;
+      if (const int bin = SteadyBin(*p, *background); bin >= 0) {
+        const int64_t from = std::max(event_.first, start / kHop - 2);
+        const bool restless = frames_.IsRestless(from, std::min(last, end / kHop + 3), bin);
+        if ((restless || spoilt(kHop / 2)) && IsSpill(*p, end - start, *background)) continue;
+      }
       if (IsFragment(*p, (last - event_.first) * kHop, threshold_) && !spoilt(1)) continue;
-      const int interferers = std::min(p->interferers, size_ - 2);
       found.pulses.push_back({start, end - start, Folded(w.freq), w.bandwidth, w.rate,
-                              p->steering_freq, p->snr, interferers, w.coded, spoilt(1),
+                              p->steering_freq, p->snr, Interferers(*p), w.coded, p->echo, spoilt(1),
                               frames_.HasNonFinite(start - 1, end + 1)});
-      Describe(*p, interferers, found);
+      Describe(*p, found);
     }
   }
 

@@ -73,16 +73,16 @@ class Frames {
     return false;
   }
 
-  // Whether the power in the last of these frames is not that in the first, or they have zeros.
-  bool IsKeyed(int64_t from, int64_t last) const {
+  // Whether these frames have zeros, or the power in this bin varies as a steady tone's does not.
+  bool IsRestless(int64_t from, int64_t last, int bin) const {
+    float least = std::numeric_limits<float>::max(), most = 0;
     for (int64_t n = from; n <= last; ++n) {
       if (notes_[Slot(n)].has_zero) return true;
+      float power = 0;
+      for (int m = 0; m < size_; ++m) power += std::norm((*this)[n][m][bin]);
+      least = std::min(least, power), most = std::max(most, power);
     }
-    R before = 0.0f, after = 0.0f;
-    for (int k = 0; k < kBins; k += kLanes) {
-      before += Norm((*this)[from]->Get(k)), after += Norm((*this)[last]->Get(k));
-    }
-    return std::abs(Total(before - after)) > 0.1f * Total(before + after);
+    return most > 1.5f * least;
   }
 
   int64_t begin = 0, end = kNever;          // samples

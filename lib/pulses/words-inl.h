@@ -15,6 +15,8 @@ namespace aiemusic::HWY_NAMESPACE::pulses {
 inline constexpr int kEdgeTolerance = 4;  // samples, for two edges to count as one
 inline constexpr double kEdgeDoubt = 20;  // samples that an edge may be off, at an SNR of 1 in each
 inline constexpr double kSameSignature = 0.8;
+inline constexpr float kHiddenShare = 1 - kSameSignature;
+inline constexpr double kOverSteady = 4;  // times the power of all steady emitters is none of them
 // An IQ image or a harmonic is at least 12 dB under its pulse, and a product of mixing 20 dB.
 inline constexpr double kImage = 0.06, kMixingProduct = 0.01;
 
@@ -77,6 +79,7 @@ inline bool IsGhost(const Pulse& weak, const Pulse& strong) {
   if (weak.snr >= strong.snr || w.width() > 2 * s.width()) return false;
   if (w.start > s.end + kEdgeTolerance || s.start > w.end + kEdgeTolerance) return false;
   const auto follows = [&](int harmonic) HWY_ATTR {
+    if (w.coded) return Follows(w, s, w.middle(), harmonic);
     return Follows(w, s, w.start, harmonic) && Follows(w, s, w.end, harmonic);
   };
   const bool inside = Covers(s, w.start) && Covers(s, w.end);
@@ -89,6 +92,7 @@ inline bool IsGhost(const Pulse& weak, const Pulse& strong) {
   // A slow edge leaves less energy than one sample of its pulse has, on any frequency.
   const bool at_edge = w.width() < kHop && (Covers(w, s.start) || Covers(w, s.end));
   if (at_edge && ratio * w.width() < 1 && Likeness(weak, strong) > kSameSignature) return true;
+  if (inside && s.coded && ratio < kMixingProduct && Likeness(weak, strong) > 0.5) return true;
   if (!follows(1)) return false;
   // A wide chirp's signature changes along it; an echo adds a stub at each end.
   const bool swept = inside && std::abs(s.rate) * w.width() > 1.0 / kBins;
@@ -96,6 +100,33 @@ inline bool IsGhost(const Pulse& weak, const Pulse& strong) {
                     (Meets(w.start, s.start) || Meets(w.end, s.end) || Meets(w.start, s.end) ||
                      Meets(w.end, s.start));
   return swept || stub || Likeness(weak, strong) > kSameSignature;
+}
+
+// A pulse whose envelope fades, as noise in a narrow band does, comes in pieces. Joins the next
+// piece to `p`, and says whether it did.
+inline bool JoinFaded(Pulse& p, const Pulse& next) {
+  Waveform& w = p.waveform;
+  const Waveform& other = next.waveform;
+  if (other.start > w.end + kHop || other.end <= w.end || !(w.coded || other.coded) ||
+      std::max(p.power / next.power, next.power / p.power) > 10 ||
+      !Follows(w, other, w.end) || Likeness(p, next) < kSameSignature) {
+    return false;
+  }
+  const int start = w.start, end = other.end;
+  const double snr = p.snr + next.snr;
+  if (next.snr > p.snr) p = next;
+  w.start = start, w.end = end, w.rate = 0, w.coded = true, p.snr = snr;
+  return true;
+}
+
+// A weaker copy that starts while the pulse lasts. After a short delay the two are partly mixed,
+// and the copy may seem to start with the pulse.
+inline bool IsEcho(const Pulse& weak, const Pulse& strong) {
+  const Waveform &w = weak.waveform, &s = strong.waveform;
+  const bool mixed = Meets(w.start, s.start) && w.end < s.end + kBins;
+  return weak.power < 0.5 * strong.power && w.end > s.end && w.start < s.end &&
+         (mixed || Meets(w.width(), s.width())) &&
+         std::abs(Folded(w.freq - s.freq)) < 0.5 * s.bandwidth;
 }
 
 // Keeps the real pulses, in order of their starts.
@@ -114,20 +145,48 @@ inline void KeepReal(std::vector<Pulse*>& pulses) {
       }
     }
   }
+  for (auto p = pulses.begin(); p != pulses.end(); ++p) {
+    for (auto next = p + 1; next != pulses.end() && (*p)->alive; ++next) {
+      if ((*next)->alive && JoinFaded(**p, **next)) (*next)->alive = false;
+    }
+  }
   std::erase_if(pulses, [](const Pulse* p) HWY_ATTR { return !p->alive; });
   for (Pulse* p : pulses) {
-    for (const Pulse* other : pulses) p->alive &= !IsGhost(*p, *other);
+    p->echo = false;
+    for (const Pulse* other : pulses) {
+      p->alive &= !IsGhost(*p, *other), p->echo |= IsEcho(*p, *other);
+    }
   }
   std::erase_if(pulses, [](const Pulse* p) HWY_ATTR { return !p->alive; });
   std::sort(pulses.begin(), pulses.end(), earlier);
 }
 
-// Where a steady emitter starts, stops or loses a sample, it spills out of its own bins.
-// `keyed` says that the power after the event is not that before it, or that it has zeros.
-inline bool IsClick(const Pulse& p, int width, bool near_bad_sample, bool keyed) {
-  if (p.like_steady && (near_bad_sample || keyed)) return width < kBins;
-  return near_bad_sample && width < (p.waveform.coded ? kHop : 8);
+// The strongest bin of a steady emitter that has the pulse's signature, or -1.
+inline int SteadyBin(const Pulse& p, const Background& background) {
+  const double most = kHiddenShare + std::min(0.4, 100 / p.snr);  // a faint one's is vague
+  int best = -1;
+  for (int k = 0; k < kBins; ++k) {
+    const float over_noise = background.power()[k] * background.mean_gain()[k] / p.signature.size();
+    if (p.clear[k] > most || over_noise < 2) continue;
+    if (best < 0 || background.power()[k] > background.power()[best]) best = k;
+  }
+  return best;
 }
+
+// A steady emitter spills out of its own bins where it is keyed or modulated, and out of its null
+// where it moves. Whether this pulse, which has the signature of one, could be no more than that.
+inline bool IsSpill(const Pulse& p, int width, const Background& background) {
+  const Waveform& w = p.waveform;
+  if (p.power > kOverSteady * background.SamplePower()) return false;
+  const auto beside = [&](int t) HWY_ATTR {
+    const int bin = std::lround(w.FreqAt(t) * kBins);
+    return std::min(p.clear[bin - 2], p.clear[bin + 2]) < kHiddenShare;
+  };
+  return w.coded || width < 3 * kHop / 2 || (w.rate && (beside(w.start) || beside(w.end)));
+}
+
+// A bad sample, or an end of the stream, makes a click of all that is on the air.
+inline bool IsClick(const Pulse& p, int width) { return width < (p.waveform.coded ? kHop : kHop / 2); }
 
 // A pulse that is barely over the threshold flickers, and may go on beyond its event, which has
 // this many samples. Or it is too faint to follow, and only a part of it was fitted.
@@ -138,8 +197,23 @@ inline bool IsFragment(const Pulse& p, int samples, double threshold) {
   return w.start < doubt || w.end > samples - doubt || 4 * doubt > w.width();
 }
 
+// Those that the estimator must tell from the pulse. One in its own direction is no second source.
+inline int Interferers(const Pulse& p) {
+  const int size = p.signature.size();
+  double heard = 0, trace = 0, power = 0;
+  for (int j = 0; j < size && p.interferers; ++j) {
+    Exact sum = 0;
+    for (int i = j; i < size; ++i) {
+      sum += std::conj(p.information[Row(i) + j]) * Exact(p.signature[i]);
+      trace += std::norm(p.information[Row(i) + j]);
+    }
+    heard += std::norm(sum), power += std::norm(p.signature[j]);
+  }
+  return std::min(p.interferers - (heard < kHiddenShare * power * trace / size), size - 2);
+}
+
 // Appends the pulse's covariance and beam, as FoundPulses describes them.
-inline void Describe(const Pulse& p, int interferers, FoundPulses& found) {
+inline void Describe(const Pulse& p, FoundPulses& found) {
   const int size = p.signature.size();
   const Exact* factor = p.information.data();
   found.covariances.resize(found.covariances.size() + size * size);
@@ -158,7 +232,7 @@ inline void Describe(const Pulse& p, int interferers, FoundPulses& found) {
   // An interferer too faint to count shows in the last pivot. What it adds lies in one direction,
   // so it is overstated here, or the estimator would take it for an echo.
   noise *= std::pow(std::max(1.0, scale / (noise * std::norm(factor[Row(size) - 1]))), 1.5);
-  if (interferers) {  // the inverse of F, a row of the inverse of its factor at a time
+  if (p.interferers) {  // the inverse of F, a row of the inverse of its factor at a time
     std::vector<Exact> row(size);
     for (int r = 0; r < size; ++r) {
       for (int j = r; j >= 0; --j) {
@@ -179,7 +253,7 @@ inline void Describe(const Pulse& p, int interferers, FoundPulses& found) {
       covariance[j * size + i] = std::conj(covariance[i * size + j]);
     }
     Exact& diagonal = covariance[i * size + i];
-    diagonal = diagonal.real() + rounding + (interferers ? 0 : noise);
+    diagonal = diagonal.real() + rounding + (p.interferers ? 0 : noise);
   }
 }
 

@@ -138,6 +138,7 @@ class EmitterList:
         waiting = np.zeros(len(held), bool)
         if now_ns is not None:
             waiting = (held.emitter == NO_EMITTER) & (held.time_ns > now_ns - HOLD_NS)
+            waiting &= held.status & Status.ECHO == 0
             waiting[:-HOLD_WORDS] = False
         ready = int(waiting.argmax()) if waiting.any() else len(held)
         self._held, self._serial = held[ready:], self._serial + ready

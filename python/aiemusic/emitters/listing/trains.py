@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...dsp.geometry import wrap_deg
+from ...dsp.result import Status
 from ..pulses import PulseWords
 from .intervals import LEVEL_GAP, interval_of, middle, steady_train
 
@@ -39,7 +40,7 @@ Mask = NDArray[np.bool_]
 
 
 def as_pulses(words: PulseWords, first_serial: int, origin_ns: int) -> Pulses:
-    """Those of the words that have a bearing."""
+    """Those of the words that have a bearing, and are no echoes."""
     pulses = np.empty(len(words), PULSE)
     pulses["serial"] = first_serial + np.arange(len(words))
     pulses["time"], pulses["width"] = words.time_ns - origin_ns, words.width_s * 1e9
@@ -49,7 +50,8 @@ def as_pulses(words: PulseWords, first_serial: int, origin_ns: int) -> Pulses:
     pulses["sigma_deg"] = np.nan_to_num(words.sigma_deg, nan=UNKNOWN_SIGMA_DEG)
     for name in ("power_db", "azimuth_deg", "cut"):
         pulses[name] = getattr(words, name)
-    return pulses[np.isfinite(words.azimuth_deg) & (words.width_s > 0)]
+    direct = words.status & Status.ECHO == 0
+    return pulses[np.isfinite(words.azimuth_deg) & (words.width_s > 0) & direct]
 
 
 def frequency_tolerance_hz(pulses: Pulses) -> float:

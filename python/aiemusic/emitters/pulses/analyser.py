@@ -27,6 +27,7 @@ MAX_WIDTH_SAMPLES = 1 << 15
 MAX_PULSE_ELEMENTS = 64  # the background's cost grows with the cube of their number
 MAX_HELD_BYTES = 1 << 30
 HELD_BYTES = 80  # for each element and each sample of max_width_samples: a long event's spectra
+FLICKER_DB = 30.0  # the most SNR that a restless steady emitter leaves beside its null
 BATCH_S = 0.02  # words wait this long for each other, and share the estimator's calls
 STEADY_S = 0.05  # between two reports of steady emitters that do not change
 PIECE_SAMPLES = 1 << 18  # of a long input at a time, which bounds what is held for the estimator
@@ -177,6 +178,7 @@ class PulseAnalyser:
             covariances, num_samples, beams, pulses["interferers"], pulses["steering_freq"] * rate
         )
         bearings["status"][pulses["non_finite"]] |= np.uint32(Status.NON_FINITE)
+        bearings["status"][pulses["echo"]] |= np.uint32(Status.ECHO)
         words = PulseWords.of(
             len(pulses),
             **self._stamps(pulses["start"]),
@@ -190,9 +192,12 @@ class PulseAnalyser:
         )
         steady = list(map(self._steady, spans.tolist(), backgrounds, quiet_shares))
         endless = pulses["width"] > self.max_width_samples
-        if endless.any():
-            steady.append(words[endless])
-            words = words[~endless]
+        # What is faint, and unlike a plane wave or under a steady emitter, is that one's flicker.
+        doubtful = (words.status & Status.POOR_FIT > 0) | (pulses["interferers"] > 0)
+        real = ~doubtful | (words.status & Status.WEAK == 0) | (words.snr_db > FLICKER_DB)
+        if endless.any() or not real.all():
+            steady.append(words[endless & real])
+            words = words[~endless & real]
         if any(steady):
             words.steady = PulseWords.concatenate(steady)
         return words

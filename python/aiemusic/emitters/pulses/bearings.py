@@ -20,6 +20,7 @@ from ...dsp.result import Result, Status
 # of phase on a small array, and its effect on the bearing is taken out afterwards.
 FREQUENCY_STEP = 0.015
 MAX_ESTIMATORS = 256
+POORLY_HEARD = 0.3  # of the beam's best, in amplitude
 
 Real = NDArray[np.float64]
 
@@ -50,23 +51,18 @@ class OffsetBearings:
         A covariance holds the pulse and its `interferers`. The pulse's is the bearing that its
         beam hears best.
         """
-        found = {name: np.empty(len(beams)) for name in ("azimuth_deg", "sigma_deg", "power_db")}
-        status = np.empty(len(beams), np.uint32)
-        for rows, music, excess in self._groups(offset_hz, 1 + interferers):
-            result = music.estimate_covariance(covariances[rows], num_samples, spectrum=False)
-            best = np.zeros(len(result), int)
-            if music.max_sources > 1:
-                heard = np.einsum("nm,nkm->nk", beams[rows].conj(), _steering(music, result))
-                # A faint path further from an interferer may be heard better, for its power.
-                heard = np.abs(heard) * 10 ** (result.power_db / 20)
-                best = np.nan_to_num(heard, nan=-1).argmax(axis=1)
-            picked = np.arange(len(result)), best
-            found["azimuth_deg"][rows] = self._steered(result.azimuth_deg[picked], excess)
-            found["sigma_deg"][rows] = result.sigma_deg[picked]
-            found["power_db"][rows] = result.power_db[picked]
-            status[rows] = self._status(result)[picked]
-        found["power_db"] += 10 * np.log10(num_samples)
-        return found | {"status": status}
+        found, heard = self._best_heard(covariances, num_samples, beams, 1 + interferers, offset_hz)
+        # An interferer that has moved since it was learnt leaks in, and may crowd the pulse out.
+        rows = np.flatnonzero(heard < POORLY_HEARD)
+        if len(rows):
+            counts = np.minimum(interferers[rows] + 3, self.array.num_elements - 1)
+            again, better = self._best_heard(
+                covariances[rows], num_samples, beams[rows], counts, offset_hz[rows]
+            )
+            taken = better > np.maximum(2 * heard[rows], POORLY_HEARD)
+            for name, values in again.items():
+                found[name][rows[taken]] = values[taken]
+        return found
 
     def of_bins(
         self, covariances: NDArray[Any], num_samples: int, offset_hz: Real
@@ -89,6 +85,32 @@ class OffsetBearings:
                 }
             )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _best_heard(
+        self,
+        covariances: NDArray[Any],
+        num_samples: int,
+        beams: NDArray[Any],
+        counts: NDArray[Any],
+        offset_hz: Real,
+    ) -> tuple[dict[str, NDArray[Any]], Real]:
+        """Of so many bearings, the one that the beam hears best, and how well, from 0 to 1."""
+        found: dict[str, NDArray[Any]] = {"status": np.empty(len(beams), np.uint32)}
+        found |= {name: np.empty(len(beams)) for name in ("azimuth_deg", "sigma_deg", "power_db")}
+        heard = np.ones(len(beams))
+        for rows, music, excess in self._groups(offset_hz, counts):
+            result = music.estimate_covariance(covariances[rows], num_samples, spectrum=False)
+            picked = np.arange(len(result)), np.zeros(len(result), int)
+            if music.max_sources > 1:
+                beam = beams[rows] / np.linalg.norm(beams[rows], axis=1, keepdims=True)
+                gains = np.abs(np.einsum("nm,nkm->nk", beam.conj(), _steering(music, result)))
+                gains = np.where(np.isfinite(result.azimuth_deg), gains, 0)
+                picked, heard[rows] = (picked[0], gains.argmax(axis=1)), gains.max(axis=1)
+            found["azimuth_deg"][rows] = self._steered(result.azimuth_deg[picked], excess)
+            found["sigma_deg"][rows] = result.sigma_deg[picked]
+            found["power_db"][rows] = result.power_db[picked] + 10 * np.log10(num_samples)
+            found["status"][rows] = self._status(result)[picked]
+        return found, heard
 
     def _groups(self, offset_hz: Real, counts: NDArray[Any]) -> Iterator[tuple[Any, Music, Real]]:
         """Rows that share an estimator, and by what share their frequencies exceed its own.
@@ -145,9 +167,9 @@ def _music(
 
 
 def _steering(music: Music, result: Result) -> NDArray[Any]:
-    """What the receivers make of each bearing, (batch, max_sources, num_elements)."""
+    """What the receivers make of each bearing, of unit norm: (batch, max_sources, num_elements)."""
     azimuth_deg = np.nan_to_num(result.azimuth_deg)
     steering, calibration = music.array.steering(azimuth_deg), music.calibration
     if calibration is not None:
         steering = steering * calibration.gains * calibration.response(music.array, azimuth_deg)
-    return np.where(np.isfinite(result.azimuth_deg)[..., None], steering, np.nan)
+    return np.asarray(steering / np.linalg.norm(steering, axis=-1, keepdims=True))
