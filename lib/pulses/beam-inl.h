@@ -62,9 +62,11 @@ class Beam {
 
   void Steer(const Sample* signature, int frame, int bin) {
     Whiten(signature);
+    const float share = std::clamp(kNotchSnr / in_.power[frame][bin], kNarrowestNotch, kNotch);
+    const float notch = share * gain[bin];
     R variance = 0.0f, least = 1.0f;
     for (int k = 0; k < kBins; k += kLanes) {
-      R scale = HWY_NAMESPACE::Inverse(Max(gain.Get(k), kNotch * gain[bin]));
+      R scale = HWY_NAMESPACE::Inverse(Max(gain.Get(k), notch));
       scale_.Put(k, scale);
       variance = MulAdd(Passed(k), scale, variance);
       least = Min(least, Passed(k));
@@ -114,7 +116,9 @@ class Beam {
   int64_t frames_formed = 0;
 
  private:
-  static constexpr float kNotch = 0.25f;  // a bin is turned down below this much of the seed's gain
+  // A bin is turned down below this much of the seed's gain. For a strong seed it is less: where
+  // the seed would have this SNR, but no less than the last.
+  static constexpr float kNotch = 0.25f, kNotchSnr = 30, kNarrowestNotch = 0.02f;
 
   HWY_NOINLINE void Form(int n, bool add_early, bool add_late) {
     ++frames_formed;

@@ -196,12 +196,13 @@ class Finder final : public PulseFinder {
       if (const int bin = SteadyBin(*p, *background); bin >= 0) {
         const int64_t from = std::max(event_.first, start / kHop - 2);
         const bool restless = frames_.IsRestless(from, std::min(last, end / kHop + 3), bin);
-        if ((restless || spoilt(kHop / 2)) && IsSpill(*p, end - start, *background)) continue;
+        const bool doubtful = restless || spoilt(kHop / 2) || p->snr < kClear * kClear * threshold_;
+        if (doubtful && IsSpill(*p, end - start, *background)) continue;
       }
       if (IsFragment(*p, (last - event_.first) * kHop, threshold_) && !spoilt(1)) continue;
       found.pulses.push_back({start, end - start, Folded(w.freq), w.bandwidth, w.rate,
-                              p->steering_freq, p->snr, Interferers(*p), w.coded, p->echo, spoilt(1),
-                              frames_.HasNonFinite(start - 1, end + 1)});
+                              p->steering_freq, p->snr, Interferers(*p), w.coded, p->echo,
+                              spoilt(1), frames_.HasNonFinite(start - 1, end + 1)});
       Describe(*p, found);
     }
   }

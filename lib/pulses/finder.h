@@ -33,7 +33,7 @@ struct FoundPulse {
   double snr;            // its energy over the noise's power, after the best beam
   int32_t interferers;   // steady emitters in its covariance, beside itself
   bool coded;            // neither a tone nor a linear chirp
-  bool echo;  // a weaker, later copy of a pulse that it overlaps
+  bool echo;             // a weaker, later copy of a pulse that it overlaps
   bool cut;              // it touches an end of the stream, or a bad sample
   bool non_finite;
 };

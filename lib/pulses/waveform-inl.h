@@ -61,7 +61,7 @@ class WaveformFit {
   static constexpr double kRateStep = 1e-3, kMaxRate = 0.04;
   static constexpr double kLeastBend = 0.15;  // radians at a pulse's ends, to count as a chirp
   static constexpr float kFaint = 200;
-  static constexpr int kFills = 4;
+  static constexpr int kFills = 8;
   static constexpr float kNotchedShare = 0.002f;  // of its power, for a notch to matter
   static constexpr int kMaxSteps = 60;            // enough to grow by halves to any width
   static constexpr float kLongestDip = 24;        // samples of silence that do not yet end a pulse

@@ -108,8 +108,8 @@ inline bool JoinFaded(Pulse& p, const Pulse& next) {
   Waveform& w = p.waveform;
   const Waveform& other = next.waveform;
   if (other.start > w.end + kHop || other.end <= w.end || !(w.coded || other.coded) ||
-      std::max(p.power / next.power, next.power / p.power) > 10 ||
-      !Follows(w, other, w.end) || Likeness(p, next) < kSameSignature) {
+      std::max(p.power / next.power, next.power / p.power) > 10 || !Follows(w, other, w.end) ||
+      Likeness(p, next) < kSameSignature) {
     return false;
   }
   const int start = w.start, end = other.end;
@@ -186,7 +186,9 @@ inline bool IsSpill(const Pulse& p, int width, const Background& background) {
 }
 
 // A bad sample, or an end of the stream, makes a click of all that is on the air.
-inline bool IsClick(const Pulse& p, int width) { return width < (p.waveform.coded ? kHop : kHop / 2); }
+inline bool IsClick(const Pulse& p, int width) {
+  return width < (p.waveform.coded ? kHop : kHop / 2);
+}
 
 // A pulse that is barely over the threshold flickers, and may go on beyond its event, which has
 // this many samples. Or it is too faint to follow, and only a part of it was fitted.

@@ -131,6 +131,7 @@ def test_other_jammers(jammers):
 
 CASES = {
     "from the jammer's direction": [Sent(0, 100, 8, 20, -0.2), Sent(2000, 20, 8, 20, 0.25)],
+    "from there, and near in frequency": [Sent(0, 400, 8, 20, 0.19)],
     "on the jammer's frequency": [Sent(0, 100, 30, 12, 0.117), Sent(2000, 1000, 0, 20, 0.117)],
     "a long chirp at 0 dB": [Sent(0, 4000, 30, 0, 0.05, 0.25)],
     "a chirp through the jammer": [Sent(0, 4000, 10, 14, 0.1, 0.25)],
@@ -194,6 +195,32 @@ def test_a_jammer_that_comes_and_goes_is_no_pulse(freq):
     words = words_of(x)
     check(sent, words)
     assert words.steady.azimuth_deg == pytest.approx(8, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "steady",
+    [
+        am.Emitter(0, 40, rate_deg_s=5),
+        am.Emitter(0, 40, 1e5, "tone", rate_deg_s=10),
+        am.Emitter(30, 20, 3e5, "bpsk", bandwidth_hz=5e4),
+    ],
+    ids=["moving noise", "a moving tone", "BPSK"],
+)
+def test_a_restless_steady_emitter_is_no_pulse(steady):
+    radar = am.Emitter(-30, 15, -2e5, "pulse", pulse_width_s=1e-4, period_s=3.1e-3, start_s=1e-3)
+    scene = am.Scene(LINE, [steady, radar], 1e6)
+    words = words_of(scene.samples(COUNT), rate=1e6)
+    assert words.sample_index == pytest.approx(scene.pulses(COUNT).sample_index, abs=3)
+    assert words.azimuth_deg == pytest.approx(-30, abs=1)
+
+
+def test_a_delayed_echo_is_flagged_and_is_no_emitter():
+    sent, count = repeated(Sent(0, 300, 20, 25, -0.2), Sent(150, 300, -10, 17, -0.2))
+    words, emitters = words_of(samples(sent, count)), am.EmitterList()
+    assert (matches(sent, words) >= 0).all()
+    assert (words.status & am.Status.ECHO > 0).tolist() == [False, True] * 8
+    emitters.feed(words), emitters.flush()
+    assert [round(row.azimuth_deg) for row in emitters.emitters] == [20]
 
 
 def test_a_simulation_with_no_noise():
