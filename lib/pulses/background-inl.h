@@ -189,12 +189,15 @@ class Background {
       for (int n = 0; n < count_; ++n) kept[n] = Where(power[n] <= limit, kept[n]);
       if (!Any(!calm) || p + 1 == size_) return;
       before = level;
-      // From the quietest frames alone, since a pulse about as strong as the emitter is still
-      // there.
+      // A pulse about as strong as a level emitter is still there, so only the quietest frames
+      // count. One that fades is weak in those, and is better learnt from the others too.
+      R close = 0.0f;
+      for (int n = 0; n < count_; ++n) close += Where(power[n] <= level * 1.5f);
+      R most = level * Select(close > 0.55f * count_, kResolution, kFadingSpread / 2);
       const C* pivot = columns + p * count_;
       R energy = level * kRounding + std::numeric_limits<float>::min();
       for (int n = 0; n < count_; ++n) {
-        counted[n] = pivot[n] * Where(power[n] <= level * kResolution, kept[n]);
+        counted[n] = pivot[n] * Where(power[n] <= most, kept[n]);
         energy += Norm(counted[n]);
       }
       for (int m = p + 1; m < size_; ++m) {

@@ -134,24 +134,24 @@ class EventSplitter {
       if (power > 0.7f * later) p.seed_frame = frame, p.seed_bin = Wrap(bin);
       later = power;
     }
-    // Whitened, a steady emitter is as weak as the noise. So the parts of the seed that are no
-    // stronger are shrunk before it is coloured again, or the emitter would come back.
-    Exact* z = Room(solved_, size_);
-    for (int m = 0; m < size_; ++m) z[m] = left_.Frame(p.seed_frame)[m][p.seed_bin];
-    left_.background->Colour(p.seed_bin, z);
-    Levels weights = {};
-    weights.at[p.seed_bin] = 1;
-    p.signature.assign(z, z + size_);
-    Shrink(p, weights);
+    FirstSignature(p);
   }
 
-  // h becomes (F + I / prior)^-1 F h. The prior is the power that the seed would have on each
-  // element if nothing hid it, doubled.
-  void Shrink(Pulse& p, const Levels& weights) {
-    const double gain = size_ * left_.background->mean_gain()[p.seed_bin];
-    const double prior = 2 * left_.power[p.seed_frame][p.seed_bin] / gain;
-    std::fill_n(Room(solved_, size_), size_, 0);
-    Solve(p, weights, 1 / prior);
+  // (R^-1 + I / prior)^-1 R^-1 X in the seed's bin, which leaves out what steady emitters put into
+  // X. The prior is the power that the seed would have on each element if nothing hid it, doubled.
+  void FirstSignature(Pulse& p) {
+    const Background& background = *left_.background;
+    const int lane = p.seed_bin % kLanes;
+    Room(solved_, size_);
+    for (int m = 0; m < size_; ++m) {
+      C sum = background.Adjoint(m, p.seed_bin - lane, left_.Frame(p.seed_frame));
+      solved_[m] = {sum.re[lane], sum.im[lane]};
+    }
+    Levels weights = {};
+    weights.at[p.seed_bin] = 1;
+    p.signature.assign(size_, 0);
+    const double gain = size_ * background.mean_gain()[p.seed_bin];
+    Solve(p, weights, gain / (2 * left_.power[p.seed_frame][p.seed_bin]));
   }
 
   // Adds (F + pull I)^-1 (solved_ - pull h) to the signature h, and keeps the factor.

@@ -211,7 +211,10 @@ inline int Interferers(const Pulse& p) {
     }
     heard += std::norm(sum), power += std::norm(p.signature[j]);
   }
-  return std::min(p.interferers - (heard < kHiddenShare * power * trace / size), size - 2);
+  // The hidden part of a signature may also be its error, which the last pivot gives.
+  const bool measured = power * std::norm(p.information.back()) > 20 * size;
+  const bool shared = measured && heard < kHiddenShare * power * trace / size;
+  return std::min(p.interferers - shared, size - 2);
 }
 
 // Appends the pulse's covariance and beam, as FoundPulses describes them.

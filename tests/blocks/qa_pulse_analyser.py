@@ -1,11 +1,13 @@
 """The pulse analyser in a flowgraph."""
 
+import time
+
 import numpy as np
 import pmt
 import pytest
-from flowgraphs import Inbox, connect_streams, run, tag
+from flowgraphs import DEADLINE_S, Inbox, connect_streams, run, tag
 from gnuradio import aiemusic as am
-from gnuradio import gr
+from gnuradio import blocks, gr
 from pulse_scenes import JAMMER, LINE, RATE, Sent, four_radars, matches, samples, words_of
 
 
@@ -34,8 +36,8 @@ def test_it_gives_the_words_of_the_class():
 def test_tags_give_the_rate_exact_times_and_retunes():
     sent = [Sent(1000 + 1003 * i, 100, 40, 20, 0.1) for i in range(8)]
     x = np.hstack([samples(sent, 10_000, a, [JAMMER]) for a in (LINE, LINE.at_frequency(2.5e9))])
-    time = pmt.make_tuple(pmt.from_uint64(1_700_000_000), pmt.from_double(0.25))
-    tags = [tag(0, "rx_rate", RATE), tag(0, "rx_time", time), tag(10_000, "rx_freq", 2.5e9)]
+    moment = pmt.make_tuple(pmt.from_uint64(1_700_000_000), pmt.from_double(0.25))
+    tags = [tag(0, "rx_rate", RATE), tag(0, "rx_time", moment), tag(10_000, "rx_freq", 2.5e9)]
     block = am.pulse_analyser(LINE)
     top_block, words = flowgraph(block)
     connect_streams(top_block, x, block, tags)
@@ -51,18 +53,28 @@ def test_it_survives_a_lock_and_a_new_threshold():
     x = samples([Sent(at + 4001 * i, 100, *rest) for i in range(10) for at, *rest in kinds], 40_010)
     block = am.pulse_analyser(LINE, 1e5, max_width_samples=1000)
     top_block, words = flowgraph(block)
-    connect_streams(top_block, x, block, repeat=True)
-    seen = []
+    # One source, since a lock may drop more samples from one of several than from another.
+    source, parts = blocks.vector_source_c(x.T.ravel(), True, 8), blocks.vector_to_streams(8, 8)
+    top_block.connect(source, parts)
+    for element in range(8):
+        top_block.connect((parts, element), (block, element))
 
-    def is_done():
-        if not seen and len(words()) > 50:
-            top_block.lock()
-            block.set_threshold_db(40)
-            top_block.unlock()
-            seen.append(len(words()))
-        return seen and len(words()) > seen[0] + 200 and (words().azimuth_deg[-100:] > 0).all()
+    def wait_until(condition):
+        deadline_s = time.monotonic() + DEADLINE_S
+        while not condition():
+            assert time.monotonic() < deadline_s and block.error is None
+            time.sleep(0.01)
 
-    run(top_block, is_done)
+    top_block.start()
+    try:
+        wait_until(lambda: len(words()) > 50)
+        top_block.lock()
+        block.set_threshold_db(40)
+        top_block.unlock()
+        wait_until(lambda: len(words()) > 200 and (words().azimuth_deg[-100:] > 0).all())
+    finally:
+        top_block.stop()
+        top_block.wait()
     whole = words()[~words().cut]
     assert set(np.rint(whole.azimuth_deg)) == {40, -10}
     assert whole.width_s == pytest.approx(1e-3, rel=0.03)
