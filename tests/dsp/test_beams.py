@@ -71,6 +71,7 @@ def test_every_emitter_has_its_own_beam_in_the_order_asked(sources):
         (CIRCLE, [(29.4, 45), (17.8, 10), (-35, 10)]),
         (CIRCLE, [(-24.5, 45), (-51, 0), (53, 30)]),
         (am.Array.uca(8, radius_wavelengths=0.6), [(-43, 45), (-22, 0), (-6.6, 0)]),
+        (am.Array.uca(16, radius_wavelengths=1.23), [(-1.4, 45), (-49, 30), (-7, 30)]),
     ],
 )
 def test_close_emitters_on_few_elements_are_near_the_best_possible(array, sources):
@@ -78,7 +79,8 @@ def test_close_emitters_on_few_elements_are_near_the_best_possible(array, source
         x, signals, a = scene(array, sources, seed, count=20_000)
         beams = am.Beamformer(array).beams(x, [azimuth for azimuth, _ in sources[1:]])
         for i, beam in enumerate(beams, 1):
-            assert sinr_db(beam, signals[i]) > best_db(a, i) - 3
+            # In so few samples, the other signals share about -40 dB of this one by chance.
+            assert sinr_db(beam, signals[i]) > min(best_db(a, i) - 3, 35)
 
 
 @pytest.mark.parametrize(("error_deg", "off_deg"), [(2, 0), (2, 3), (10, 0), (20, 2)])

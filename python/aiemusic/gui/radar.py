@@ -20,6 +20,8 @@ TRAIL_FRAMES = 30
 MAX_DOTS = 256  # of a frame: the strongest
 MAX_CELLS = 512  # along each side of the picture
 STILL_BINS = 0.5  # of Doppler
+# The colours' top moves in steps, and comes down only once the map is far below it.
+LEAST_TOP_DB, TOP_STEP_DB, TOP_SLACK_DB = 30.0, 10, 20
 RINGS, SPOKE_DEG = 4, 30
 MAP_SHADES = (style.FIELD, "#1d3f7a", "#35b0c9", "#6fdc8c", "#f4ee6a")
 NEARING, STILL, LEAVING = "#ff8566", style.TEXT, "#62e3ea"
@@ -44,7 +46,7 @@ class RadarView(Panel):
         self._truth = np.empty(0, complex)
         self._trail: deque[NDArray[np.complex128]] = deque(maxlen=TRAIL_FRAMES)
         self._edges: tuple[float, ...] = ()
-        self._top_db = 30.0
+        self._top_db = LEAST_TOP_DB
         self.note.setText("waiting for frames")
 
         self._map = style.add_plot(self.canvas, "Range (m)", "Velocity (m/s)")
@@ -83,8 +85,8 @@ class RadarView(Panel):
         self._frame = None
         level_db = _thinned(frame["level_db"].reshape(frame["rounds"], -1))
         highest_db = float(level_db.max())
-        if not self._top_db - 20 < highest_db <= self._top_db:
-            self._top_db = max(30.0, style.round_up(highest_db, 10))
+        if not self._top_db - TOP_SLACK_DB < highest_db <= self._top_db:
+            self._top_db = max(LEAST_TOP_DB, style.round_up(highest_db, TOP_STEP_DB))
         self.image.setImage(level_db, levels=(0, self._top_db))
         style.set_colour_range(self._bar, 0, self._top_db)
         near_m, far_m, low, high = edges = tuple(frame["edges"])

@@ -41,7 +41,9 @@ FORMATS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_stream_arguments(parser)
     group = parser.add_argument_group(
-        "radar", "A frame is (rounds, elements, samples), and the array's flags give its elements."
+        "radar",
+        "A frame is (rounds, elements, samples); --axes names another order. The array's flags "
+        "give the virtual elements, the first transmitter's first.",
     )
     kind, add = group.add_mutually_exclusive_group(required=True).add_argument, group.add_argument
     kind("--slope-hz-s", type=positive_number, metavar="HZ/S", help="FMCW: the chirp's slope")

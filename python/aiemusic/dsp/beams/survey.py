@@ -17,7 +17,9 @@ from ..response import Response
 LEVELLED = 100.0  # of the noise: no eigenvalue counts for more in finding the bearings
 USUAL_ERROR = 1e-3  # the mean square of channel errors of 2 degrees
 MOST_ERROR = 6e-3  # from here to twice this, a misfit turns from channel errors to an echo
-LEAN = 2.0  # two close emitters bend the top eigenvector by their eigenvalues' ratio; with a margin
+# The next emitter bends the top eigenvector by up to this many times their eigenvalues' ratio,
+# with a margin; and the loudest signal's response by this many, once that emitter is nulled.
+LEAN, UNMIXED_LEAN = 2.0, 0.25
 TRUSTED = 0.1  # a smaller share of the errors is not worth taking out
 FAINT_ELEMENT = 0.01  # of the mean power: one in a null of its pattern says little of its error
 OVERLOOKED = 0.5  # of the noise: a misfit that is worth a second look
@@ -39,6 +41,20 @@ class Survey(NamedTuple):
         """The other channels' eigenvalues come last."""
         return int(np.count_nonzero(self.errors))
 
+    def trust(self, lean: float, num_samples: int) -> float:
+        """The share of the loudest emitter's misfit that is the channels', not the next one's."""
+        size = self.num_live
+        second = self.values[max(size - 2, 0)] / self.values[size - 1]
+        return USUAL_ERROR / (USUAL_ERROR + (lean * second) ** 2 + second * size / num_samples)
+
+    def loudest(self) -> Complex:
+        """As a unit vector, how the loudest signal shows, taken with the other bearings nulled."""
+        live = slice(self.num_live)
+        beams = np.linalg.pinv(self.emitters.conj() @ self.vectors[:, live])
+        responses = (self.values[live] - self.values[0])[:, None] * beams
+        response = responses[:, np.sum(beams.conj() * responses, axis=0).real.argmax()]
+        return self.vectors[:, live] @ response / np.linalg.norm(response)
+
     def misfit(self, emitters: Complex) -> float:
         """The levelled power that lies outside these steering vectors, in units of the noise."""
         live = slice(self.num_live)
@@ -52,15 +68,19 @@ class Surveyor:
     def __init__(self, array: Array, calibration: Calibration | None) -> None:
         self.response = Response(array, calibration)
         self._music = Music(array, calibration=self.response.calibration)
-        self._counted: dict[int, Music] = {}
+        self._counted = {0: self._music}
 
     def __call__(self, r: Complex, num_samples: int, looks: Complex) -> Survey:
         """`r` is a mean over `num_samples`, and `looks` has the beams' steering vectors in rows."""
         live = self._music.estimate_covariance(r[None], num_samples, False).channel_status[0] == 0
         live |= ~live.any()
-        survey, levelled = self._prepared(r, live, num_samples)
-        result = self._music.estimate_covariance(levelled, num_samples, False)
-        survey = survey._replace(emitters=self._steering(result.azimuth_deg[0]) * survey.errors)
+        values, vectors = self._modes(r, live, num_samples)
+        survey = Survey(values, vectors, live.astype(complex), vectors[:0])
+        top = vectors[:, survey.num_live - 1]
+        survey, levelled = self._found(survey, top, LEAN, num_samples)
+        gain = survey.trust(UNMIXED_LEAN, num_samples) - survey.trust(LEAN, num_samples)
+        if len(survey.emitters) > 1 and gain > TRUSTED:
+            survey, levelled = self._found(survey, survey.loudest(), UNMIXED_LEAN, num_samples)
         return self._with_looks(survey, looks * survey.errors, levelled, num_samples)
 
     def _with_looks(
@@ -85,35 +105,36 @@ class Surveyor:
                 return survey._replace(emitters=swapped)
         return survey
 
-    def _prepared(
+    def _modes(
         self, r: Complex, live: NDArray[np.bool_], num_samples: int
-    ) -> tuple[Survey, Complex]:
-        """A survey with no emitters yet, and the batch of one covariance to find them in."""
-        size, gains = len(r), self.response.gains
-        scale = live / gains
+    ) -> tuple[NDArray[np.float64], Complex]:
+        """The eigenvalues and eigenvectors of `r`, calibrated."""
+        scale = live / self.response.gains
         r = r * np.outer(scale, scale.conj())
         power = r.trace().real or 1.0
         # Neither a dead channel nor too few samples may pass for a direction free of noise.
-        r.flat[:: size + 1] += power * (2 * ~live + (num_samples < 2 * size))
+        r.flat[:: len(r) + 1] += power * (2 * ~live + (num_samples < 2 * len(r)))
         values, vectors = np.linalg.eigh(r)
-        values = np.maximum(values, EIGENVALUE_FLOOR * power)
-        count = np.count_nonzero(live)
-        errors = self._errors(values[:count], vectors[:, count - 1], live, num_samples)
+        return np.maximum(values, EIGENVALUE_FLOOR * power), vectors
 
+    def _found(
+        self, survey: Survey, loudest: Complex, lean: float, num_samples: int
+    ) -> tuple[Survey, Complex]:
+        """With the errors that `loudest` shows, and the emitters; and where those were found."""
+        live, gains = survey.errors != 0, self.response.gains
+        errors = self._errors(loudest, live, survey.trust(lean, num_samples), num_samples)
         # Levelled, or what is left of a jammer's misfit would drag the bearings beside it.
-        modes = vectors * (live * gains / errors)[:, None]
-        levelled = (modes * _levelled(values)) @ modes.conj().T
-        levelled.flat[:: size + 1] += live * np.abs(gains) ** 2
-        return Survey(values, vectors, errors * live, vectors[:0]), levelled[None]
+        modes = survey.vectors * (live * gains / errors)[:, None]
+        levelled = ((modes * _levelled(survey.values)) @ modes.conj().T)[None]
+        levelled.flat[:: len(live) + 1] += live * np.abs(gains) ** 2
+        emitters = self._bearings(levelled, num_samples) * (errors * live)
+        return survey._replace(errors=errors * live, emitters=emitters), levelled
 
     def _errors(
-        self, values: NDArray[np.float64], top: Complex, live: NDArray[np.bool_], num_samples: int
+        self, top: Complex, live: NDArray[np.bool_], trust: float, num_samples: int
     ) -> Complex:
         """An emitter far above the rest calibrates the channels: it ought to be a plane wave."""
-        size, none = len(values), np.ones(len(top), complex)
-        second = values[-2] / values[-1] if size > 1 else 1.0
-        # The next emitter leans on the top eigenvector, by its likeness and by chance.
-        trust = USUAL_ERROR / (USUAL_ERROR + (LEAN * second) ** 2 + second * size / num_samples)
+        none = np.ones(len(top), complex)
         if trust < TRUSTED:
             return none
         seen = top * self.response.gains
@@ -125,15 +146,13 @@ class Surveyor:
         trust *= min(2 - np.vdot(misfit, misfit).real / MOST_ERROR, 1)
         if trust < TRUSTED:
             return none
-        return 1 + trust * misfit * wave.conj() / (np.abs(wave) ** 2 + FAINT_ELEMENT / size)
+        return 1 + trust * misfit * wave.conj() / (np.abs(wave) ** 2 + FAINT_ELEMENT / len(top))
 
-    def _bearings(self, r: NDArray[Any], num_samples: int, count: int) -> Complex:
+    def _bearings(self, r: NDArray[Any], num_samples: int, count: int = 0) -> Complex:
+        """The steering vectors of so many emitters. With 0, the estimator counts."""
         if count not in self._counted:
             self._counted[count] = self._music.replace(num_sources=count)
-        result = self._counted[count].estimate_covariance(r, num_samples, False)
-        return self._steering(result.azimuth_deg[0])
-
-    def _steering(self, azimuth_deg: NDArray[Any]) -> Complex:
+        azimuth_deg = self._counted[count].estimate_covariance(r, num_samples, False).azimuth_deg
         return self.response(azimuth_deg[np.isfinite(azimuth_deg)])
 
 

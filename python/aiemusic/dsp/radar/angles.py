@@ -21,21 +21,21 @@ MEANINGLESS = Status.ECHO | Status.WEAK | Status.AT_DC | Status.NO_Q | Status.CL
 MEANINGFUL, OF_ALL_PATHS = ~np.uint32(MEANINGLESS), ~np.uint32(Status.AMBIGUOUS)
 
 
-class Bearings(NamedTuple):
+class Paths(NamedTuple):
     """Each has the shape (cells, paths), with NaN azimuths after a cell's last path."""
 
     azimuth_deg: NDArray[np.float64]
     sigma_deg: NDArray[np.float64]
     status: NDArray[np.uint32]
 
-    def put(self, cells: NDArray[Any], other: Bearings) -> None:
+    def put(self, cells: NDArray[Any], other: Paths) -> None:
         """Replaces the first paths of these cells."""
         where = cells, slice(other.status.shape[1])
         self.azimuth_deg[where], self.sigma_deg[where], self.status[where] = other
 
-    def at(self, *index: Any) -> Bearings:
+    def at(self, *index: Any) -> Paths:
         """Each of the three, indexed alike."""
-        return Bearings(self.azimuth_deg[index], self.sigma_deg[index], self.status[index])
+        return Paths(self.azimuth_deg[index], self.sigma_deg[index], self.status[index])
 
 
 class Angles:
@@ -66,13 +66,13 @@ class Angles:
         self.num_live, self.max_paths = array.num_elements - len(dead), self._music.max_sources
         self._counted = {0: self._music}
 
-    def bearings(self, x: NDArray[Any], count: int = 0) -> Bearings:
+    def bearings(self, x: NDArray[Any], count: int = 0) -> Paths:
         """So many paths in each cell. With 0 the estimator counts, and finds one at least."""
         if count not in self._counted:
             self._counted[count] = self._music.replace(num_sources=count)
         result = self._counted[count].estimate(x.astype(np.complex64)[..., None], spectrum=False)
         status = (result.source_status | result.status[:, None] & OF_ALL_PATHS) & MEANINGFUL
-        found = Bearings(result.azimuth_deg.astype(float), result.sigma_deg.astype(float), status)
+        found = Paths(result.azimuth_deg.astype(float), result.sigma_deg.astype(float), status)
         # The detector has seen the noise, which one sample cannot show: something is there.
         if not (count or result.num_sources.all()):
             missed = result.num_sources == 0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _radar  # type: ignore[attr-defined]
-from .angles import Angles, Bearings
+from .angles import Angles, Paths
 from .cfar import Cfar, Detections
 
 # Shares of a cell's energy that one plane wave leaves over.
@@ -54,22 +54,22 @@ class Cells:
         """Call it once: it takes the transmitters' delay out of the cells."""
         row = self._rows(num_tx)
         bearings = self._angles.bearings(self._centres)
-        paths, left = self._fit(slice(None), self._angles.steering(bearings.azimuth_deg))
+        fits, left = self._fit(slice(None), self._angles.steering(bearings.azimuth_deg))
         if self._angles.max_paths > 1:
-            self._split_pairs(bearings, paths, left)
+            self._split_pairs(bearings, fits, left)
 
         # A cell's further paths must each pass as a detection, and not as another cell's sidelobe.
         chance = np.sqrt(-math.log(self._cfar.false_alarm_rate) * self._noise)
         limit = chance + math.sqrt(self._cells.shape[2]) * self._found["sidelobes"]
-        evidence = paths["evidence"]
+        evidence = fits["evidence"]
         kept = (evidence > limit[:, None]) | (evidence == evidence.max(axis=1, keepdims=True))
         cell, path = np.nonzero(kept & np.isfinite(bearings.azimuth_deg))
-        paths = paths[cell, path]
+        fits = fits[cell, path]
         azimuth_deg, sigma_deg, status = bearings.at(cell, path)
         sigma_deg = np.minimum(sigma_deg * self._widening(bearings, left)[cell], MAX_SIGMA_DEG)
-        snr_db = 10 * np.log10(paths["amplitude"] ** 2 / self._noise[cell])
-        column = self._found["column"][cell] + paths["across"]
-        return Echoes(row[cell] + paths["along"], column, azimuth_deg, sigma_deg, snr_db, status)
+        snr_db = 10 * np.log10(fits["amplitude"] ** 2 / self._noise[cell])
+        column = self._found["column"][cell] + fits["across"]
+        return Echoes(row[cell] + fits["along"], column, azimuth_deg, sigma_deg, snr_db, status)
 
     def _rows(self, num_tx: int) -> NDArray[np.float64]:
         """Signed and unfolded. Takes out how far targets moved before each transmitter's turn."""
@@ -103,9 +103,7 @@ class Cells:
             wraps[unsure] *= least[unsure] < as_pair + PATH_FREEDOM * noise[unsure]
         return wraps
 
-    def _split_pairs(
-        self, bearings: Bearings, paths: NDArray[Any], left: NDArray[np.float64]
-    ) -> None:
+    def _split_pairs(self, bearings: Paths, fits: NDArray[Any], left: NDArray[np.float64]) -> None:
         """On few elements, the estimator cannot tell a pair from noise. The detector can."""
         least = np.maximum(CHANNEL_ERRORS * self._energy, PATH_EVIDENCE * self._noise)
         is_poor = left > np.maximum(least, self._by_chance)
@@ -124,10 +122,10 @@ class Cells:
             & (gram[:, 0, 1] ** 2 < PAIR_LIKENESS * gram[:, 0, 0] * gram[:, 1, 1])
         )
         bearings.put(cells[is_pair], pairs.at(is_pair))
-        paths[cells[is_pair], :2] = two[is_pair]
+        fits[cells[is_pair], :2] = two[is_pair]
         left[cells[is_pair]] = rest[is_pair]
 
-    def _widening(self, bearings: Bearings, left: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _widening(self, bearings: Paths, left: NDArray[np.float64]) -> NDArray[np.float64]:
         """The estimator takes the noise from what is left over, which by chance may be little."""
         num_paths = np.isfinite(bearings.azimuth_deg).sum(axis=1)
         usual = self._noise * (self._angles.num_live - PATH_FREEDOM * num_paths)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 import_module("..native", __package__)  # AIEMUSIC_SIMD, which it applies, holds for every module
 native: Any = import_module("..._scene", __package__)
 
+UNIFORM_STEPS = 2**20
+
 
 def derive_key(*words: int) -> int:
     """The name of a sequence of its own for each list of words."""
@@ -25,4 +27,4 @@ def gaussian(key: int, start: int, count: int) -> NDArray[np.complex64]:
 def uniform(key: int, start: int, count: int) -> NDArray[np.float64]:
     """In [0, 1), in steps so coarse that sums of them are exact."""
     draws = gaussian(key, start, count).astype(complex)
-    return np.floor(np.exp(-(draws.real**2 + draws.imag**2)) * 2**20) / 2**20 % 1
+    return np.floor(np.exp(-(draws.real**2 + draws.imag**2)) * UNIFORM_STEPS) / UNIFORM_STEPS % 1

@@ -13,6 +13,7 @@ from .timing import PulseTrain
 
 DEFAULT_BANDWIDTH = 0.25  # of the sample rate, for all but noise
 SINC_TAPS, SINC_PHASES = native.TAPS, native.PHASES
+SINC_KAISER_BETA = 7  # about 70 dB down outside the band
 
 
 class Waveform:
@@ -98,6 +99,6 @@ class Waveform:
 @cache
 def _sinc_table() -> NDArray[np.float32]:
     lag = np.arange(SINC_TAPS) - (SINC_TAPS // 2 - 1) - np.c_[:SINC_PHASES] / SINC_PHASES
-    taps = np.sinc(lag) * np.i0(7 * np.sqrt(1 - (2 * lag / SINC_TAPS) ** 2))
+    taps = np.sinc(lag) * np.i0(SINC_KAISER_BETA * np.sqrt(1 - (2 * lag / SINC_TAPS) ** 2))
     taps /= np.sqrt(np.mean(np.sum(taps**2, axis=1)))
     return np.repeat(taps[..., None], 2, axis=2).astype(np.float32)
