@@ -114,6 +114,17 @@ def test_a_moving_jammer_and_one_that_switches_on_are_nulled_throughout(samp_rat
     assert 10 * np.log10(10 / errors.mean(axis=1).max()) > 19 - 4
 
 
+@pytest.mark.parametrize("start_deg", [-30, -25, -12])
+def test_a_loud_jammer_that_sweeps_degrees_within_the_memory_leaves_a_strong_signal_clear(
+    start_deg,
+):
+    own = am.Emitter(10, 30)
+    jammer = am.Emitter(start_deg, 60, rate_deg_s=100)
+    x = am.Scene(LINE, [own, jammer], 1e6, phase_error_deg=2).samples(33_000)
+    signal = am.Scene(LINE, own, 1e6, noise=False).samples(33_000)[0]
+    assert sinr_db(am.Beamformer(LINE).beams(x, 10)[0], signal) > (20 if start_deg > -20 else 30)
+
+
 @pytest.mark.parametrize("fault", ["noise", "duplicate"])
 def test_an_unplugged_antenna_or_a_doubled_channel_is_left_out(fault):
     x, signals, a = scene(LINE, [(10, 20), (-35, 45)])

@@ -15,6 +15,7 @@ from ..music import Music
 from ..response import Response
 
 LEVELLED = 100.0  # of the noise: no eigenvalue counts for more in finding the bearings
+FIRM = 10.0  # of the noise: an eigenvalue that no uneven receivers make
 USUAL_ERROR = 1e-3  # the mean square of channel errors of 2 degrees
 MOST_ERROR = 6e-3  # from here to twice this, a misfit turns from channel errors to an echo
 # The next emitter bends the top eigenvector by up to this many times their eigenvalues' ratio,
@@ -81,7 +82,19 @@ class Surveyor:
         gain = survey.trust(UNMIXED_LEAN, num_samples) - survey.trust(LEAN, num_samples)
         if len(survey.emitters) > 1 and gain > TRUSTED:
             survey, levelled = self._found(survey, survey.loudest(), UNMIXED_LEAN, num_samples)
+        survey = self._with_spread(survey, top, num_samples)
         return self._with_looks(survey, looks * survey.errors, levelled, num_samples)
+
+    def _with_spread(self, survey: Survey, top: Complex, num_samples: int) -> Survey:
+        """A loud emitter that is wide or moves may get bearings to its sides, and none on it."""
+        firm = np.sum(survey.values[: survey.num_live] > FIRM * survey.values[0])
+        is_loud = survey.trust(LEAN, num_samples) > TRUSTED
+        if not (is_loud and len(survey.emitters) < firm < survey.num_live):
+            return survey
+        middle = self._wave(top, survey.errors != 0, num_samples)[None] * survey.errors
+        if _nearest(middle, top[None]) > ON_LOOK > _nearest(middle, survey.emitters):
+            return survey._replace(emitters=np.vstack([survey.emitters, middle]))
+        return survey
 
     def _with_looks(
         self, survey: Survey, looks: Complex, levelled: Complex, num_samples: int
@@ -137,16 +150,20 @@ class Surveyor:
         none = np.ones(len(top), complex)
         if trust < TRUSTED:
             return none
-        seen = top * self.response.gains
-        alone = np.outer(seen, seen.conj() * LEVELLED)
-        alone.flat[:: len(top) + 1] += live * np.abs(self.response.gains) ** 2
-        wave = self._bearings(alone[None], num_samples, 1).sum(axis=0) * live
+        wave = self._wave(top, live, num_samples)
         wave *= np.vdot(wave, top) / (np.vdot(wave, wave) or math.inf)
         misfit = top - wave
-        trust *= min(2 - np.vdot(misfit, misfit).real / MOST_ERROR, 1)
+        trust *= min(2 - float(np.vdot(misfit, misfit).real) / MOST_ERROR, 1)
         if trust < TRUSTED:
             return none
         return 1 + trust * misfit * wave.conj() / (np.abs(wave) ** 2 + FAINT_ELEMENT / len(top))
+
+    def _wave(self, top: Complex, live: NDArray[np.bool_], num_samples: int) -> Complex:
+        """The steering vector most like this unit vector."""
+        seen = top * self.response.gains
+        alone = np.outer(seen, seen.conj() * LEVELLED)
+        alone.flat[:: len(top) + 1] += live * np.abs(self.response.gains) ** 2
+        return self._bearings(alone[None], num_samples, 1).sum(axis=0) * live
 
     def _bearings(self, r: NDArray[Any], num_samples: int, count: int = 0) -> Complex:
         """The steering vectors of so many emitters. With 0, the estimator counts."""

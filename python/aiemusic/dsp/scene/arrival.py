@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..geometry import SPEED_OF_LIGHT_M_S, Array, direction
 from .draws import native
-from .receiver import FrontEnd
+from .receiver import SimulatedReceivers
 from .waveform import Waveform
 
 STEP_SAMPLES = 64  # a moving emitter holds each direction this long
@@ -37,7 +37,7 @@ class Arrival:
         start: int,
         array: Array,
         samp_rate: float,
-        receiver: FrontEnd,
+        receiver: SimulatedReceivers,
     ) -> None:
         count, waveform = len(channels[0]), self.waveform
         moves = len(self.azimuth_deg) > 1

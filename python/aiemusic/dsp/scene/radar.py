@@ -14,7 +14,7 @@ from ..geometry import SPEED_OF_LIGHT_M_S, wrap_deg
 from ..radar import FmcwRadar, PulseRadar, Radar
 from .draws import native
 from .emitter import MAX_LEVEL_DB, build_all
-from .receiver import FrontEnd
+from .receiver import SimulatedReceivers
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class RadarScene:
         self.frame_period_s = radar.round_s * max(
             rounds, np.ceil(round(period_s / radar.round_s, 6))
         )
-        self._receiver = FrontEnd(
+        self._receiver = SimulatedReceivers(
             radar.array.num_elements,
             whole_number("seed", seed, 0, 2**63),
             noise=noise,

@@ -14,7 +14,7 @@ from .emitter import MAX_LEVEL_DB
 MAX_DELAY_SAMPLES = 1 << 20  # the signal is made for this much on either side of a chunk
 
 
-class FrontEnd:
+class SimulatedReceivers:
     """Gain, phase and delay, then noise, IQ imbalance, DC and clipping. See `Scene`."""
 
     def __init__(

@@ -15,7 +15,7 @@ from ..geometry import Array, wrap_deg
 from .arrival import STEP_SAMPLES, Arrival
 from .draws import derive_key
 from .emitter import Emitter, build_all
-from .receiver import FrontEnd
+from .receiver import SimulatedReceivers
 from .waveform import Waveform
 
 CHUNK_SAMPLES = 8192  # keeps the working set in the cache
@@ -71,7 +71,7 @@ class Scene:
             raise ValueError(f"array must be an Array, such as Array.ula(8), got {array!r}")
         self.array, self.samp_rate = array, positive("samp_rate", samp_rate)
         self._seed = whole_number("seed", seed, 0, 2**63)
-        self._receiver = FrontEnd(
+        self._receiver = SimulatedReceivers(
             array.num_elements,
             self._seed,
             noise=noise,
