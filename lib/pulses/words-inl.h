@@ -16,6 +16,9 @@ inline constexpr int kEdgeTolerance = 4;  // samples, for two edges to count as 
 inline constexpr double kEdgeDoubt = 20;  // samples that an edge may be off, at an SNR of 1 in each
 inline constexpr double kSameSignature = 0.8;
 inline constexpr float kHiddenShare = 1 - kSameSignature;
+// Of its power. No receiver gives a signature to better than 1%, and the estimator would explain a
+// smaller misfit by two paths side by side.
+inline constexpr double kSignatureError = 1e-4;
 inline constexpr double kOverSteady = 4;  // times the power of all steady emitters is none of them
 // An IQ image or a harmonic is at least 12 dB under its pulse, and a product of mixing 20 dB.
 inline constexpr double kImage = 0.06, kMixingProduct = 0.01;
@@ -226,7 +229,7 @@ inline void Describe(const Pulse& p, FoundPulses& found) {
   Exact *covariance = &found.covariances.end()[-size * size], *beam = &found.beams.end()[-size];
   // The signature is on the beam's scale, on which the waveform has this power.
   const double scale = p.waveform.power, share = scale / PulseSamples(size);
-  const double rounding = 1e-9 * p.power / size;
+  const double ripple = kSignatureError * p.power / size;
   double noise = 0;
   for (int j = 0; j < size; ++j) {
     Exact sum = 0;
@@ -258,7 +261,7 @@ inline void Describe(const Pulse& p, FoundPulses& found) {
       covariance[j * size + i] = std::conj(covariance[i * size + j]);
     }
     Exact& diagonal = covariance[i * size + i];
-    diagonal = diagonal.real() + rounding + (p.interferers ? 0 : noise);
+    diagonal = diagonal.real() + ripple + (p.interferers ? 0 : noise);
   }
 }
 
