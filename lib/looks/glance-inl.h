@@ -58,7 +58,8 @@ class Glancer {
   }
 
  private:
-  static constexpr size_t kFew = 32;  // samples
+  static constexpr size_t kFew = 32;        // samples
+  static constexpr double kLenience = 0.5;  // of what `Examine` will ask, a glance asks
   static constexpr double kDegree = std::numbers::pi / 180;
 
   HWY_INLINE const looks::Sample* Channel(size_t row, size_t m) const {
@@ -69,13 +70,12 @@ class Glancer {
                            const looks::Sample* faintest) const {
     const size_t count = found_.num_sources[row], first = row * found_.max_sources;
     const float* power_db = found_.power_db + first;
-    float top_db = -INFINITY, least_db = INFINITY;
+    float top_db = -INFINITY, least_db = INFINITY, central_db = -INFINITY;
     uint32_t flags = found_.status[row];
-    bool central = false;
     for (size_t k = 0; k < count; ++k) {
       top_db = std::max(top_db, power_db[k]), least_db = std::min(least_db, power_db[k]);
       flags |= found_.source_status[first + k];
-      central |= IsCentral(first + k);
+      if (IsCentral(first + k)) central_db = std::max(central_db, power_db[k]);
     }
     uint8_t reasons = 0;
     const double* values = found_.eigenvalues + row * antennas_.num_elements;
@@ -88,16 +88,27 @@ class Glancer {
     const bool poor = flags & found_.poor_fit;
     // The paths of a lone signal share one eigenvalue, and a ghost would have another.
     const bool echoes = flags & found_.echo;
-    if (least_db < top_db + ghost_db_ && MayHaveImage(first, count, top_db, crowded))
-      reasons |= looks::kImage;
-    if (central || poor || echoes || antennas_.fits_anything) {
-      const bool hidden = least_db < top_db + weaker_db_;  // from a glance, by a stronger signal
-      const bool anywhere = poor || (crowded && (echoes || antennas_.fits_anything));
-      if (IsLarge(Mean(loudest, few_), top_db + 2 * weaker_db_ * (count > 1 && !echoes)) ||
-          (hidden && anywhere) ||
-          (hidden && central && IsLarge(GrandMean(row), least_db + 2 * weaker_db_))) {
-        reasons |= looks::kConstant;
-      }
+    if (crowded && faint && (poor || echoes)) reasons |= looks::kRails;
+    const bool image = least_db < top_db + ghost_db_ && MayHaveImage(first, count, top_db, crowded);
+    const bool hidden = least_db < top_db + weaker_db_;  // from a glance, by a stronger signal
+    const bool constant =
+        poor ? hidden : crowded && ((hidden && echoes) || antennas_.fits_anything);
+    if (image || constant) {
+      const uint8_t wanted = (image ? looks::kImage : 0) | (constant ? looks::kConstant : 0);
+      reasons |= count == 2 && !poor ? wanted & BesideStrongest(row, loudest, values) : wanted;
+    }
+    if ((poor || echoes || antennas_.fits_anything) && in_.num_samples >= limits_.timed_samples &&
+        IsLarge(Mean(loudest, few_), top_db + 2 * weaker_db_ * (count > 1 && !echoes)) &&
+        IsLarge(Mean(loudest, in_.num_samples), top_db + 2 * weaker_db_)) {
+      reasons |= looks::kConstant;
+    }
+    // Two directions of a small planar array can add up to an offset, and fit well.
+    if (2 * count >= size_ && antennas_.axes.size() != 1) central_db = least_db;
+    if (central_db > -INFINITY && in_.num_samples >= limits_.timed_samples &&
+        (central_db < top_db + weaker_db_ ||
+         IsLarge(Mean(loudest, few_), central_db + weaker_db_ / 2)) &&
+        HasCommonMean(row, central_db + weaker_db_)) {
+      reasons |= looks::kConstant;
     }
     const bool uneven = count + 2 > size_ || values[count] > spread_ * values[size_ - 1];
     if ((poor || uneven || (echoes && crowded)) && IsSlow(loudest))
@@ -144,12 +155,14 @@ class Glancer {
     return std::sqrt(sum);
   }
 
-  bool MayHaveImage(size_t first, size_t count, float top_db, bool crowded) const {
+  HWY_NOINLINE bool MayHaveImage(size_t first, size_t count, float top_db, bool crowded) const {
     const float* power_db = found_.power_db;
     for (size_t j = first; j < first + count; ++j) {
       if (!(power_db[j] < top_db + ghost_db_)) continue;
       const bool misfit = found_.source_status[j] & (found_.echo | found_.poor_fit);
-      if (crowded && (misfit || antennas_.fits_anything)) return true;
+      // On few elements, the image of unlike mixers often fits some other direction.
+      const bool loose = antennas_.fits_anything || (count == 2 && size_ <= 2 * count);
+      if (crowded && (misfit || loose)) return true;
       const looks::Vector v = Direction(j);
       for (size_t i = first; i < first + count; ++i) {
         if (!(power_db[j] < power_db[i] + ghost_db_)) continue;
@@ -161,19 +174,76 @@ class Glancer {
   }
 
   HWY_INLINE std::complex<double> Mean(const looks::Sample* x, size_t n) const {
-    Lanes sum = Zero<float>();
-    for (size_t t = 0; t < n; t += kLanes) sum = sum + LoadSamples(x, t, n);
-    return Total(sum) / double(n);
+    constexpr size_t kSums = 16;  // I and Q in turn; the compiler makes vectors of them
+    const float* values = reinterpret_cast<const float*>(x);
+    float sums[kSums] = {};
+    size_t i = 0;
+    for (; i + kSums <= 2 * n; i += kSums) {
+      for (size_t j = 0; j < kSums; ++j) sums[j] += values[i + j];
+    }
+    looks::Sample sum = 0;
+    for (size_t j = 0; j < kSums; j += 2) sum += looks::Sample(sums[j], sums[j + 1]);
+    for (size_t t = i / 2; t < n; ++t) sum += x[t];
+    return sum * (1.0f / n);
   }
 
-  std::complex<double> GrandMean(size_t row) const {
-    std::complex<double> sum = 0;
-    for (const size_t m : antennas_.channels) sum += Mean(Channel(row, m), in_.num_samples);
-    return sum / double(size_);
+  // Whether all channels share a large mean. The first few samples clear most snapshots.
+  HWY_NOINLINE bool HasCommonMean(size_t row, float power_db) const {
+    for (const size_t n : {few_, in_.num_samples}) {
+      std::complex<double> sum = 0;
+      for (const size_t m : antennas_.channels) sum += Mean(Channel(row, m), n);
+      if (!IsLarge(sum / double(size_), power_db)) return false;
+    }
+    return true;
   }
+
+  // Which of an image and a constant could be the second of two eigenvalues: what is left of
+  // each channel beside the loudest one's waveform w must match conj(w), or have a mean.
+  HWY_NOINLINE uint8_t BesideStrongest(size_t row, const looks::Sample* w,
+                                       const double* values) const {
+    struct Sums {
+      std::complex<double> with, with_conj, alone;
+    };
+    const size_t n = in_.num_samples;
+    const auto means = [&](const looks::Sample* x) HWY_ATTR {
+      Reals rr = 0.0f, ii = 0.0f, ri = 0.0f, ir = 0.0f;
+      Lanes sum = Zero<float>();
+      for (size_t t = 0; t < n; t += kLanes) {
+        const Lanes a = LoadSamples(w, t, n), b = LoadSamples(x, t, n);
+        rr = MulAdd(a.re, b.re, rr), ii = MulAdd(a.im, b.im, ii);
+        ri = MulAdd(a.re, b.im, ri), ir = MulAdd(a.im, b.re, ir);
+        sum = sum + b;
+      }
+      const double share = 1.0 / n;
+      return Sums{Total(Lanes{rr + ii, ri - ir}) * share, Total(Lanes{rr - ii, ri + ir}) * share,
+                  Total(sum) * share};
+    };
+    const Sums own = means(w);
+    const double power = own.with.real();
+    // Beyond these the products above leave float's range.
+    if (!(power > 1e-25 && power < 1e25)) return looks::kImage | looks::kConstant;
+    double image = 0, constant = 0, received = 0, all = 0;
+    for (size_t i = 0; i < size_; ++i) {
+      const size_t m = antennas_.channels[i];
+      const Sums sums = means(Channel(row, m));
+      const std::complex<double> response = sums.with / power;
+      image += std::norm(sums.with_conj - response * own.with_conj) / power;
+      constant += std::norm(sums.alone - response * own.alone);
+      received += found_.channel_power[row * antennas_.num_elements + m];
+      if (values[i] > 0) all += values[i];
+    }
+    const double least = kLenience * values[1] / all * received;
+    const bool is_real =
+        std::norm(own.with_conj) > kLenience * (1 - limits_.proper_share) * power * power;
+    const bool is_constant = std::norm(own.alone) > kLenience * limits_.constant_share * power;
+    return (is_real || image > limits_.ghost_explains * least ? looks::kImage : 0) |
+           (is_constant || constant > limits_.constant_share * least ? looks::kConstant : 0);
+  }
+
+  static float Power(float db) { return std::exp(db * float(std::numbers::ln10 / 10)); }
 
   bool IsLarge(std::complex<double> mean, float power_db) const {
-    return std::norm(mean) > limits_.constant_share * std::pow(10.0, power_db / 10);
+    return std::norm(mean) > limits_.constant_share * Power(power_db);
   }
 
   // Whether neighbouring samples are alike.

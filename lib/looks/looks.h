@@ -21,7 +21,7 @@ using Vector = std::array<double, 3>;
   X(ghost_share) X(ghost_explains) X(proper_share) X(tonal_lag) X(weaker_share)                  \
   X(constant_share) X(half_power) X(harmonic_share) X(rail_ties) X(rail_near) X(blanked_share)   \
   X(blanked_delay) X(noise_spread) X(slow_correlation) X(narrow_lag) X(narrow_rows) X(rounding)  \
-  X(narrow_valid) X(narrow_step)
+  X(narrow_valid) X(narrow_step) X(cut_share)
 // clang-format on
 
 struct Limits {

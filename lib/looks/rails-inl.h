@@ -68,8 +68,10 @@ class Declipper {
       sides.at_peak += pile.at_peak, sides.at_next += pile.at_next;
       sides.approached |= pile.approached;
     }
-    if (!IsRail(all, limits_.rail_ties / 2) && !IsRail(sides, limits_.rail_ties)) return 0;
-    return std::max(all.at_peak, sides.at_peak) / float(2 * size_ * waves_.num_samples);
+    if (!IsRail(all, limits_.rail_ties / 2) && !IsRail(sides, limits_.rail_ties) && !IsCut(all))
+      return 0;
+    return std::max({all.at_peak, sides.at_peak, size_t{1}}) /
+           float(2 * size_ * waves_.num_samples);
   }
 
   // Zeroes each instant at which any channel is clipped, if that leaves enough of them.
@@ -111,6 +113,28 @@ class Declipper {
     return pile.approached && pile.at_peak >= 2 * pile.at_next + ties;
   }
 
+  // Too few values to pile up still fall short of what the other channels predict for them.
+  bool IsCut(const Pile& all) {
+    if (all.at_peak > limits_.rail_ties || waves_.num_samples < 2 * size_) return false;
+    Invert(kLeastLoad * *std::max_element(waves_.energy.begin(), waves_.energy.end()));
+    const auto shortfall = [&](Reals value, Reals error) HWY_ATTR {
+      return Where((Abs(value) == all.peak) & (value * error < 0.0f), error * error);
+    };
+    for (size_t m = 0; m < size_; ++m) {
+      const float* rail = &rails_[4 * m];
+      if (std::none_of(rail, rail + 4, [&](float r) { return std::abs(r) == all.peak; })) continue;
+      Weigh(m, 1);
+      Reals cut = 0.0f, energy = 0.0f;
+      for (size_t t = 0; t < waves_.length; ++t) {
+        const Lanes error = Error(t);
+        cut += shortfall(waves_[m][t].re, error.re) + shortfall(waves_[m][t].im, error.im);
+        energy += Norm(error);
+      }
+      if (Total(cut) > (limits_.cut_share + 4.0 / waves_.num_samples) * Total(energy)) return true;
+    }
+    return false;
+  }
+
   HWY_INLINE Mask<float> IsClipped(size_t t) const {
     Mask<float> any = FirstLanes<float>(0);
     for (size_t m = 0; m < size_; ++m) {
@@ -143,19 +167,29 @@ class Declipper {
     }
   }
 
-  // Returns the energy of the change.
-  float Predict(size_t m) {
+  // Makes `Error` give channel m less what the others predict of it, times `factor`.
+  HWY_INLINE void Weigh(size_t m, double factor) {
     const std::complex<double>* column = &inverse_[m * size_];
     for (size_t j = 0; j < size_; ++j)
-      weights_[j] = Splat<float>(column[j] * (kOverRelaxation / column[m].real()));
+      weights_[j] = Splat<float>(column[j] * (factor / column[m].real()));
+  }
+
+  HWY_INLINE Lanes Error(size_t t) const {
+    Lanes error = Zero<float>();
+    for (size_t j = 0; j < size_; ++j) error = ConjMulAdd(weights_[j], waves_[j][t], error);
+    return error;
+  }
+
+  // Returns the energy of the change.
+  float Predict(size_t m) {
+    Weigh(m, kOverRelaxation);
     const float* rail = &rails_[4 * m];
     const auto move = [](Reals now, Reals by, float high, float low) HWY_ATTR {
       return Select(now >= high, Max(now - by, high), Select(now <= low, Min(now - by, low), now));
     };
     Reals moved = 0.0f;
     for (size_t t = 0; t < waves_.length; ++t) {
-      Lanes error = Zero<float>(), before = waves_[m][t];
-      for (size_t j = 0; j < size_; ++j) error = ConjMulAdd(weights_[j], waves_[j][t], error);
+      const Lanes error = Error(t), before = waves_[m][t];
       waves_[m][t] = {move(before.re, error.re, rail[0], rail[1]),
                       move(before.im, error.im, rail[2], rail[3])};
       moved += Norm(waves_[m][t] - before);

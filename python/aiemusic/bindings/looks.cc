@@ -39,7 +39,8 @@ Antennas MakeAntennas(const py::dict& from, const py::dict& limits) {
   AIEMUSIC_READ(dims)
   AIEMUSIC_READ(aperture)
   AIEMUSIC_READ(band)
-  AIEMUSIC_READ(grid) AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
+  AIEMUSIC_READ(grid)
+  AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
 #undef AIEMUSIC_READ
 #define AIEMUSIC_READ(name) a.limits.name = limits[#name].cast<float>();
       AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
@@ -133,8 +134,9 @@ py::object GlanceAtRows(const Antennas& antennas, const Dense<Sample>& x,
   return reasons;
 }
 
-py::tuple ExamineRows(const Antennas& antennas, const Dense<Sample>& x, const Dense<int64_t>& rows,
-                      const Dense<uint8_t>& reasons) {
+// Returns None if nothing was found.
+py::object ExamineRows(const Antennas& antennas, const Dense<Sample>& x, const Dense<int64_t>& rows,
+                       const Dense<uint8_t>& reasons) {
   const Snapshots in = Pick(antennas, x, &rows);
   Need(reasons.size() == rows.size(), "a reason a row");
   auto findings = Make<uint8_t>(in.count, sizeof(Finding));
@@ -145,7 +147,21 @@ py::tuple ExamineRows(const Antennas& antennas, const Dense<Sample>& x, const De
     const py::gil_scoped_release release;
     Examine(antennas, in, reasons.data(), out, mended);
   }
+  const auto is_clean = [](const Finding& f) {
+    return !(f.clipped > 0 || f.step > 1 || f.no_q || f.mended || f.constant || f.real);
+  };
+  if (std::all_of(out, out + in.count, is_clean)) return py::none();
   return py::make_tuple(findings, y);
+}
+
+// Whether `share` of any row's first eigenvalue exceeds the last of its `size`.
+bool AnyOverNoise(const Dense<double>& eigenvalues, size_t size, double share) {
+  Need(eigenvalues.ndim() == 2 && size && size <= size_t(eigenvalues.shape(1)), "eigenvalues");
+  const auto values = eigenvalues.unchecked<2>();
+  for (py::ssize_t row = 0; row < values.shape(0); ++row) {
+    if (values(row, 0) * share > values(row, size - 1)) return true;
+  }
+  return false;
 }
 
 Dense<Sample> WithoutMeans(const Dense<Sample>& x) {
@@ -168,6 +184,7 @@ PYBIND11_MODULE(_looks, module) {
       .def("focus", &FocusRows)
       .def("glance", &GlanceAtRows)
       .def("examine", &ExamineRows);
+  module.def("any_over_noise", &AnyOverNoise);
   module.def("without_means", &WithoutMeans);
 }
 

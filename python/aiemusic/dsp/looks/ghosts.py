@@ -16,6 +16,7 @@ from ..geometry import direction
 from ..model import Model
 from ..result import Result, Status
 from .antennas import Antennas
+from .balance import balanced
 from .edits import (
     Run,
     add_bearing,
@@ -27,6 +28,7 @@ from .edits import (
 )
 from .kernels import Kernels, Rows, Samples
 from .limits import LIMITS
+from .wide import NARROW_BAND
 
 # What mending leaves of clipping, below the signal, by the share of the values on a rail.
 CLIPPED_SHARES, DISTORTION_DB = (0.0, 0.01, 0.1, 0.5, 0.6, 0.8), (-60, -50, -42, -35, -24, -9)
@@ -51,9 +53,9 @@ class GhostCheck:
         result = run(x)
         reasons = self._kernels.glance(x, result)
         if reasons is not None:
-            for rows in in_parts(x, np.flatnonzero(reasons)):
-                findings, mended = self._kernels.examine(x, rows, reasons[rows])
-                self._act(x, run, result, rows, findings, mended)
+            for rows in in_parts(x, reasons.nonzero()[0]):
+                if examined := self._kernels.examine(x, rows, reasons[rows]):
+                    self._act(x, run, result, rows, *examined)
         return result
 
     def _act(
@@ -73,6 +75,8 @@ class GhostCheck:
         result.status[rows] |= (findings["clipped"] > 0) * np.uint32(Status.CLIPPED)
         if self._drops and (coherent := findings["real"] | findings["mended"]).any():
             self._drop_mirrored_echoes(result, rows[coherent])
+        if self._drops and (imaged := findings["mended"] & (findings["clipped"] == 0)).any():
+            self._balance(x, run, result, rows[imaged & ~findings["tonal"] & ~findings["real"]])
         if (constant := findings["constant"]).any() and not self._model.settings.remove_dc:
             is_signal = self._flag_constants(x, result, rows[constant])
             self._refit_beside_constants(
@@ -107,6 +111,20 @@ class GhostCheck:
                 harmed = tonal & self._loses_an_emitter(first, second)
                 second[harmed] = first[harmed]
             result[rows[chosen]] = keep_health(second, first)
+
+    def _balance(self, x: Samples, run: Run, result: Result, rows: Rows) -> None:
+        """A wide signal, or several, leave a trace of their images. Undoing the mixers does not."""
+        share = 10 ** ((result.power_db[rows] - strongest_db(result, rows)) / 10)
+        may_split = (result.num_sources[rows] > 1) & (self._antennas.band > NARROW_BAND)
+        rows = rows[may_split | (share < LIMITS.ghost_share).any(axis=1)]
+        if not len(rows):
+            return
+        y, live = x[rows], self._antennas.channels
+        y[:, live] = balanced(y[:, live])
+        first = result[rows]
+        second = keep_health(run(y), first)
+        better = (second.num_sources < first.num_sources) & (second.num_sources > 0)
+        result[rows[better]] = second[better]
 
     def _loses_an_emitter(self, first: Result, second: Result) -> NDArray[np.bool_]:
         """Whether a bearing is gone that fitted well, and was not right at a mirror image."""
@@ -185,7 +203,8 @@ class GhostCheck:
     def _refit_beside_constants(self, x: Samples, run: Run, result: Result, rows: Rows) -> None:
         """An offset that fits no direction pulls other bearings aside, so they do without it."""
         flags = np.bitwise_or.reduce(result.source_status[rows], axis=1)
-        rows = rows[flags & int(Status.POOR_FIT | Status.ECHO) > 0]
+        shared = np.count_nonzero(result.source_status[rows] & int(Status.AT_DC), axis=1) > 1
+        rows = rows[shared | (flags & int(Status.POOR_FIT | Status.ECHO) > 0)]
         if not (len(rows) and self._drops):
             return
         first = result[rows]

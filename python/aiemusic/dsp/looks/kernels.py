@@ -15,6 +15,7 @@ _looks: Any = import_module("..._looks", __package__)
 Samples = NDArray[Any]  # complex, (batch, num_elements, num_samples), C-contiguous
 Rows = NDArray[np.int64]
 Reasons = NDArray[np.uint8]
+Examined = tuple[NDArray[Any], Samples]
 
 
 class Focusing(NamedTuple):
@@ -40,8 +41,11 @@ class Kernels(Protocol):
     def glance(self, x: Samples, result: Result) -> Reasons | None:
         """Each row's `Reason` to be examined; None if no row has one."""
 
-    def examine(self, x: Samples, rows: Rows, reasons: Reasons) -> tuple[NDArray[Any], Samples]:
-        """A FINDING for each of these rows, and the samples of those that are `mended`."""
+    def examine(self, x: Samples, rows: Rows, reasons: Reasons) -> Examined | None:
+        """Each row's FINDING, and the samples of those that are `mended`; None if all are clean."""
+
+    def any_over_noise(self, result: Result, size: int, share: float) -> bool:
+        """Whether `share` of any row's first eigenvalue exceeds the last of its `size`."""
 
     def without_means(self, x: Samples) -> Samples:
         """Each channel of each snapshot, less its mean."""
@@ -66,9 +70,12 @@ class NativeKernels:
         reasons: Reasons | None = self._native.glance(x, *per_source, *rest, *self._flags)
         return reasons
 
-    def examine(self, x: Samples, rows: Rows, reasons: Reasons) -> tuple[NDArray[Any], Samples]:
-        findings, y = self._native.examine(x, rows, reasons)
-        return findings.view(FINDING)[:, 0], y
+    def examine(self, x: Samples, rows: Rows, reasons: Reasons) -> Examined | None:
+        found = self._native.examine(x, rows, reasons)
+        return None if found is None else (found[0].view(FINDING)[:, 0], found[1])
+
+    def any_over_noise(self, result: Result, size: int, share: float) -> bool:
+        return bool(_looks.any_over_noise(result.eigenvalues, size, share))
 
     def without_means(self, x: Samples) -> Samples:
         return np.asarray(_looks.without_means(x))

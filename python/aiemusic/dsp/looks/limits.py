@@ -32,6 +32,7 @@ class LookLimits:
     harmonic_share: float = 0.03  # a bearing this weak may come of clipping too rare for a glance
     rail_ties: float = 8  # values on the rails, beyond twice those one step below
     rail_near: float = 0.9  # of a rail's level: a converter also gives values just short of it
+    cut_share: float = 0.25  # of what a channel has alone lies in its peaks, if those were cut
     blanked_share: float = 0.55  # of the instants may be left out, rather than restored
     blanked_delay: float = 0.02  # samples across the array, under which they may
     # Narrow noise.

@@ -37,6 +37,7 @@ NARROW_LEAK, NARROW_WIDTH = 1e-10, 0.04  # careful, of signals with this RMS wid
 EDGE_LEAK = 1e-2  # of a signal at the edge of the band
 RAMP_LEAK = 1.5  # over the number of samples: what the fit sees in the faded ends
 WORSE = 2.0  # times each eigenvalue, on average: the samples had no delays for focusing to undo
+SAMPLES_AN_EIGENVALUE = 4  # with fewer, the least ones shrink with each sample that is cropped
 ALIAS_MISMATCH = 0.2  # a signal's width must put this share between a direction and its alias
 
 
@@ -80,11 +81,17 @@ class Focuser:
         if self._band >= WIDE_BAND or self._has_skews:
             return self._focused(x, np.arange(len(x)), run)
         result = run(x)
+        size = self._model.size
+        if self._band <= NARROW_BAND and not self._kernels.any_over_noise(
+            result, size, self._spread
+        ):
+            return result
         doubt = self._in_doubt(result)
+        size = min(size, x.shape[2] // SAMPLES_AN_EIGENVALUE)
         for rows in in_parts(x, doubt) if len(doubt) else ():
             second = self._focused(x, rows, run)
-            growth = self._log_volume(second) - self._log_volume(result[rows])
-            better = (growth < self._model.size * math.log(WORSE)) & (second.num_sources > 0)
+            growth = self._log_volume(second, size) - self._log_volume(result[rows], size)
+            better = (growth < size * math.log(WORSE)) & (second.num_sources > 0)
             result[rows[better]] = second[better]
         return result
 
@@ -109,9 +116,9 @@ class Focuser:
         """Whether this share of the strongest signal stands above the noise."""
         return result.eigenvalues[:, 0] * share > result.eigenvalues[:, self._model.size - 1]
 
-    def _log_volume(self, result: Result) -> NDArray[np.float64]:
-        """Of the eigenvalues' product, in units of the least of them."""
-        values = result.eigenvalues[:, : self._model.size]
+    def _log_volume(self, result: Result, size: int) -> NDArray[np.float64]:
+        """Of the product of so many eigenvalues, in units of the least of them."""
+        values = result.eigenvalues[:, :size]
         logs = np.log(np.maximum(values, 1e-13 * values[:, :1] + 1e-300))
         return np.asarray((logs - logs[:, -1:]).sum(axis=1))
 

@@ -40,6 +40,9 @@ class PlainKernels:
             y[i, self._live] = examine(self._antennas, y[i, self._live], reasons[i], findings[i])
         return findings, y
 
+    def any_over_noise(self, result: Result, size: int, share: float) -> bool:
+        return bool((result.eigenvalues[:, 0] * share > result.eigenvalues[:, size - 1]).any())
+
     def without_means(self, x: Samples) -> Samples:
         return np.asarray(x - x.mean(axis=2, keepdims=True, dtype=complex))
 

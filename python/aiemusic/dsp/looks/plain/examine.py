@@ -26,6 +26,7 @@ def reasons_for(antennas: Antennas, x: Complex, row: Result) -> int:
     power = 10 ** (row.power_db[0, :count].astype(float) / 10)
     mirrored = np.linalg.norm(u[:, None] + u, axis=-1) < 0.5 / antennas.aperture
     misfit = (flags & int(Status.ECHO | Status.POOR_FIT) > 0) | antennas.fits_anything
+    misfit |= count == 2 and size <= 2 * count
     image = (power[:, None] < LIMITS.ghost_share * power) & (
         mirrored | (misfit & uneven[1])[:, None]
     )
@@ -97,7 +98,19 @@ def _on_rails(values: Real) -> NDArray[np.bool_]:
         piles.append(_pile(side))
         on_rail[m, part::2] |= (side == side.max()) & (piles[-1][0] > 0)
     tests = (_pile(np.abs(values)), LIMITS.rail_ties / 2), (np.sum(piles, 0), LIMITS.rail_ties)
-    return np.asarray(on_rail & any(p[2] and p[0] >= 2 * p[1] + ties for p, ties in tests))
+    piled = any(p[2] and p[0] >= 2 * p[1] + ties for p, ties in tests)
+    return np.asarray(on_rail & (piled or _is_cut(values)))
+
+
+def _is_cut(values: Real) -> bool:
+    """Whether a few peaks fall short of what the other channels predict for them."""
+    x, peaks = values.view(complex), np.abs(values) == np.abs(values).max()
+    if peaks.sum() > LIMITS.rail_ties or x.shape[1] < 2 * len(x):
+        return False
+    r = x @ x.conj().T
+    errors = np.linalg.solve(r + 1e-6 * r.real.max() * np.eye(len(x)), x).copy().view(float)
+    cut = np.sum(errors**2 * (peaks & (errors * values < 0)), axis=1)
+    return bool((cut > (LIMITS.cut_share + 4 / x.shape[1]) * np.sum(errors**2, axis=1)).any())
 
 
 def _declipped(x: Complex, on_rail: NDArray[np.bool_]) -> Complex:
