@@ -14,9 +14,9 @@ from ...dsp.result import Status
 from ..heading import turn_deg
 from .centroids import (
     MAX_CENTROIDS,
-    Bearings,
     Centroid,
     Indices,
+    Measurements,
     Real,
     centroids_of,
     in_band,
@@ -50,7 +50,7 @@ class Association:
         self._now_s = self._began_s = math.inf
         self._identities = 0
 
-    def step(self, found: Bearings, now_s: float) -> list[Update]:
+    def step(self, found: Measurements, now_s: float) -> list[Update]:
         """What one interval's bearings, or the lack of them, do to the tracks."""
         self._now_s, self._began_s = now_s, min(self._began_s, now_s - self._interval_s)
         news = self._bury()

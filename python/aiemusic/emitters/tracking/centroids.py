@@ -26,7 +26,7 @@ Real = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 
-class Bearings(NamedTuple):
+class Measurements(NamedTuple):
     """A report's usable bearings, one after another."""
 
     time_s: Real
@@ -38,7 +38,7 @@ class Bearings(NamedTuple):
     status: NDArray[np.uint32]
 
     @classmethod
-    def of(cls, report: Report, rows: slice) -> Bearings:
+    def of(cls, report: Report, rows: slice) -> Measurements:
         result = report.result
         azimuth, sigma = result.azimuth_deg[rows], result.sigma_deg[rows]
         usable = np.isfinite(azimuth) & ~(sigma > MAX_SIGMA_DEG)
@@ -64,11 +64,11 @@ class Bearings(NamedTuple):
             own.take(found),
         )
 
-    def only(self, which: NDArray[np.bool_]) -> Bearings:
-        return self if which.all() else Bearings._make(field[which] for field in self)
+    def only(self, which: NDArray[np.bool_]) -> Measurements:
+        return self if which.all() else Measurements._make(field[which] for field in self)
 
     @classmethod
-    def join(cls, parts: list[Bearings]) -> Bearings:
+    def join(cls, parts: list[Measurements]) -> Measurements:
         whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
         whole.sigma_deg[np.isnan(whole.sigma_deg)] = UNKNOWN_SIGMA_DEG
         return whole
@@ -103,7 +103,7 @@ class Centroid(NamedTuple):
     crowded: bool  # whether most share their snapshot with a near neighbour, under echoes
 
 
-def centroids_of(found: Bearings, freq_gate_hz: float, reach_deg: float) -> list[Centroid]:
+def centroids_of(found: Measurements, freq_gate_hz: float, reach_deg: float) -> list[Centroid]:
     """Bearings are summed into narrow cells, and only the cells are clustered."""
     if not len(found.time_s):
         return []

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...dsp.geometry import wrap_deg
-from .centroids import Bearings, Real
+from .centroids import Measurements, Real
 
 SECTOR_DEG, SECTORS = 5.0, 72
 RECENT = 96  # bearings looked at in each interval
@@ -23,7 +23,7 @@ class Scatter:
         self._recent = np.empty((4, 0))
         self._sums = np.zeros((3, SECTORS))  # bearings, variance seen, variance claimed
 
-    def widen(self, found: Bearings) -> Bearings:
+    def widen(self, found: Measurements) -> Measurements:
         """The same bearings, with the excess scatter of their sector in their `sigma_deg`."""
         fields = found.time_s, found.freq_hz, found.azimuth_deg, found.sigma_deg
         self._recent = np.hstack([self._recent, [field[-RECENT:] for field in fields]])[:, -RECENT:]

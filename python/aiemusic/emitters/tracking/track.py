@@ -12,7 +12,7 @@ from ...dsp.result import Status
 from ..heading import turn_deg
 from . import motion
 from .centroids import Centroid
-from .multipath import Wobble
+from .wobble import Wobble
 
 SLOWEST_S = 12.0  # one bearing waits this long for the next: a pace of one in 10 s, and to spare
 GAPS = 5  # between centroids, that tell its pace

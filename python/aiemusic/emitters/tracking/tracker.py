@@ -13,7 +13,7 @@ from ...dsp.geometry import wrap_deg
 from ...stream.report import Report
 from ..station import STALE_S, Station
 from .association import BIRTH_INTERVALS, Association
-from .centroids import Bearings, Real
+from .centroids import Measurements, Real
 from .track import ANGLE, SIGMA, TIME, Track, Update
 
 MAX_PENDING = 1 << 20  # bearings; with more, intervals are closed early and wait for no heading
@@ -54,8 +54,10 @@ class Tracker:
         self.station = station or Station()
         settings = self.interval_s, self.timeout_s, self.gate_deg, self.freq_gate_hz
         self._association = Association(*settings)
-        self._open: list[Bearings] = []  # the unfinished interval
-        self._closed: deque[tuple[float, Bearings]] = deque()  # by their ends, awaiting a heading
+        self._open: list[Measurements] = []  # the unfinished interval
+        self._closed: deque[tuple[float, Measurements]] = (
+            deque()
+        )  # by their ends, awaiting a heading
         self._pending_count = 0
         self._interval = self._now_s = -math.inf
         # The tracker's angles are azimuths less this heading, which is the last one known.
@@ -92,7 +94,7 @@ class Tracker:
                 news += self._use_closed()
             self._interval = max(self._interval, interval[first])
             self._now_s = max(self._now_s, float(time_s[last - 1]))
-            self._open.append(Bearings.of(report, slice(first, last)))
+            self._open.append(Measurements.of(report, slice(first, last)))
             self._pending_count += len(self._open[-1].time_s) + 1
         return news
 
@@ -109,7 +111,7 @@ class Tracker:
 
     def _close(self) -> None:
         if self._open:
-            self._closed.append((self._now_s, Bearings.join(self._open)))
+            self._closed.append((self._now_s, Measurements.join(self._open)))
             self._pending_count -= len(self._open)
             self._open = []
 
@@ -124,7 +126,7 @@ class Tracker:
             news += self._placed(self._association.step(self._turned(found), end_s))
         return news
 
-    def _turned(self, found: Bearings) -> Bearings:
+    def _turned(self, found: Measurements) -> Measurements:
         """The bearings in the tracker's frame."""
         if not len(found.time_s):
             return found
