@@ -7,7 +7,7 @@ import pytest
 from gnuradio import aiemusic as am
 from gnuradio.aiemusic.cli.main import main
 from matplotlib.image import imread
-from places import FIRST, SECOND, SITES, apart_m, bearing_deg, holds, moved
+from places import FIRST, SECOND, SITES, apart_m, bearing_deg, holds, moved, sighting, track_of
 from scenes import ROOT
 
 TYPED = """Site,Latitude,Longitude,Bearing,Frequency (MHz),Date,Time
@@ -67,10 +67,33 @@ def test_three_logs_give_a_row_for_each_emitter_and_the_maps(tmp_path, locate):
     assert "--overwrite" in locate.errors
 
 
+def test_the_map_keeps_a_station_whose_log_ends_early(tmp_path, locate):
+    with am.BearingLog(tmp_path / "all.csv") as log:
+        log.write(
+            track_of(sighting(name, FIRST, time_s))
+            for time_s in range(12)
+            for name in SITES
+            if name != "East" or time_s < 4
+        )
+    (fix,) = locate(tmp_path / "all.csv", "--map", tmp_path / "a.geojson")
+    facts = [f["properties"] for f in json.loads((tmp_path / "a.geojson").read_text())["features"]]
+    assert fix.num_bearings == 3
+    assert sorted(f["name"] for f in facts if f["kind"] == "bearing") == sorted(SITES)
+
+
+@pytest.mark.parametrize("sigma_deg", [0.1, 1, 4])
+def test_a_typed_sigma_is_the_whole_error(tmp_path, locate, sigma_deg):
+    sites = [moved(FIRST, toward_deg, 10e3) for toward_deg in (0, 90)]
+    rows = [f"{k},{s[0]},{s[1]},{bearing_deg(s, FIRST)},{sigma_deg}" for k, s in enumerate(sites)]
+    (tmp_path / "typed.csv").write_text("\n".join(["site,lat,lon,bearing,sigma", *rows]))
+    (fix,) = locate(tmp_path / "typed.csv")
+    assert fix.major_m == pytest.approx(2.4477 * 10e3 * np.radians(sigma_deg), rel=0.01)
+
+
 def test_released_logs_are_placed_by_flags(tmp_path, locate):
     old = ROOT / "tests/released/b506d96/bearings.csv"  # Mast B sees it at 45 true
     locate(old, status=1)
-    assert '--station "Mast B=LAT,LON' in locate.errors
+    assert '--station "Mast B=LAT,LON"' in locate.errors
     with am.BearingLog(tmp_path / "c.csv", label="C") as log:
         log.write([{"time_s": 0.3, "freq_hz": 433e6, "azimuth_deg": 30, "sigma_deg": 0.1}])
     emitter = moved((52, 0), 45, 5000)
@@ -112,12 +135,21 @@ def test_a_typed_table_as_people_type_it(tmp_path, locate, changes):
         ("52.19,-0.02", ",", "line 3: the row has no latitude"),
         ("2025-01-31", "01/02/2025", "the day or the month"),
         ("10:20", "soon", "line 3"),
+        ("52.19,", ",", "line 3: the row has only one"),
+        ("2025-01-31,10:", ",45688.4", "day number"),
     ],
 )
 def test_what_is_unclear_in_a_table_is_named(tmp_path, locate, old, new, cause):
     (tmp_path / "typed.csv").write_text(TYPED.replace(old, new))
     assert locate(tmp_path / "typed.csv", status=1) == []
     assert cause in locate.errors
+
+
+def test_a_column_of_seconds_is_neither_a_day_number_nor_a_clock(tmp_path, locate):
+    for cells, time_s in ((",45688.", 45688.4), (",10", 1040)):
+        text = TYPED.replace("Time", "time_s").replace("2025-01-31,10:", cells)
+        (tmp_path / "typed.csv").write_text(text)
+        assert locate(tmp_path / "typed.csv")[0].time_s == pytest.approx(time_s, abs=0.5)
 
 
 def test_no_fix_says_why(tmp_path, locate, caplog):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gnuradio import aiemusic as am
 
+RUNS = 200
 # R. V. Lenth, "On finding the source of a signal", Technometrics 23, 1981. The sixth is wild.
 LENTH = np.array(
     [
@@ -32,19 +33,10 @@ def test_the_ellipse_of_a_right_angle_has_its_closed_form():
     assert min(fix.major_bearing_deg, 180 - fix.major_bearing_deg) == pytest.approx(0, abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("stations", "repeats", "wild", "stated"),
-    [
-        (3, 1, 0, True),
-        (8, 1, 0.1, True),
-        (8, 1, 0.1, False),
-        (3, 30, 0.1, True),
-        (3, 30, 0.1, False),
-    ],
-)
-def test_the_ellipse_holds_the_truth(stations, repeats, wild, stated):
+def holds(stations, repeats, wild, stated, runs=RUNS):
+    """For each run that gives a fix, whether its ellipse holds the truth."""
     rng, inside = np.random.default_rng(stations), []
-    for _ in range(200):
+    for _ in range(runs):
         turns = (np.arange(stations) + rng.uniform(0, 0.6, stations)) / stations
         at_m = np.repeat(rng.uniform(5e3, 1e4, stations) * np.exp(2j * np.pi * turns), repeats)
         bearing_deg = np.degrees(np.arctan2(-at_m.real, -at_m.imag)) + rng.normal(0, 3, len(at_m))
@@ -53,7 +45,28 @@ def test_the_ellipse_holds_the_truth(stations, repeats, wild, stated):
         with contextlib.suppress(am.NoFix):
             fix = am.cross_fix(at_m.real, at_m.imag, bearing_deg, 3 if stated else None)
             inside.append(fix.sigmas_to(0) < 2.4477)
-    assert 0.9 <= sum(inside) / 200 <= 0.99
+    return inside
+
+
+@pytest.mark.parametrize(
+    ("stations", "repeats", "wild", "stated"),
+    [
+        (3, 1, 0, True),
+        (3, 1, 0, False),
+        (4, 1, 0, False),
+        (8, 1, 0.1, True),
+        (8, 1, 0.1, False),
+        (3, 30, 0.1, True),
+        (3, 30, 0.1, False),
+    ],
+)
+def test_the_ellipse_holds_the_truth(stations, repeats, wild, stated):
+    assert 0.9 <= sum(holds(stations, repeats, wild, stated)) / RUNS <= 0.99
+
+
+def test_three_bearings_of_which_a_tenth_are_wild_nearly_always_give_an_honest_fix():
+    inside = holds(3, 1, 0.1, True, 3 * RUNS)
+    assert len(inside) >= 0.95 * 3 * RUNS and 0.9 <= np.mean(inside) <= 0.99
 
 
 def test_a_thousand_repeats_shrink_the_ellipse_only_to_the_bias():
@@ -61,6 +74,17 @@ def test_a_thousand_repeats_shrink_the_ellipse_only_to_the_bias():
     given[2] += np.random.default_rng(0).normal(0, 2, 2000)
     assert am.cross_fix(*given, 2).minor_m == pytest.approx(2.4477 * np.radians(1000), rel=0.05)
     assert am.cross_fix(*given, 2, bias_deg=0).minor_m < 3
+
+
+def test_three_bearings_that_disagree_give_an_ellipse_round_each_crossing():
+    fix = am.cross_fix([0, 1000, 3000], 0, [45, 0, 315], 1)
+    assert fix[:2] == pytest.approx((3500 / 3, 1500), abs=1)
+    assert (fix.sigmas_to([1000 + 1000j, 1500 + 1500j, 1000 + 2000j]) < 2).all()
+
+
+def test_a_third_bearing_that_agrees_shrinks_the_ellipse_without_error_bars():
+    given = np.array([[0, 1000, 500], [0, 0, 1000], [45, 315, 180]])
+    assert am.cross_fix(*given).major_m < am.cross_fix(*given[:, :2]).major_m
 
 
 def test_a_line_arrays_mirror_is_settled_by_the_other_bearings():
@@ -83,7 +107,6 @@ def test_a_line_arrays_mirror_is_settled_by_the_other_bearings():
         ([0, 0], [10, 50], "two places"),
         ([0, 1000], [10, np.nan], "two places"),
         ([], [], "two places"),
-        ([0, 1000, 3000], [45, 350, 330], "several places"),
     ],
 )
 def test_no_fix_says_why(east_m, bearing_deg, why):
@@ -96,7 +119,8 @@ def test_no_fix_says_why(east_m, bearing_deg, why):
     [
         ({"sigma_deg": 0}, "sigma_deg"),
         ({"bias_deg": -1}, "bias_deg"),
-        ({"sigma_deg": [1, 2, 3]}, "one a bearing"),
+        ({"sigma_deg": [1, 2, 3]}, "same length"),
+        ({"mirror_deg": [10]}, "same length"),
     ],
 )
 def test_bad_arguments_are_named(options, named):

@@ -150,3 +150,20 @@ def test_memory_is_bounded_over_a_day():
 def test_bad_settings_are_named(name):
     with pytest.raises(ValueError, match=name):
         am.Locator(**{name: -1})
+
+
+def test_slow_stations_out_of_step_still_cross_after_an_hour():
+    locator = located(
+        sighting(name, FIRST, 20.0 * tick + 7 * k)
+        for tick in range(180)
+        for k, name in enumerate(SITES)
+    )
+    (fix,) = locator.fixes
+    assert fix.num_bearings == 3 and fix.time_s > 3500 and apart_m(fix, FIRST) < 1
+
+
+@pytest.mark.parametrize("wild", SITES)
+def test_one_wild_bearing_of_three_leaves_the_truth_in_the_ellipse(wild):
+    seen = [sighting(name, FIRST, off_deg=25 * (name == wild)) for name in SITES]
+    (fix,) = located(seen).fixes
+    assert holds(fix, FIRST) and fix.major_m < 5000

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..emitters.locating import Fix, Locator, Sighting
+from ..emitters.locating.locator import FREQ_GATE_HZ, HISTORY_S, WINDOW_S
 from ..emitters.locating.plane import BIAS_DEG, ELLIPSE_SIGMAS
 from ..emitters.station import Station
 from ..io.log import as_text, is_log
@@ -21,7 +22,7 @@ from .values import check_plot_path, positive_number, real_numbers
 
 log = logging.getLogger(__name__)
 
-LOGGED_WINDOW_S, TYPED_WINDOW_S = 2.0, 3600.0  # people take their bearings one after another
+TYPED_WINDOW_S = 3600.0  # people take their bearings one after another
 FORMATS = {
     "fix": "d",
     "time_s": ".3f",
@@ -57,25 +58,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--window-s",
         type=positive_number,
         help="stations' bearings this close in time may be of one emitter "
-        f"(default {LOGGED_WINDOW_S:g} for logs, {TYPED_WINDOW_S:g} with a typed table)",
+        f"(default {WINDOW_S:g} for logs, {TYPED_WINDOW_S:g} with a typed table)",
     )
     add(
         "--history-s",
         type=positive_number,
-        default=3600.0,
+        default=HISTORY_S,
         help="how long a moving station's bearings count (default %(default)g)",
     )
     add(
         "--freq-gate-hz",
         type=float,
-        default=1e3,
+        default=FREQ_GATE_HZ,
         help="frequencies this close are the same (default %(default)g)",
     )
     add(
         "--bias-deg",
         type=float,
-        default=BIAS_DEG,
-        help="each station's steady error (default %(default)g)",
+        help=f"each station's steady error (default {BIAS_DEG:g}, or less to fit a typed sigma)",
     )
     add("--every", action="store_true", help="a row for each update, to follow moving emitters")
     add("--map", type=Path, metavar="FILE", help="also write a .geojson or .kml file")
@@ -89,35 +89,48 @@ def run(args: argparse.Namespace) -> int:
             check(path)
             if path.exists() and not args.overwrite:
                 raise FileExistsError(f"{path} exists; choose another name, or give --overwrite")
-    window_s = args.window_s or (
-        LOGGED_WINDOW_S if all(map(is_log, args.files)) else TYPED_WINDOW_S
-    )
-    locator = Locator(
-        1.0, window_s, max(args.history_s, window_s), args.freq_gate_hz, args.bias_deg
-    )
     stations = {station.name: station for station in args.station}
-    streams = [read_bearings(path, stations) for path in args.files]
-    updates = _updates(locator, heapq.merge(*streams, key=lambda sighting: sighting.time_s))
-    best: dict[int, Fix] = {}
+    logs = [read_bearings(path, stations) for path in args.files if is_log(path)]
+    tables = [list(read_bearings(path, stations)) for path in args.files if not is_log(path)]
+    window_s = args.window_s or (TYPED_WINDOW_S if tables else WINDOW_S)
+    bias_deg = args.bias_deg
+    if bias_deg is None:
+        bias_deg = BIAS_DEG if logs else _typed_bias_deg([row for rows in tables for row in rows])
+    locator = Locator(
+        window_s=window_s,
+        history_s=max(args.history_s, window_s),
+        freq_gate_hz=args.freq_gate_hz,
+        bias_deg=bias_deg,
+    )
+    updates = _updates(locator, heapq.merge(*logs, *tables, key=lambda sighting: sighting.time_s))
+    best: dict[int, tuple[Fix, list[Sighting]]] = {}
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([*FORMATS, "state"] if args.every else FORMATS)
     for fix in updates:
-        _keep_best(best, fix)
+        _keep_best(best, fix, locator)
         if args.every:
             writer.writerow([*_cells(fix), fix.state])
-    fixes = [best[identity] for identity in sorted(best)]
+    fixes = [best[identity][0] for identity in sorted(best)]
     if not args.every:
         writer.writerows(map(_cells, fixes))
     for freq_hz, reason in locator.reasons.items():
         where = f" at {freq_hz / 1e6:.10g} MHz" if math.isfinite(freq_hz) else ""
         log.warning("no fix%s: %s", where, reason)
+    sightings = _drawn([s for _, behind in best.values() for s in behind], locator.sightings)
     if args.map:
-        write_map(args.map, fixes, locator.sightings)
+        write_map(args.map, fixes, sightings)
     if args.plot:
         from .locate_plot import save_map
 
-        save_map(args.plot, fixes, locator.sightings)
+        save_map(args.plot, fixes, sightings)
     return 0 if fixes else 1
+
+
+def _typed_bias_deg(rows: list[Sighting]) -> float:
+    """The sigma typed beside a lone bearing is its whole error, so the bias is only part of it."""
+    if len({(row.place, str(row.freq_hz)) for row in rows}) < len(rows):
+        return BIAS_DEG
+    return min([BIAS_DEG, *(row.sigma_deg / 2 for row in rows if row.sigma_deg > 0)])
 
 
 def _updates(locator: Locator, sightings: Iterable[Sighting]) -> Iterator[Fix]:
@@ -126,15 +139,22 @@ def _updates(locator: Locator, sightings: Iterable[Sighting]) -> Iterator[Fix]:
     yield from locator.flush()
 
 
-def _keep_best(best: dict[int, Fix], fix: Fix) -> None:
+def _keep_best(best: dict[int, tuple[Fix, list[Sighting]]], fix: Fix, locator: Locator) -> None:
     """The latest, unless it only agrees with a sharper one, as when a station's log ends early."""
-    old = best.pop(fix.fix, None)
+    old = best[fix.fix][0] if fix.fix in best else fix
     if fix.state == "withdrawn":
-        return
-    fewer = old is not None and fix.num_bearings < old.num_bearings
-    if old and fewer and fix.sigmas_to(old.latitude_deg, old.longitude_deg) < ELLIPSE_SIGMAS:
-        fix = old
-    best[fix.fix] = fix
+        best.pop(fix.fix, None)
+    elif (
+        fix.num_bearings >= old.num_bearings
+        or fix.sigmas_to(old.latitude_deg, old.longitude_deg) >= ELLIPSE_SIGMAS
+    ):
+        best[fix.fix] = fix, locator.behind(fix)
+
+
+def _drawn(behind: list[Sighting], latest: list[Sighting]) -> list[Sighting]:
+    """The latest bearings, and those of the stations that fell silent after a fix that is kept."""
+    heard = {sighting.station for sighting in latest}
+    return latest + [sighting for sighting in behind if sighting.station not in heard]
 
 
 def _cells(fix: Fix) -> list[str]:

@@ -45,7 +45,9 @@ def save_map(path: Path, fixes: Sequence[Fix], sightings: Sequence[Sighting]) ->
     for fix, point_m, outline_m in zip(fixes, chart.fixes_m, chart.outlines_m, strict=True):
         axes.plot(*xy(outline_m).T, "C3", lw=1.5)
         axes.plot(*xy(point_m), "C3+")
-        axes.annotate(caption(fix), xy(point_m), (10, 10), color="C3", bbox=BOX, **TAG)
+        leftward = point_m.real > (low + high).real / 2  # so that it stays inside the frame
+        offset, align = ((-10, 10), "right") if leftward else ((10, 10), "left")
+        axes.annotate(caption(fix), xy(point_m), offset, ha=align, color="C3", bbox=BOX, **TAG)
     axes.set(
         xlim=(left, right), ylim=(bottom, top), xlabel=f"East ({unit})", ylabel=f"North ({unit})"
     )

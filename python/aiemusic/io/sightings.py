@@ -21,6 +21,7 @@ from .tables import DEGREES
 HERTZ = {"": 1.0, "hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 LEAST_BARE_HZ = 1e5  # a smaller number with no unit could be in kHz, MHz or GHz
 SPREADSHEET_EPOCH = date(1899, 12, 30)  # an unformatted date counts days from it
+DAY_NUMBER = r"[3-7]\d{4}"  # from 1982 to 2119
 ANGLES = DEGREES | dict.fromkeys(["t", "°t", "true"], 1.0)
 COLUMNS = {
     "station": Column("(?:station|site|observer|receiver)(?: (?:name|id))?|name|location|place"),
@@ -29,7 +30,8 @@ COLUMNS = {
     "sigma": Column("(?:bearing )?(?:sigma|error|uncertainty|accuracy|std|sd)|±", DEGREES),
     "bearing": Column("(?:(?:true|compass) )?(?:bearing|lob|brg)(?: (?:deg )?true)?", ANGLES),
     "frequency": Column("frequency|freq", HERTZ),
-    "time": Column("(?:date ?)?time(?: ?stamp)?(?: (?:utc|s|local))?|utc"),
+    "time": Column("(?:date ?)?time(?: ?stamp)?(?: (?:utc|local))?|utc"),
+    "seconds": Column("time(?: ?stamp)? s|seconds"),
     "status": Column("status"),
     "date": Column("date|day"),
 }
@@ -61,8 +63,9 @@ def _logged(path: str | os.PathLike[str], stations: Mapping[str, Station]) -> It
             found = True
             yield sighting._replace(station=name or os.fspath(path))
         elif not found:
-            what = "position" if math.isnan(_or_nan(row["latitude_deg"])) else "heading"
-            lacking = f'no bearing with a {what}; give it as --station "{name}=LAT,LON,HEADING"'
+            what = "position" if row["latitude_deg"] is None else "heading"
+            needs = "LAT,LON" + ",HEADING" * (row["bearing_deg"] is None)
+            lacking = f'no bearing with a {what}; give it as --station "{name}={needs}"'
     if not found:
         raise ValueError(f"{path} has {lacking}")
 
@@ -89,6 +92,8 @@ def _typed(path: str | os.PathLike[str], stations: Mapping[str, Station]) -> Ite
     found = []
     for i, (row, bearing_deg) in enumerate(zip(sheet.rows, sheet.numbers("bearing"), strict=True)):
         place: tuple[float, ...] = latitudes[i], longitudes[i]
+        if math.isnan(place[0]) != math.isnan(place[1]):
+            raise sheet.error("the row has only one of latitude and longitude", row)
         if math.isnan(place[0]) and math.isnan(place[1]):  # as on that station's earlier row
             if not names[i] or names[i] not in known:
                 raise sheet.error("the row has no latitude and longitude", row)
@@ -163,16 +168,24 @@ def _coordinates(sheet: Sheet, name: str, letters: str) -> list[float]:
 
 def _times(sheet: Sheet) -> list[float]:
     """Unix seconds, taken as UTC. An empty date or time is that of the row above."""
-    places = [sheet.places[name] for name in ("date", "time") if name in sheet.places]
+    places = [sheet.places[name] for name in ("date", "time", "seconds") if name in sheet.places]
     if not any(row[place] for row in sheet.rows for place in places):
         return [math.nan] * len(sheet.rows)
     for row in sheet.rows if "date" in sheet.places else ():
-        if re.fullmatch(r"[3-7]\d{4}", days := row[sheet.places["date"]]):
+        if re.fullmatch(DAY_NUMBER, days := row[sheet.places["date"]]):
             row.cells[sheet.places["date"]] = str(SPREADSHEET_EPOCH + timedelta(int(days)))
     texts, above = [], [next((r[p] for r in sheet.rows if r[p]), "") for p in places]
     for row in sheet.rows:
         above = [row[place] or earlier for place, earlier in zip(places, above, strict=True)]
         texts.append(" ".join(above).strip())
+    if "seconds" not in sheet.places and all(
+        re.fullmatch(rf"{DAY_NUMBER}[.,]\d+", text) for text in texts
+    ):
+        raise sheet.error(
+            f"{texts[0]!r} may be seconds or a spreadsheet's day number; "
+            "head the column time_s, or format it as a date and time",
+            sheet.rows[0],
+        )
     if (
         all(re.fullmatch(r"(.* )?([01]\d|2[0-3])[0-5]\d", text) for text in texts)
         and "time" in sheet.places
@@ -198,7 +211,3 @@ def _times(sheet: Sheet) -> list[float]:
         except (ValueError, OverflowError):
             raise sheet.error(f"{text[:40]!r} is no date or time", row) from None
     return times
-
-
-def _or_nan(value: float | None) -> float:
-    return math.nan if value is None else value

@@ -16,13 +16,16 @@ from ..heading import turn_deg
 from .earth import FlatMap, Real, toward
 from .plane import (
     BIAS_DEG,
+    RIVAL_SIGMAS,
+    SEVERAL,
     STATED_SCALES,
     TOO_FEW,
     CrossFix,
     NoFix,
-    best_fix,
+    best_places,
     checked_bias_deg,
     refine,
+    spanning,
 )
 from .sightings import BandLines, Line, Memory, Sighting, rays_on
 
@@ -31,6 +34,8 @@ WANDER_M = 3.0  # a moving station's GPS error, which tells when it drives close
 MAX_FIXES = 32  # kept for one frequency
 MANY_REPEATS = 48  # more make a line no surer
 FAINT_SHARE = 0.25  # with fewer bearings than this share of another's, they may all be wild
+UNCHANGED_SIGMAS = 0.02  # bearings that move by less are not solved again
+WINDOW_S, HISTORY_S, FREQ_GATE_HZ = 2.0, 3600.0, 1e3  # the defaults
 
 Heard = dict[Line, Sighting]
 
@@ -98,9 +103,9 @@ class Locator:
     def __init__(
         self,
         interval_s: float = 1.0,
-        window_s: float = 2.0,
-        history_s: float = 3600.0,
-        freq_gate_hz: float = 1e3,
+        window_s: float = WINDOW_S,
+        history_s: float = HISTORY_S,
+        freq_gate_hz: float = FREQ_GATE_HZ,
         bias_deg: float = BIAS_DEG,
     ) -> None:
         self.interval_s = positive("interval_s", interval_s)
@@ -128,6 +133,11 @@ class Locator:
                 behind |= {line: line.slots[-1] for line in lines}
             behind |= progress.heard
         return sorted(behind.values(), key=lambda sighting: sighting[:4])
+
+    def behind(self, fix: Fix) -> list[Sighting]:
+        """The latest bearings that this emitter's fix rests on: one for each place."""
+        known = (p.known[fix.fix] for p in self._progress.values() if fix.fix in p.known)
+        return [line.slots[-1] for _, lines in known for line in lines]
 
     @property
     def reasons(self) -> dict[float, str]:
@@ -184,19 +194,21 @@ class Locator:
     def _is_unchanged(self, heard: Heard, before: Heard) -> bool:
         """Whether the last solution still stands, as it does for most of a fixed site's day."""
         return heard.keys() == before.keys() and all(
-            now[1:3] == then[1:3]
-            and math.hypot(turn_deg(now.bearing_deg, then.bearing_deg), now[4] - then[4])
-            <= 0.02 * math.hypot(now.sigma_deg, self.bias_deg)
+            now.place == then.place
+            and math.hypot(
+                turn_deg(now.bearing_deg, then.bearing_deg), now.sigma_deg - then.sigma_deg
+            )
+            <= UNCHANGED_SIGMAS * math.hypot(now.sigma_deg, self.bias_deg)
             for now, then in ((heard[line], before[line]) for line in heard)
         )
 
     def _find(self, heard: Heard) -> tuple[list[tuple[Fix, set[Line]]], str]:
         """Takes the best supported place, then looks again among the lines that are left."""
         found: list[tuple[Fix, set[Line]]] = []
-        left = dict(heard)
+        left, lone = dict(heard), len({line.place for line in heard}) == len(heard)
         while len(found) < MAX_FIXES:
             try:
-                fix, lines = self._cross(left)
+                fix, lines = self._cross(left, lone and not found)
             except NoFix as refusal:
                 return found, str(refusal)
             if found and not _stands_out(lines, len(found[0][1])):
@@ -205,24 +217,36 @@ class Locator:
             left = {line: sighting for line, sighting in left.items() if line not in lines}
         return found, ""
 
-    def _cross(self, heard: Heard) -> tuple[Fix, set[Line]]:
+    def _cross(self, heard: Heard, lone: bool) -> tuple[Fix, set[Line]]:
+        """With `lone`, nothing speaks of a second emitter, so a bearing that disagrees is wild."""
         if len(heard) < 2:
             raise NoFix(TOO_FEW)
-        flat = FlatMap.around(*zip(*(sighting[1:3] for sighting in heard.values()), strict=True))
-        cross = best_fix(rays_on(flat, heard, self.bias_deg), crowded=True)
+        flat = FlatMap.around(*zip(*(sighting.place for sighting in heard.values()), strict=True))
+        rays = rays_on(flat, heard, self.bias_deg)
+        places = best_places(rays, crowded=True)
+        if len(places) > 1 and not lone:
+            raise NoFix(SEVERAL)
+        cross = spanning(places, rays)
         if abs(cross.point_m) > MAX_RANGE_M:
             raise NoFix(f"the bearings cross more than {MAX_RANGE_M / 1e3:,.0f} km away")
-        # On a map centred on the emitter, bearings to it are exactly straight.
-        flat = flat.moved_to(cross.point_m)
         heard = {line: heard[line] for line, used in zip(heard, cross.used, strict=True) if used}
+        if len(places) == 1:
+            # On a map centred on the emitter, bearings to it are exactly straight.
+            flat = flat.moved_to(cross.point_m)
+            cross = self._refined(flat, heard)
+        place = flat.moved_to(cross.point_m)
+        axis_deg = float(cross.major_bearing_deg - flat.project(*place)[1]) % 180
+        ellipse = cross.major_m, cross.minor_m, axis_deg
+        names = ", ".join(sorted({line.station for line in heard}))
+        return Fix(0, "", math.nan, math.nan, *place, *ellipse, len(heard), names), set(heard)
+
+    def _refined(self, flat: FlatMap, heard: Heard) -> CrossFix:
+        """The fit of all these lines, from the map's centre."""
         rays = rays_on(flat, heard, self.bias_deg)
         wander_deg = np.degrees(WANDER_M / np.maximum(np.abs(rays.origin_m), WANDER_M))
         wander_deg *= [line.place.left for line in heard]
         rays = replace(rays, noise_deg=np.hypot(rays.noise_deg, wander_deg))
-        cross = refine(rays, 0j, scale=max(STATED_SCALES))
-        names = ", ".join(sorted({line.station for line in heard}))
-        place = flat.moved_to(cross.point_m)
-        return Fix(0, "", math.nan, math.nan, *place, *cross[2:5], len(heard), names), set(heard)
+        return refine(rays, 0j, scale=max(STATED_SCALES))
 
     def _identify(
         self,
@@ -280,4 +304,4 @@ def _kinship(fix: Fix, lines: set[Line], old: Fix, old_lines: set[Line]) -> floa
     if shared > 0.5:
         return 1 + shared
     sigmas = min(a.sigmas_to(b.latitude_deg, b.longitude_deg) for a, b in ((fix, old), (old, fix)))
-    return 1 - sigmas / 5
+    return 1 - sigmas / RIVAL_SIGMAS

@@ -8,6 +8,7 @@ bearings that agree are fitted by generalised least squares.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -29,11 +30,17 @@ WILD_SHARE = 0.1
 RIVAL_ODDS = 20.0  # a fix must be this much likelier than any other use of its bearings,
 RIVAL_SIGMAS = 5.0  # unless that ends up within this many standard errors of it
 SECOND_RAYS = 1.25  # how many bearings' worth of evidence a second emitter costs
+SECOND_SHARE = 0.99  # of its evidence counts, so that the better of the two comes first
 MAX_PAIRS, MAX_SCORED, MAX_STEPS = 300, 400, 30  # the search's cost is bounded; the fit takes all
 # Factors on the error bars, and the log of each one's prior odds. Stated ones are mostly right;
 # unstated ones lie between a theodolite's and a hand-held antenna's.
 STATED_SCALES = {1.0: 0.0, 2.0: -3.0, 4.0: -5.0, 8.0: -7.0}
 UNSTATED_SCALES = {2 ** (k / 2): -0.5 * (k / 3) ** 2 for k in range(-6, 7)}
+# Unstated error bars come from the misfit. A few bearings can agree by luck, so this share of one
+# more is counted, which misses by this much. Any more, and the ellipse is too large for good ones.
+LUCKY_SHARE, LUCKY_MISS_DEG = 0.3, 0.6
+STATED_FREEDOM = 2  # stated error bars that prove too small still tell as much as two bearings
+MAX_RIVALS = 4  # that are fitted
 
 TOO_FEW = "a fix needs bearings from two places or more"
 DIVERGE = "the bearings diverge, so they cross nowhere ahead of their stations"
@@ -89,21 +96,22 @@ def cross_fix(
             repeats do not average away. If None, it is 1 degree where a station has repeats.
         mirror_deg: the other direction that each bearing may have, as a line array's does; or NaN.
 
+    Where it is not known which bearing is the wild one, the ellipse takes in each possible place.
+
     Raises:
-        NoFix: if the bearings are parallel, diverge or fit several places.
+        NoFix: if the bearings are parallel, diverge or fit places far apart.
     """
     given = east_m, north_m, bearing_deg, TYPICAL_SIGMA_DEG if sigma_deg is None else sigma_deg
     given_or_nan = (*given, math.nan if mirror_deg is None else mirror_deg)
     try:
-        *columns, names = np.broadcast_arrays(
-            *(np.atleast_1d(np.asarray(v, float)) for v in given_or_nan),
-            np.asarray(0 if station is None else station),
-        )
+        columns = [np.asarray(column, float) for column in given_or_nan]
     except (ValueError, TypeError):
-        columns = []
-    if not columns or columns[0].ndim != 1:
-        raise ValueError("the positions, bearings and their errors must be numbers, one a bearing")
-    east, north, bearing, sigma, mirror = columns
+        raise ValueError("the positions, bearings and their errors must be numbers") from None
+    columns.append(np.asarray(0 if station is None else station))
+    shapes = sorted({column.shape for column in columns if column.ndim})
+    if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+        raise ValueError(f"the lists must have the same length, one a bearing; got shapes {shapes}")
+    east, north, bearing, sigma, mirror, names = np.broadcast_arrays(*np.atleast_1d(*columns))
     known = np.isfinite(east + north + bearing)
     if not ((sigma[known] > 0) & np.isfinite(sigma[known])).all():
         raise ValueError("sigma_deg must be positive and finite")
@@ -123,7 +131,8 @@ def cross_fix(
         owner,
         place,
     )
-    fix = best_fix(rays, stated=sigma_deg is not None or scatter_deg is not None)
+    places = best_places(rays, stated=sigma_deg is not None or scatter_deg is not None)
+    fix = spanning(places, rays)
     known[known] = fix.used
     return fix._replace(used=known)
 
@@ -165,11 +174,15 @@ class Rays:
     def sigma_deg(self) -> Real:
         return np.hypot(self.noise_deg, self.bias_deg)
 
+    @property
+    def has_mirrors(self) -> bool:
+        return not np.isnan(self.mirror_deg).all()
+
     def miss_deg(self, point_m: ArrayLike) -> Real:
         """Each bearing, or its mirror if nearer, less the direction of each point: (..., rays)."""
         true_deg = compass_deg(np.asarray(point_m)[..., None] - self.origin_m)
         miss_deg = wrap_deg(self.bearing_deg - true_deg)
-        if np.isnan(self.mirror_deg).all():
+        if not self.has_mirrors:
             return miss_deg
         other_deg = wrap_deg(self.mirror_deg - true_deg)
         return np.where(np.abs(other_deg) < np.abs(miss_deg), other_deg, miss_deg)
@@ -190,8 +203,11 @@ class Rays:
         return density * 360 * (1 - WILD_SHARE) / WILD_SHARE
 
 
-def best_fix(rays: Rays, stated: bool = True, crowded: bool = False) -> CrossFix:
-    """The likeliest place. With `crowded`, the rays from one place are of different emitters."""
+def best_places(rays: Rays, stated: bool = True, crowded: bool = False) -> list[CrossFix]:
+    """The likeliest place, then any that fit about as well.
+
+    With `crowded`, the rays from one place are of different emitters.
+    """
     if len(np.unique(rays.place)) < 2:
         raise NoFix(TOO_FEW)
     rng = np.random.default_rng(0)
@@ -217,25 +233,50 @@ def best_fix(rays: Rays, stated: bool = True, crowded: bool = False) -> CrossFix
         left = np.where(free @ agrees.T >= 2, free @ gains.T, 0).max(axis=1)
         # A second emitter must earn its place, since any two bearings cross somewhere.
         price = SECOND_RAYS * np.log1p(sample.odds(np.zeros(1), scale)).mean()
-        scores = scores + 0.99 * np.maximum(left - price, 0)  # the better of the two comes first
+        scores = scores + SECOND_SHARE * np.maximum(left - price, 0)
     best = scores.argmax()
     fix = refine(rays, points_m[best], stated, crowded, scale)
 
     shared, own = agrees @ agrees[best], agrees @ (1 - agrees[best])
     rivals = (scores > scores[best] - math.log(RIVAL_ODDS)) & (shared > 0)
     rivals &= fix.sigmas_to(points_m) > RIVAL_SIGMAS
-    if np.isnan(rays.mirror_deg).all():  # the same bearings can then lead nowhere else
+    if not rays.has_mirrors:  # the same bearings can then lead nowhere else
         rivals &= own > 0
     if crowded:  # one station may well see two emitters in line
         rivals &= ((shared > 1) | (own < 2)) & (by_scale[scale] > by_scale[scale][best] / 2)
-    for point_m in points_m[rivals][np.argsort(-scores[rivals])][:4]:
-        try:
+    places = [fix]
+    for point_m in points_m[rivals][np.argsort(-scores[rivals])][:MAX_RIVALS]:
+        with suppress(NoFix):
             rival = refine(rays, point_m, stated, crowded, scale)
-        except NoFix:
-            continue
-        if fix.sigmas_to(rival.point_m) > RIVAL_SIGMAS:
-            raise NoFix(SEVERAL)
+            if all(place.sigmas_to(rival.point_m) > RIVAL_SIGMAS for place in places):
+                places.append(rival)
+    return places
+
+
+def spanning(places: list[CrossFix], rays: Rays) -> CrossFix:
+    """One ellipse for places that are as likely, as when one of three bearings is wild."""
+    if len(places) == 1:
+        return places[0]
+    if rays.has_mirrors:  # no bearing need be wild, and another will settle it
+        raise NoFix(SEVERAL)
+    points_m = np.array([place[:2] for place in places])
+    covariance_m2 = np.cov(points_m.T, bias=True)
+    covariance_m2 += np.mean([place.covariance_m2 for place in places], axis=0)
+    used = np.logical_or.reduce([place.used for place in places])
+    fix = _with_ellipse(complex(*points_m.mean(axis=0)), covariance_m2, ELLIPSE_SIGMAS, used)
+    if fix.major_m > ELLIPSE_SIGMAS * np.abs(fix.point_m - rays.origin_m).mean():
+        raise NoFix(SEVERAL)
     return fix
+
+
+def _with_ellipse(
+    point_m: complex, covariance_m2: Real, sigmas: float, used: NDArray[np.bool_]
+) -> CrossFix:
+    variances_m2, axes = np.linalg.eigh(covariance_m2)
+    minor_m, major_m = (sigmas * np.sqrt(variances_m2)).tolist()
+    axis_deg = float(compass_deg(complex(*axes[:, 1])) % 180)
+    east_m, north_m = float(point_m.real), float(point_m.imag)
+    return CrossFix(east_m, north_m, major_m, minor_m, axis_deg, covariance_m2, used)
 
 
 def refine(
@@ -263,15 +304,10 @@ def refine(
         if gain < 1e-6:
             break
     factor, sigmas = _spread(normal[2, 2] - gain, len(own) - 2, stated, scale)
-    variances_m2, axes = np.linalg.eigh(factor * covariance_m2)
-    minor_m, major_m = sigmas * np.sqrt(variances_m2)
-    if math.sqrt(variances_m2[1]) * ELLIPSE_SIGMAS > range_m.mean():
+    fix = _with_ellipse(point_m, factor * covariance_m2, sigmas, used)
+    if fix.major_m * ELLIPSE_SIGMAS / sigmas > range_m.mean():
         raise NoFix(PARALLEL)
-    axis_deg = float(compass_deg(complex(*axes[:, 1])) % 180)
-    east_m, north_m = float(point_m.real), float(point_m.imag)
-    return CrossFix(
-        east_m, north_m, float(major_m), float(minor_m), axis_deg, factor * covariance_m2, used
-    )
+    return fix
 
 
 def _normal_equations(rays: Rays, point_m: complex, miss_deg: Real) -> Real:
@@ -295,10 +331,15 @@ def _spread(misfit: float, freedom: int, stated: bool, scale: float) -> tuple[fl
     if stated and misfit < chdtri(freedom, 1 - CONFIDENCE):
         return 1.0, ELLIPSE_SIGMAS
     if stated:
-        return misfit / freedom, ELLIPSE_SIGMAS
-    # A few bearings can agree by luck, so half a typical variance counts as one more of them.
-    factor = (max(misfit, 0.0) + 0.5 * scale**-2) / (freedom + 1)
-    return factor, math.sqrt(2 * fdtri(2, freedom + 1, CONFIDENCE))
+        return misfit / freedom, _sigmas(freedom + STATED_FREEDOM)
+    misfit = max(misfit, 0.0) + LUCKY_SHARE * (LUCKY_MISS_DEG / (scale * TYPICAL_SIGMA_DEG)) ** 2
+    count = freedom + LUCKY_SHARE
+    return misfit / count, _sigmas(count)
+
+
+def _sigmas(freedom: float) -> float:
+    """The ellipse's size in standard errors that were themselves estimated, and so may be small."""
+    return math.sqrt(2 * fdtri(2, freedom, CONFIDENCE))
 
 
 def _crossings(rays: Rays, rng: np.random.Generator) -> Points:

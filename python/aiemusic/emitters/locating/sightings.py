@@ -19,6 +19,7 @@ STEP_M = 25.0  # a station is somewhere else once it has gone further than a GPS
 MAX_SLOTS = 64  # so a station may be this many intervals late
 MAX_LINES = 256  # in one band
 MAX_BANDS, MAX_SLOTS_IN_ALL = 2048, 1 << 17  # about 100 MB at the most
+PACE_SLACK = 1.1  # a slow station's bearing stands until its next is this overdue
 FIRM_REPEATS = 3  # wild bearings do not repeat themselves
 
 
@@ -54,6 +55,11 @@ class Sighting(NamedTuple):
         return sighting if sighting.is_placed else None
 
     @property
+    def place(self) -> tuple[float, float]:
+        """Its latitude and longitude."""
+        return self.latitude_deg, self.longitude_deg
+
+    @property
     def is_placed(self) -> bool:
         """Whether it has a position and a bearing."""
         return abs(self.latitude_deg) <= 90 and math.isfinite(self.longitude_deg + self.bearing_deg)
@@ -74,7 +80,7 @@ class Place:
     left: bool = False
 
     def holds(self, sighting: Sighting) -> bool:
-        here, there = (self.longitude_deg, self.latitude_deg), sighting[2:0:-1]
+        here, there = (self.longitude_deg, self.latitude_deg), sighting.place[::-1]
         return here == there or WGS84.inv(*here, *there)[2] < STEP_M
 
 
@@ -84,6 +90,7 @@ class Line:
     def __init__(self, place: Place, first: Sighting) -> None:
         self.place, self.station, self.track = place, first.station, first.track
         self.slots, self.repeats = deque([first], MAX_SLOTS), 1
+        self._intervals = 1  # that it was heard in, with those whose slots have gone
 
     @property
     def is_firm(self) -> bool:
@@ -92,9 +99,11 @@ class Line:
     def add(self, sighting: Sighting, interval_s: float) -> None:
         self.repeats += 1
         last = self.slots[-1]
+        is_new = sighting.time_s // interval_s != last.time_s // interval_s
+        self._intervals += is_new
         if sighting.time_s < last.time_s - interval_s:  # its station has started again
             self.slots = deque([sighting], MAX_SLOTS)
-        elif sighting.time_s // interval_s != last.time_s // interval_s:
+        elif is_new:
             self.slots.append(sighting)
         else:  # a track has averaged its bearings already
             self.slots[-1] = sighting if self.track else _mean(sighting, last)
@@ -104,9 +113,9 @@ class Line:
         slots = list(self.slots)
         index = min(range(len(slots)), key=lambda i: abs(slots[i].time_s - time_s))
         pace_s = 0.0
-        if self.repeats <= 2 * len(slots) and len(slots) > 2:  # one at a time, not in bursts
+        if self.repeats <= 2 * self._intervals and len(slots) > 2:  # one at a time, not in bursts
             pace_s = min(b.time_s - a.time_s for a, b in pairwise(slots[-4:]))
-        if abs(slots[index].time_s - time_s) > max(window_s, 1.1 * pace_s):
+        if abs(slots[index].time_s - time_s) > max(window_s, PACE_SLACK * pace_s):
             return None
         return slots[index] if self.track else _steady_mean(slots[index::-1])
 
@@ -188,7 +197,7 @@ class Memory:
         # Someone who goes round the same few sites comes back to each.
         before = {line.place for line in band.lines if line.station == sighting.station}
         place = next(
-            (p for p in before if (p.latitude_deg, p.longitude_deg) == sighting[1:3]), None
+            (p for p in before if (p.latitude_deg, p.longitude_deg) == sighting.place), None
         )
         place = place or Place(next(self._numbers), sighting.latitude_deg, sighting.longitude_deg)
         place.left, band.places[sighting.station] = False, place
@@ -223,7 +232,8 @@ def _mean(newer: Sighting, older: Sighting) -> Sighting:
     shift_deg = share * turn_deg(older.bearing_deg, newer.bearing_deg)
     return newer._replace(
         latitude_deg=newer.latitude_deg + share * (older.latitude_deg - newer.latitude_deg),
-        longitude_deg=newer.longitude_deg + share * turn_deg(older[2], newer[2]),
+        longitude_deg=newer.longitude_deg
+        + share * turn_deg(older.longitude_deg, newer.longitude_deg),
         bearing_deg=newer.bearing_deg + shift_deg,
         mirror_deg=newer.mirror_deg - shift_deg,
         sigma_deg=newer.sigma_deg * math.sqrt(1 - share),
