@@ -16,7 +16,10 @@ constexpr double kSpreadApart = 4;  // a wide one's two are unlike by this many 
 constexpr double kBeside = 0.5, kCoherent = 0.8;
 constexpr double kFarBelow = 0.03;  // of the own eigenvalue: errors of 2 degrees begin to tell here
 constexpr double kShared = 0.15;    // more of an amplitude than channel errors leak to a bearing
-constexpr double kLoudestEcho = 30;    // over the power of the path that the beam points at
+constexpr double kLoudestEcho = 30;  // over the power of the path that the beam points at
+constexpr double kLeakMargin = 30;   // one misfit says little of the next
+constexpr double kNearEqual =
+    3;  // a louder one has calibrated the channels, which hides its misfit
 constexpr double kDeepestNull = 1e10;  // over the noise: double precision can solve for no more
 
 double Likeness(Vector a, Vector b) {
@@ -49,6 +52,13 @@ class Signals {
   double Total(size_t k) const { return Product(k, k).real(); }
   double Power(size_t k) const { return std::max(Total(k) - noise_ * NoiseGain(k), 0.0); }
   double NoiseGain(size_t k) const { return unmixing_.noise_gain[k]; }
+
+  // The power of signal k, in each direction that no emitter has: what a null at its bearing leaks.
+  double Stray(size_t k, const Matrix& emitters, size_t num_free) const {
+    std::vector<Complex> rest(with_array_[k].begin(), with_array_[k].end());
+    for (size_t l = 0; l < emitters.rows(); ++l) Add(rest, -Product(l, k), emitters[l]);
+    return Dot(rest, rest).real() / Total(k) / num_free;
+  }
 
   // Returns how signal k shows on the array, at an amplitude of 1.
   std::vector<Complex> TakeOut(size_t k) {
@@ -99,10 +109,10 @@ Matrix Distinct(const Surroundings& around, size_t own, Vector look, double spre
 }
 
 // Adds the other emitters to `nulls`, in units of the noise. Returns the own one's eigenvalue.
-double AddNulls(std::span<const double> values, const Matrix& emitters, size_t own, Matrix& nulls) {
-  Signals signals(values, emitters);
+double AddNulls(const Surroundings& around, const Matrix& emitters, size_t own, Matrix& nulls) {
+  Signals signals(around.values, emitters);
   const auto add = [&](double power, Vector response) {
-    AddOuter(nulls, std::min(power / values[0], kDeepestNull), response);
+    AddOuter(nulls, std::min(power / around.values[0], kDeepestNull), response);
   };
   std::vector<size_t> left, by_bearing;
   for (size_t k = 0; k < emitters.rows(); ++k) {
@@ -114,8 +124,12 @@ double AddNulls(std::span<const double> values, const Matrix& emitters, size_t o
     std::erase(left, k);
     const double power = signals.Power(k);
     const bool is_apart = abs(signals.Product(own, k)) < kShared * power;
-    if (power > kLoudestEcho * std::abs(signals.Total(own)) ||
-        (power > signals.Power(own) && is_apart)) {
+    const bool is_loud = power > kLoudestEcho * std::abs(signals.Total(own));
+    // A measured null takes with it what the own signal shares by chance, 1 / num_samples of it.
+    const double leak = signals.Stray(k, emitters, around.num_unexplained) * signals.NoiseGain(own);
+    const bool fits = power < kNearEqual * signals.Power(own) &&
+                      kLeakMargin * leak * around.num_samples < signals.Power(own);
+    if (is_loud || (power > signals.Power(own) && is_apart && !fits)) {
       add(power, signals.TakeOut(k));
     } else {
       by_bearing.push_back(k);
@@ -145,7 +159,7 @@ void Weights(const Surroundings& around, Vector look, double spread, std::span<C
   double level;
   if (const auto own = PointedAt(around.emitters, look)) {
     const Matrix emitters = Distinct(around, *own, look, spread);
-    level = AddNulls(around.values, emitters, *own, mended);
+    level = AddNulls(around, emitters, *own, mended);
     // Turned to the phase of the look direction, so that finding the emitter makes no jump.
     const Complex turn = std::polar(1.0, arg(Dot(emitters[*own], look)));
     for (size_t i = 0; i < size; ++i) steering[i] = turn * emitters[*own][i];

@@ -6,8 +6,8 @@
 //
 // - The beam takes the bearing of the emitter that it points at.
 // - Eigenvalues far below that emitter's are raised to it, so that an error in `a` gains nothing.
-// - Stronger emitters are nulled as they were measured. Weaker ones, and those that carry the
-//   same signal, get a null at their bearings.
+// - Stronger emitters are nulled as they were measured. Weaker ones, those that carry the same
+//   signal, and those that fit the array all but exactly, get a null at their bearings.
 #pragma once
 
 #include <span>
@@ -24,6 +24,7 @@ inline constexpr double kAboveNoise = 4;  // of the least eigenvalue: more than 
 struct Surroundings {
   std::span<const double> values;  // ascending and positive
   size_t num_unexplained;          // the first values belong to no emitter
+  size_t num_samples;              // behind R
   algebra::Matrix emitters;        // a steering vector in each row
 };
 

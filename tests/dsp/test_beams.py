@@ -149,6 +149,13 @@ def test_a_strong_signal_that_is_wide_or_moves_keeps_its_power(own):
     assert 10 * np.log10(np.var(beam)) == pytest.approx(own.snr_db, abs=2)
 
 
+@pytest.mark.parametrize("count", [64, 5000])
+def test_a_perfect_array_parts_equal_signals_exactly_with_no_noise(count):
+    signals = gaussian(np.random.default_rng(0), 3, count)
+    beams = am.Beamformer(LINE).beams(steering(LINE, [0, 30, -22]) @ signals, [0, 30, -22])
+    np.testing.assert_allclose(beams, signals, atol=1e-3)
+
+
 def test_a_beam_at_nothing_gives_noise_and_one_at_nan_gives_silence():
     beams = am.Beamformer(LINE).beams(scene(LINE, [(20, 45)])[0], [-30, np.nan])
     assert np.var(beams[0]) == pytest.approx(1 / 8, rel=0.1) and not beams[1].any()

@@ -31,12 +31,12 @@ Array<Complex> ToArray(const Matrix& matrix) {
   return Array<Complex>({matrix.rows(), matrix.columns()}, matrix.all().data());
 }
 
-Array<Complex> Weights(const Array<double>& values, size_t num_unexplained,
+Array<Complex> Weights(const Array<double>& values, size_t num_unexplained, size_t num_samples,
                        const Array<Complex>& emitters, const Array<Complex>& looks,
                        const Array<double>& spreads) {
   const size_t size = values.size();
   const beams::Surroundings around{
-      {values.data(), size}, num_unexplained, ToMatrix(emitters, size)};
+      {values.data(), size}, num_unexplained, num_samples, ToMatrix(emitters, size)};
   const Matrix look = ToMatrix(looks, size);
   if (!size || num_unexplained > size || spreads.size() != looks.shape(0)) {
     throw py::value_error("expected a value for each channel, and a spread for each look");
@@ -103,8 +103,8 @@ Samples Flush(beams::Run& run, const py::function& design) {
 PYBIND11_MODULE(_beams, m) {
   m.doc() = "The beamformer's weights, and its passes over the samples; see lib/beams.";
   m.attr("ABOVE_NOISE") = beams::kAboveNoise;
-  m.def("weights", Weights, py::arg("values"), py::arg("num_unexplained"), py::arg("emitters"),
-        py::arg("looks"), py::arg("spreads"));
+  m.def("weights", Weights, py::arg("values"), py::arg("num_unexplained"), py::arg("num_samples"),
+        py::arg("emitters"), py::arg("looks"), py::arg("spreads"));
   py::class_<beams::Run>(m, "Run")
       .def(py::init([](size_t num_channels, size_t num_beams, size_t length, size_t memory) {
              if (!num_channels || !length || memory < length) {

@@ -39,6 +39,7 @@ class BeamWeights:
         weights = _beams.weights(
             values,
             max(survey.num_live - len(emitters), 0),
+            num_samples,
             emitters @ conjugates,
             self._looks * errors @ conjugates,
             self._spreads,
