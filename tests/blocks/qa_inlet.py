@@ -51,7 +51,17 @@ def stamp(at, time_ns):
 
 
 def uhd(at, time_ns, rate=1e6, freq_hz=915e6):
-    return [stamp(at, time_ns), tag(at, "rx_rate", rate), tag(at, "rx_freq", freq_hz)]
+    """A USRP Source, at its start and after an overflow or a retune: these, on every channel."""
+    tags = [stamp(at, time_ns), tag(at, "rx_rate", rate), tag(at, "rx_freq", freq_hz)]
+    for one in tags:
+        one.srcid = pmt.intern("usrp_source1")
+    return tags
+
+
+def soapy(at, time=None, freq_hz=915e6):
+    """A Soapy source, at the same moments. It gives a time only if the radio has a watch."""
+    tags = [] if time is None else [time]
+    return [*tags, tag(at, "rx_rate", 1e6), tag(at, "rx_freq", freq_hz)]
 
 
 def gaps(relay):
@@ -70,9 +80,39 @@ def test_uhd_tags_give_exact_times_and_one_lost_sample_is_a_gap():
     assert (2000, "rx_time", (EPOCH_S, 0.123476799)) in found
 
 
+def test_a_usrp_tuned_a_channel_at_a_time_is_flagged_until_all_have_followed():
+    tuned = [(915e6, 868e6, 868e6), (915e6, 915e6, 868e6)]
+    tags = [
+        [t for i, hz in enumerate(own) for t in uhd(i * 1000, 7 + i * 10**6, freq_hz=hz)]
+        for own in tuned
+    ]
+    states = {c.sample_index: (c.stray_channels, c.freq_hz) for c in relayed(tags).chunks}
+    assert [states[at] for at in (0, 1000, 2000)] == [((), 915e6), ((1,), 868e6), ((), 868e6)]
+
+
 def test_soapy_marks_an_overflow_by_repeating_rate_and_carrier():
-    tags = [tag(at, k, v) for at in (0, 4321) for k, v in (("rx_rate", 1e6), ("rx_freq", 1e8))]
-    assert gaps(relayed([tags] * 2)) == [4321]
+    relay = relayed([soapy(0) + soapy(4321) + soapy(6000, freq_hz=868e6)] * 2)
+    assert gaps(relay) == [4321] and relay.inlet.clock.freq_hz == 868e6
+
+
+def test_soapy_with_a_watch_says_how_much_an_overflow_lost():
+    relay = relayed([soapy(0, stamp(0, 77)) + soapy(4321, stamp(4321, 5_000_077))] * 2)
+    assert gaps(relay) == [4321] and relay.inlet.clock.time_ns_of(4322) == 5_001_077
+
+
+def test_soapy_with_a_driver_that_leaves_the_time_unset_does_not_set_it_back():
+    unset = pmt.make_tuple(pmt.from_uint64(0), pmt.from_double(-1e-9))
+    relay = relayed([[t for at in (0, 4321) for t in soapy(at, tag(at, "rx_time", unset))]] * 2)
+    assert gaps(relay) == [4321] and relay.inlet.clock.time_ns_of(5000) == 5_000_000 - 1
+
+
+def test_iio_gives_only_the_length_of_each_buffer_which_breaks_nothing():
+    tags = [tag(at, "packet_len", 2048) for at in range(0, 10_000, 2048)]
+    relay = relayed([tags] * 2, samp_rate=1e6)
+    assert not any(c.breaks for c in relay.chunks) and relay.inlet.clock.time_ns_of(7) == 7000
+    assert [t for t in tags_of(relay.sinks[1]) if t[1] == "packet_len"] == [
+        (t.offset, "packet_len", 2048) for t in tags
+    ]
 
 
 @pytest.mark.parametrize("rounded", [round, int])
@@ -129,17 +169,31 @@ def test_a_converter_is_added_or_asked_for():
         relayed(tags, array=array)
 
 
-def test_a_file_meta_source_plays_its_segments_as_one_stream(tmp_path):
-    path, top = str(tmp_path / "x.dat"), gr.top_block()
-    sink = blocks.file_meta_sink(8, path, 1e6, 1, blocks.GR_FILE_FLOAT, True, 999)
-    top.connect(blocks.vector_source_c([1] * 9000, False, 1, uhd(0, EPOCH_S * 10**9 + 7)), sink)
+def through_a_meta_file(path, tags):
+    top = gr.top_block()
+    sink = blocks.file_meta_sink(8, str(path), 1e6, 1, blocks.GR_FILE_FLOAT, True, 999)
+    top.connect(blocks.vector_source_c([1] * 9000, False, 1, tags), sink)
     run(top)
     sink.close()
     top, relay = gr.top_block(), Relay(1)
-    top.connect(blocks.file_meta_source(path), relay, blocks.null_sink(8))
+    top.connect(blocks.file_meta_source(str(path)), relay, blocks.null_sink(8))
     run(top)
+    return relay
+
+
+def test_a_file_meta_source_plays_its_segments_as_one_stream(tmp_path):
+    relay = through_a_meta_file(tmp_path / "x.dat", uhd(0, EPOCH_S * 10**9 + 7))
     assert not gaps(relay)
     assert relay.inlet.clock.time_ns_of(8000) == EPOCH_S * 10**9 + 8_000_007
+
+
+def test_a_file_meta_header_that_repeats_the_last_time_does_not_set_it_back(tmp_path):
+    """The sink starts a segment at a tag without moving its time on, and counts on from there."""
+    tags = soapy(0) + soapy(2500, freq_hz=868e6) + soapy(5900, freq_hz=433e6)
+    relay = through_a_meta_file(tmp_path / "x.dat", tags)
+    assert all(c.time_ns == 1000 * c.sample_index for c in relay.chunks)
+    broken = [(c.sample_index, c.freq_hz) for c in relay.chunks if c.breaks]
+    assert broken == [(0, 915e6), (2500, 868e6), (5900, 433e6)]
 
 
 def test_a_delay_between_radios_is_no_mismatch_once_it_is_calibrated_out():

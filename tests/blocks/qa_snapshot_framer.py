@@ -1,10 +1,14 @@
+import time
+
 import numpy as np
 import pmt
 import pytest
 from flowgraphs import collect, connect_streams, run, tag, tags_of
 from gnuradio import aiemusic as am
 from gnuradio import blocks, gr
+from gnuradio.aiemusic.blocks.base import Block
 from scenes import gaussian
+from servers import wait_for
 
 ARRAY = am.Array.ula(8, 0.45, freq_hz=1e9)
 
@@ -244,6 +248,52 @@ def test_a_channel_on_another_frequency_is_flagged_until_it_follows():
     result = through(streams, am.music_reference(ARRAY)).result
     assert result.status.tolist() == [am.Status.CHANNEL_MISMATCH] * 2 + [0] * 2
     assert np.argwhere(result.channel_status).tolist() == [[0, 3], [1, 3]]
+
+
+@pytest.mark.parametrize("is_framed", [True, False])
+def test_a_retune_in_a_stock_buffer_upstream_is_not_lost_at_unlock(is_framed):
+    """The tag waits ahead of a Stream to Vector, on samples too few to fill one."""
+    top, music = gr.top_block(), am.music_reference(ARRAY)
+    framer = am.snapshot_framer(8) if is_framed else blocks.streams_to_vector(8 * 128, 8)
+    tags = [tag(0, "rx_freq", 1e9), tag(300, "rx_freq", 0.6e9)]
+    radio = Radio(am.Scene(ARRAY, [(40, 20)], 1e3).samples(310), tags)
+    for port in range(8):
+        chain = [blocks.multiply_const_cc(1), blocks.stream_to_vector(8, 128)]
+        chain += [blocks.vector_to_stream(8, 128)] if is_framed else []
+        top.connect((radio, port), *chain, (framer, port))
+    top.connect(framer, music)
+    reports = collect(music)
+    top.start()
+    try:
+        wait_for(lambda: sum(map(len, reports.parts)) == 2)
+        top.lock()
+        top.unlock()
+        radio.x = am.Scene(ARRAY.at_frequency(0.6e9), [(40, 20)], 1e3).samples(256)
+        wait_for(lambda: sum(map(len, reports.parts)) == 4)
+    finally:
+        top.stop()
+        top.wait()
+    assert reports().freq_hz.tolist() == [1e9, 1e9, 0.6e9, 0.6e9]
+    np.testing.assert_allclose(reports().result.azimuth_deg[:, 0], 40, atol=0.3)
+
+
+class Radio(Block):
+    """Sends `x` whenever it is set, and its tags only once."""
+
+    def __init__(self, x, tags):
+        super().__init__("radio", None, [np.complex64] * len(x))
+        self.x, self.tags = x, tags
+
+    def general_work(self, input_items, output_items):
+        if self.x is None:
+            time.sleep(0.001)
+            return 0
+        x, tags, self.x, self.tags = self.x, self.tags, None, []
+        for port, out in enumerate(output_items):
+            out[: x.shape[1]] = x[port]
+            for one in tags:
+                self.add_item_tag(port, one)
+        return x.shape[1]
 
 
 def test_a_retune_left_in_the_buffers_is_not_lost_at_a_restart():

@@ -98,6 +98,8 @@ def test_what_a_block_publishes_as_its_stream_ends_arrives():
 
 
 def test_a_zmq_sink_with_no_peer_holds_up_neither_the_others_nor_the_stop(caplog):
+    while blocks.null_sink(1).unique_id() < 100:  # from here on, a thread's name is cut short
+        pass
     top, sink, inbox = gr.top_block(), zeromq.push_msg_sink("tcp://127.0.0.1:0"), Inbox()
     talker = endless(top)
     top.msg_connect(talker, "out", sink, "in")

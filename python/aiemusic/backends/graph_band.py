@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import _aie  # type: ignore[attr-defined]
 from ..stream.band import Band, BandSelector
-from ..stream.chunk import Chunk, Samples
+from ..stream.chunk import Samples
 from .capabilities import Refusal
 from .graph import GraphBackend, graph_backend
 from .ports import ANTENNAS, RUN_BYTES, Floats, parameter
@@ -70,10 +70,9 @@ class GraphBandSelector(BandSelector):
         check_band(self.backend, band)
         super().__init__(band)
 
-    def _start(self, chunk: Chunk) -> None:
-        check_band(self.backend, self.band, len(chunk.streams))
-        super()._start(chunk)
-        self._filter = _Cascade(self, self._skip, chunk.sample_index // chunk.step)
+    def make_filter(self, num_channels: int, skip: int, first: int) -> "_Cascade":
+        check_band(self.backend, self.band, num_channels)
+        return _Cascade(self, skip, first)
 
 
 class _Cascade:

@@ -7,7 +7,7 @@ nulls. The host finishes the sub-bands that may be occupied, each at its own fre
 import re
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..dsp.looks.limits import LIMITS
 from ..dsp.model import AmbiguityWarning, Model
 from ..dsp.music import Music
 from ..dsp.result import Result
-from ..stream.channeliser import TAPS_PER_SUBBAND, Channeliser, Subbands, _Searched
+from ..stream.channeliser import TAPS_PER_SUBBAND, Channeliser, Searched, Subbands
 from ..stream.chunk import Samples
 from ..stream.images import ALIKE
 from .capabilities import Refusal
@@ -179,9 +179,9 @@ class GraphChanneliser(Channeliser):
                 self._passes.popitem(last=False)
         return self._passes[music]
 
-    def _search_bank(
+    def search_bank(
         self, music: Music, rate: float, x: Samples, rows: Indices, spectrum: bool
-    ) -> Iterator[_Searched]:
+    ) -> Searched:
         self.check(music)
         frames, plan = self.num_frames(x.shape[2], music), self._pass(music).plan
         outputs, unit = self._run(music, plan, rate, x, frames)
@@ -194,17 +194,17 @@ class GraphChanneliser(Channeliser):
 
         parts = []
         for band in np.flatnonzero(kept.any(axis=1)).tolist():
-            steered = self._pass(self._at(music, rate, band))
+            steered = self._pass(self.subband_music(music, rate, band))
             own = Outputs(*(port[row_of[band, kept[band]]] for port in outputs))
             _rank_minima(record_fields(own.record, ANTENNAS), steered.plan)
             parts.append(steered.finish([own], frames, 0, unit[kept[band]], spectrum))
         result = Result.concatenate(parts)
         result.backend = np.full(len(result), self.backend.name, result.backend.dtype)
         subband, snapshot = np.nonzero(kept)
-        is_occupied = self._is_occupied(music, result, frames)
+        is_occupied = self.occupied(music, result, frames)
         if music.settings.joint_fit:
             is_occupied &= ~_are_images(outputs, row_of)[kept]
-        yield _Searched(result, rows[snapshot], subband, is_occupied, is_loudest[kept])
+        return Searched(result, rows[snapshot], subband, is_occupied, is_loudest[kept])
 
     def _run(
         self, music: Music, plan: GraphPlan, rate: float, x: Samples, frames: int
@@ -224,7 +224,7 @@ class GraphChanneliser(Channeliser):
             )
             integers, gain = quantise(aligned)
             data = shape.pack(integers, plan.rows, frames)
-        ratios = 1 + self._offsets_hz(rate) / (music.array.freq_hz or np.inf)
+        ratios = 1 + self.offsets_hz_at(rate) / (music.array.freq_hz or np.inf)
         serial = backend.new_serial()
         parameters = shape.parameters(plan, plan.model.spacing * ratios, frames, serial)
         ports, seconds = backend.run(shape.name, parameters, data, plan.effort)

@@ -87,9 +87,6 @@ class band_selector(Block):
         self._outlet.start()
         self._is_told = False
 
-    def on_stop(self) -> None:
-        self._inlet.stop()
-
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         return [1] * ninputs
 
@@ -99,7 +96,7 @@ class band_selector(Block):
                 self._selector, self._is_told = self._new_selector(band), False
                 chunk = replace(chunk, breaks=chunk.breaks | Break.RETUNE)
             if math.isnan(chunk.freq_hz):
-                chunk = replace(chunk, clock=replace(chunk.clock, freq_hz=self._carrier_hz))
+                chunk = replace(chunk, clock=chunk.clock.tuned(self._carrier_hz))
             tags = [tag for tag in self._inlet.tags_before(chunk.stop_index) if tag.key != BAND]
             if len(narrow := self._selector.feed(chunk)) and not self._is_told:
                 tags.append(Tag(0, BAND, pmt.from_double(band.offset_hz)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import groupby
@@ -15,18 +16,17 @@ from ..stream.chunk import Break, Chunk
 from ..stream.clock import Clock
 from .base import Block, Buffers
 from .tag_follower import FOLLOWED, Carrier, TagFollower
-from .tags import GAP, HEADING, TIMING, Tag, as_tag
+from .tags import GAP, HEADING, TIMING, Tag, as_tag, take_lost_tags
 
 # Past both of these, as in a long wait for a pulse, only the latest tag of each key is kept.
 MAX_WAITING_TAGS = 4096
 STALE_SAMPLES = 1 << 24
-BEYOND_ANY_BUFFER = 1 << 40  # samples
 
 _OFFSET = attrgetter("offset")
 
 
 class Inlet:
-    """In `general_work`, write `for chunk in inlet.chunks(input_items)`; in `on_stop`, `stop()`.
+    """In `general_work`, write `for chunk in inlet.chunks(input_items)`.
 
     Samples are counted as GNU Radio counts them: from 0 again, after a gap, at each restart.
 
@@ -59,7 +59,6 @@ class Inlet:
         self._next = 0
         self._are_alike = True  # all inputs have had the same tags, so the first stands for all
         self._breaks = Break.NONE
-        self._unread: list[tuple[int, list[tuple[int, Tag]]]] = []
 
     @property
     def clock(self) -> Clock:
@@ -72,12 +71,14 @@ class Inlet:
         A chunk's samples are views of GNU Radio's buffers, good until the next is asked for.
         """
         streams, first = input_items[: self._num_ports], self._block.nitems_read(0)
-        count = min(*map(len, streams), BEYOND_ANY_BUFFER if most is None else most)
-        if first != self._next or (self._unread and not first):
+        count = min(*map(len, streams), sys.maxsize if most is None else most)
+        if first != self._next or self._block.lost_tags:
             self._restart(first)
         start, state = 0, self._follower.state()
         bursts: list[tuple[int, int | None]] = []
-        for offset, found in self._tags(first, first + count):
+        read = self._block.get_tags_in_range
+        ports = [read(port, first, first + count) for port in range(self._num_ports)]
+        for offset, found in self._by_sample(ports):
             breaks = self._follow(offset, found)
             # A time that only goes on with the clock, or a tag of no meaning here, cuts nothing.
             if breaks or self._follower.state() != state:
@@ -91,7 +92,7 @@ class Inlet:
                 self._waiting += tags
         if count > start:
             yield self._chunk(streams, first, start, count, state, bursts)
-        self._next, self._unread = first + count, []
+        self._next = first + count
         for port in range(self._num_ports):
             self._block.consume(port, count)
         if (
@@ -114,24 +115,24 @@ class Inlet:
         return self._waiting[0].offset if self._waiting else None
 
     def stop(self) -> None:
-        """Notes the tags left in the buffers. A restart may drop those, with a retune in them."""
-        if self._block.nitems_read(0) == self._next:
-            self._unread = self._tags(self._next, self._next + BEYOND_ANY_BUFFER)
+        """Nothing is left to do."""
 
     def _restart(self, first: int) -> None:
-        for offset, found in self._unread:
+        lost = take_lost_tags(self._block, self._num_ports, self._next)
+        for offset, found in self._by_sample(lost):
             self._follow(offset, found)
             self._waiting += [tag for tag in _without_copies(found) if tag.key in FOLLOWED]
-        self._follower.recount(max(self._next, self.clock.sample_index), first)
+        self._follower.recount(self._next, first)
         # What describes the stream still holds, except its time.
         lasting = {tag.key: tag for tag in self._waiting if tag.key in FOLLOWED - {TIMING[0]}}
         self._waiting = [tag._replace(offset=first) for tag in lasting.values() if self._keep_tags]
-        self._next, self._breaks, self._unread = first, Break.GAP, []
+        self._next, self._breaks = first, Break.GAP
 
-    def _tags(self, start: int, stop: int) -> list[tuple[int, list[tuple[int, Tag]]]]:
+    def _by_sample(self, ports: list[list[Any]]) -> list[tuple[int, list[tuple[int, Tag]]]]:
         """For each sample that has any, its tags with their ports."""
-        ports = [self._block.get_tags_in_range(p, start, stop) for p in range(self._num_ports)]
-        if self._are_alike and not all(_are_copies(tags, ports[0]) for tags in ports[1:]):
+        if not any(ports):
+            return []
+        if self._are_alike and not _are_copies(ports):
             self._are_alike = False
             self._follower.spread(self._num_ports)
         ports = ports[:1] if self._are_alike else ports
@@ -140,10 +141,10 @@ class Inlet:
         return [(at, list(group)) for at, group in groupby(found, lambda item: item[1].offset)]
 
     def _follow(self, offset: int, found: list[tuple[int, Tag]]) -> Break:
-        said: dict[int, dict[str, Any]] = {}
+        said: dict[str, dict[int, Any]] = {}
         for port, tag in found:
             if tag.key in FOLLOWED:
-                said.setdefault(port, {})[tag.key] = tag.value
+                said.setdefault(tag.key, {})[port] = tag.value
         return self._follower.follow(offset, said) if said else Break.NONE
 
     def _chunk(
@@ -167,10 +168,17 @@ class Inlet:
         return self._burst_samples
 
 
-def _are_copies(tags: list[Any], others: list[Any]) -> bool:
-    return len(tags) == len(others) and all(
-        a.offset == b.offset and pmt.eq(a.key, b.key) and pmt.equal(a.value, b.value)
-        for a, b in zip(tags, others, strict=True)
+def _are_copies(ports: list[list[Any]]) -> bool:
+    """Whether all inputs have the same tags. Often their values are the very same objects."""
+    first, *others = ([(tag.offset, tag.key, tag.value) for tag in tags] for tags in ports)
+    return all(
+        len(tags) == len(first)
+        and all(
+            a == b or (a[:2] == b[:2] and pmt.equal(a[2], b[2]))
+            for a, b in zip(first, tags, strict=True)
+        )
+        for tags in others
+        if tags != first
     )
 
 

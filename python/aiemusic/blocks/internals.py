@@ -46,6 +46,7 @@ _DIRECT = (
 _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_PASSING = (gr.TPP_ALL_TO_ALL, gr.TPP_ONE_TO_ONE)
 _running: set[Gateway] = set()  # a block outlives its disconnection until it is stopped
 _connected: weakref.WeakSet[Any] = weakref.WeakSet()
 _script_failed = threading.Event()
@@ -58,6 +59,7 @@ class Gateway(gr.basic_block):
         super().__init__(name, in_sig, out_sig)
         for method in _DIRECT:
             setattr(self, method, getattr(self.gateway, method))
+        self.lost_tags: dict[int, dict[str, Any]] = {}  # to restarts: {input: {key: the latest}}
         # GNU Radio would end the block at the first sender's "done", with messages unread.
         self.handle_messages("system", self._on_system)
 
@@ -195,11 +197,11 @@ def _unsticking(method: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 def _threads_of(blocks: list[Any]) -> list[int]:
-    """GNU Radio names a block's thread after it, within Linux's 15 characters."""
+    """GNU Radio names a block's thread after it, in 16 characters, of which Linux keeps 15."""
     names = set()
     for block in blocks:
         number = str(block.unique_id())
-        names.add(block.name()[: 15 - len(number)] + number)
+        names.add((block.name()[: 16 - len(number)] + number)[:15])
     found = []
     for task in Path("/proc/self/task").iterdir():
         with contextlib.suppress(OSError):  # the thread has just ended
@@ -215,11 +217,57 @@ def _interrupt(threads: list[int]) -> None:
         libc.tgkill(os.getpid(), thread, _SPARE_SIGNAL)
 
 
+def _saving_tags(method: Callable[..., None]) -> Callable[..., None]:
+    """A restart empties every buffer, and a retune that was on its way to us would be lost.
+
+    tests/blocks/qa_snapshot_framer.py shows it.
+    """
+
+    @functools.wraps(method)
+    def saving(graph: Any, *args: Any, **named: Any) -> None:
+        members = {block.alias(): block for block in _members(graph)}
+        ours = [block for block in members.values() if isinstance(block, Gateway)]
+        if ours and (edges := vars(graph).get("_aiemusic_edges")):
+            deadline_s = time.monotonic() + STUCK_AFTER_STOP_S  # `lock` does not wait for threads
+            while _running.intersection(ours) and time.monotonic() < deadline_s:
+                time.sleep(0.001)
+            feeders = dict(edge.split("->")[::-1] for edge in edges)
+            for block in set(ours) - _running:
+                for port in range(block.detail().ninputs() if block.detail() else 0):
+                    for tag in _unread_tags(block, port, members, feeders):
+                        block.lost_tags.setdefault(port, {})[str(tag.key)] = tag
+        method(graph, *args, **named)
+        vars(graph)["_aiemusic_edges"] = graph.edge_list().splitlines()  # `stop` forgets them
+
+    return saving
+
+
+def _unread_tags(
+    block: Any, port: int, members: dict[str, Any], feeders: dict[str, str]
+) -> list[Any]:
+    """Those in this input, then those that stock blocks upstream have yet to pass on to it."""
+    name, _, out = feeders.get(f"{block.alias()}:{port}", "").rpartition(":")
+    if not name:
+        return []
+    later, feeder = [], members.get(name)
+    if feeder and (policy := feeder.tag_propagation_policy()) in _PASSING:
+        is_mixing = policy == gr.TPP_ALL_TO_ALL
+        for source in range(feeder.detail().ninputs()) if is_mixing else [int(out)]:
+            later += _unread_tags(feeder, source, members, feeders)
+    # Only a Python block can read tags, so one borrows the other's buffers.
+    reader = gr.basic_block("tag_reader", None, None).gateway
+    reader.set_detail(block.detail())
+    return [*reader.get_tags_in_range(port, reader.nitems_read(port), 1 << 62), *later]
+
+
 for _prefix in "", "msg_":
     for _verb, _change in ("connect", 1), ("disconnect", -1):
         _name = _prefix + _verb
         setattr(gr.hier_block2, _name, _counting(getattr(gr.hier_block2, _name), _change))
 gr.hier_block2.disconnect_all = _disconnect_all
+gr.top_block.start, gr.top_block.unlock = map(
+    _saving_tags, (gr.top_block.start, gr.top_block.unlock)
+)
 gr.top_block.stop, gr.top_block.unlock = map(_unsticking, (gr.top_block.stop, gr.top_block.unlock))
 
 

@@ -35,7 +35,7 @@ COMMANDS = ("num_sources", "calibration", "masked_channels", "threshold")
 
 
 class MusicBlock(Block):
-    """A subclass's `general_work` estimates each of `runs`, calls `emit`, and then consumes."""
+    """Its `general_work` estimates each of `runs`, calls `write` and `report`, and consumes."""
 
     rows_per_item = 1  # of max_sources azimuths, on output 0
     batch_bytes = BATCH_BYTES
@@ -113,9 +113,6 @@ class MusicBlock(Block):
         self._tuning.change(array=array)
         self._carrier.array = array
 
-    def on_stop(self) -> None:
-        self._inlet.stop()
-
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         return [1] * ninputs
 
@@ -130,15 +127,6 @@ class MusicBlock(Block):
     def wants_spectrum(self, output_items: Buffers) -> bool:
         """Ask once for each run."""
         return self.reporter.wants_spectrum() or len(output_items) > 1
-
-    def emit(
-        self, snapshots: Snapshots, tags: list[Tag], result: Result, outputs: Buffers, at: int
-    ) -> int:
-        """Calls `write` and `report`. Returns the run's length."""
-        result = result.with_width(self.max_sources)
-        self.write(snapshots, tags, result, outputs, at)
-        self.report(snapshots, result)
-        return len(snapshots)
 
     def write(
         self, snapshots: Snapshots, tags: list[Tag], result: Result, outputs: Buffers, at: int

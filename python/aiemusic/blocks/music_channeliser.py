@@ -1,14 +1,15 @@
 """MUSIC in every occupied sub-band."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from ..backends.graph_bank import GraphChanneliser
-from ..dsp.checks import finite
+from ..dsp.checks import finite, whole_number
 from ..dsp.geometry import Array
 from ..dsp.music import Music
-from ..stream import channeliser
+from ..stream.channeliser import BATCH_BYTES, MAX_SUBBANDS, Channeliser
 from .base import Buffers
 from .music_base import MusicBlock
 from .tuning import CalibrationSource
@@ -22,7 +23,7 @@ class music_channeliser(MusicBlock):
     "xrt" it runs on the AI Engine graph, as `GraphChanneliser`.
     """
 
-    batch_bytes = channeliser.BATCH_BYTES
+    batch_bytes = BATCH_BYTES
 
     def __init__(
         self,
@@ -50,12 +51,11 @@ class music_channeliser(MusicBlock):
         max_sources: int | None = None,
         detection_rate_hz: float = 20.0,
     ) -> None:
-        options = locals()
-        self._bank = channeliser.Channeliser(Music(Array.ula(2)), None, num_subbands, min_snr_db)
-        self.num_subbands = self.rows_per_item = self._bank.num_subbands
-        super().__init__("music_channeliser", options)
-        if endpoint != "cpu":
-            self._bank = GraphChanneliser(self.music, None, num_subbands, min_snr_db, endpoint)
+        num_subbands = whole_number("num_subbands", num_subbands, 2, MAX_SUBBANDS)
+        self.num_subbands = self.rows_per_item = num_subbands
+        super().__init__("music_channeliser", locals())
+        make = Channeliser if endpoint == "cpu" else partial(GraphChanneliser, endpoint=endpoint)
+        self._bank = make(self.music, None, num_subbands, min_snr_db)
         self._bank.num_frames(self.num_samples)
 
     def check(self, music: Music) -> None:

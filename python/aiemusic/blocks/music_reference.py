@@ -62,6 +62,8 @@ class music_reference(MusicBlock):
                 result = music.estimate_covariance(snapshots.x, self.num_samples, spectrum)
             else:
                 result = self.averager.result(snapshots, spectrum)
-            done += self.emit(snapshots, tags, result, output_items, done)
+            result = result.with_width(self.max_sources)
+            done += self.write(snapshots, tags, result, output_items, done)
+            self.report(snapshots, result)
         self.consume_each(done)
         return done

@@ -107,9 +107,6 @@ class snapshot_framer(Block):
         if isinstance(self._cutter, PulseTrigger):
             self._cutter.threshold_db = threshold_db
 
-    def on_stop(self) -> None:
-        self._inlet.stop()
-
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         if isinstance(self._cutter, Trigger):
             return [0 if self._pulses or self._cutter.is_waiting else 1] * ninputs

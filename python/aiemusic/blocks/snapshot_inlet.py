@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -14,9 +13,8 @@ from ..stream.chunk import Break, Chunk, Samples
 from ..stream.snapshots import Snapshots
 from .base import Block
 from .frames import Framing, frame_from_pmt
-from .inlet import BEYOND_ANY_BUFFER
 from .tag_follower import FOLLOWED, TagFollower
-from .tags import BAND, FRAME, TIMING, Tag, number_in, read_tags
+from .tags import BAND, FRAME, TIMING, Tag, as_tag, number_in, read_tags, take_lost_tags
 
 _WATCHED = FOLLOWED | {FRAME, BAND}
 
@@ -35,13 +33,12 @@ class SnapshotInlet:
         self._next = self._index = 0  # the next snapshot's number, and its first sample's
         self._breaks = Break.NONE
         self._origin = self._describe()
-        self._unread: list[Tag] = []
         self.is_band_selected = False
 
     def runs(self, x: Samples) -> Iterator[tuple[Snapshots, list[Tag]]]:
         """The next input items, cut at each gap or retune, with their tags. Read them all."""
         first, count = self._block.nitems_read(0), len(x)
-        if first < self._next or (self._unread and not first):
+        if first < self._next or self._block.lost_tags:
             self._restart()
         index, widths = np.empty(count, np.int64), np.zeros(count, np.int64)
         start = done = 0
@@ -69,17 +66,12 @@ class SnapshotInlet:
             self._breaks = self._breaks | breaks if breaks else self._breaks
             tags += here
         count_until(count)
-        self._next, self._unread = first + count, []
+        self._next = first + count
         if count:
             yield run(count, self._origin), tags
 
-    def stop(self) -> None:
-        """Notes the tags left in the buffer. A restart may drop those, with a retune in them."""
-        self._unread = read_tags(self._block, self._next, self._next + BEYOND_ANY_BUFFER)
-
     def _restart(self) -> None:
-        for _, group in groupby(self._unread, lambda tag: tag.offset):
-            self._follow(list(group))
+        self._follow(list(map(as_tag, *take_lost_tags(self._block, 1, self._next))))
         self._follower.recount(self._index, 0)
         self._index, self._breaks, self._origin = 0, Break.GAP, self._describe()
 
@@ -95,10 +87,9 @@ class SnapshotInlet:
             if is_news := not pmt.eq(framing, self._framing_pmt):
                 self._framing_pmt, self._framing = framing, Framing.from_pmt(framing)
                 self._hop, breaks = self._framing.hop, self._framing.breaks
-        if said and self._framing is not None:  # the framer has weighed these already
-            said = {key: value for key, value in said.items() if key not in TIMING}
-        if said:
-            breaks |= self._follower.follow(self._index, {0: said})
+        weighed = TIMING if self._framing else ()  # by the framer, already
+        if said := {key: {0: value} for key, value in said.items() if key not in weighed}:
+            breaks |= self._follower.follow(self._index, said)
         if is_news or (said and (self._framing or self._follower.state() != self._state)):
             self._origin = self._describe()
         return width, breaks
@@ -108,10 +99,6 @@ class SnapshotInlet:
         self._state = state = follower.state()
         if framing is not None:
             rate, freq_hz = framing.clock.samp_rate, framing.clock.freq_hz
-            clock = replace(
-                framing.clock,
-                samp_rate=follower.rate.at(rate),
-                freq_hz=follower.carrier.at(freq_hz),
-            )
+            clock = framing.clock.tuned(follower.carrier.at(freq_hz), follower.rate.at(rate))
             state = state | {"clock": clock, "stray_channels": framing.stray_channels}
         return Chunk([], **state)

@@ -21,8 +21,6 @@ FOLLOWED = frozenset((TIME, FREQ, RATE, GAP, HEADING, CALIBRATION, STRAYS))
 SAME_CARRIER = 1e-6  # synthesisers that are set alike report frequencies this near
 MAX_CARRIER_RATIO = 2.0  # an array is not built for one frequency and first used an octave away
 
-Said = Mapping[int, Mapping[str, Any]]  # the tags on one sample: {channel: {key: PMT}}
-
 
 class Carrier:
     """The frequency at the antennas, from the one that the radio is tuned to."""
@@ -121,14 +119,14 @@ class TagFollower:
         self._keeper.recount(sample_index, new_index)
         self._stamps.clear()
 
-    def follow(self, sample_index: int, said: Said) -> Break:
-        """Takes in the tags on one sample."""
-        values: dict[str, dict[int, Any]] = {}
-        for channel, tags in said.items():
-            for key, value in tags.items():
-                values.setdefault(key, {})[channel] = value
+    def follow(self, sample_index: int, values: Mapping[str, Mapping[int, Any]]) -> Break:
+        """Takes in the tags on one sample, as {key: {channel: PMT}}."""
         breaks = Break.GAP if GAP in values else Break.NONE
-        tuning = {k: _parsed(values[k], k, number_in) for k in (RATE, FREQ) if k in values}
+        tuning = {
+            key: {channel: number_in(key, value) for channel, value in values[key].items()}
+            for key in (RATE, FREQ)
+            if key in values
+        }
         if len(tuning) == 2 and TIME not in values and self._is_repeat(tuning):
             breaks = Break.GAP  # all that gr-soapy says of an overflow
         if RATE in tuning:
@@ -138,7 +136,7 @@ class TagFollower:
             known = {c: hz if 0 < hz < math.inf else math.nan for c, hz in tuning[FREQ].items()}
             breaks |= self._keeper.set_freq(self.carrier.at(self._agreed(FREQ, known)))
         if TIME in values:
-            stamps = _parsed(values[TIME], TIME, lambda _, value: time_ns_from_pmt(value))
+            stamps = {channel: time_ns_from_pmt(value) for channel, value in values[TIME].items()}
             breaks |= self._follow_time(sample_index, stamps, is_broken=bool(breaks))
         if HEADING in values:
             heading_deg = number_in(HEADING, next(iter(values[HEADING].values())))
@@ -148,6 +146,8 @@ class TagFollower:
             self._follow_calibration(next(iter(values[CALIBRATION].values())))
         if STRAYS in values and pmt.is_s32vector(told := next(iter(values[STRAYS].values()))):
             self._strays[STRAYS] = set(pmt.s32vector_elements(told))
+        if not (self.stray_channels or any(self._strays.values())):
+            return breaks
         untuned = (channels for key, channels in self._strays.items() if key != TIME)
         self.skewed_channels = tuple(sorted(self._strays[TIME].difference(*untuned)))
         strays = tuple(sorted(set().union(*self._strays.values())))
@@ -171,6 +171,8 @@ class TagFollower:
         """The value that most channels have."""
         told = self._told[key]
         told.update(news)
+        if len(told) == 1:
+            return next(iter(told.values()))
         known = {channel: value for channel, value in told.items() if value > 0}
         share = SAME_RATE if key == RATE else SAME_CARRIER
         lead = self._vote(key, known, share * max(known.values(), default=0))
@@ -180,21 +182,7 @@ class TagFollower:
         self, sample_index: int, stamps: dict[int, tuple[int, float]], is_broken: bool
     ) -> Break:
         self._stamps.update({c: (sample_index, *stamp) for c, stamp in stamps.items()})
-        period_ns = NS_PER_S / self.clock.samp_rate if self.clock.samp_rate > 0 else 0
-        usable = {
-            channel: (then, time_ns, precision_ns)
-            for channel, (then, time_ns, precision_ns) in self._stamps.items()
-            if time_ns != NO_TIME and (period_ns or then == sample_index)
-        }
-        now_ns = {
-            c: ns + round((sample_index - then) * period_ns) for c, (then, ns, _) in usable.items()
-        }
-        # A calibrator upstream has lined the channels up, whatever their radios' watches say.
-        slack_ns = math.inf
-        if len(usable) > 1 and not self.aligned:
-            rounded_ns = min(max(rounding_ns(ns, off), 2 * off) for _, ns, off in usable.values())
-            slack_ns = max(rounded_ns if rounded_ns > period_ns else 0, period_ns / 2)
-        lead = self._vote(TIME, now_ns, slack_ns)
+        lead = self._lead_in_time(sample_index)
         if lead is None:
             self._warn(f"an {TIME} tag holds no usable time; times are unknown", (TIME, "bad"))
             return self._keeper.set_time(sample_index, NO_TIME)
@@ -209,6 +197,21 @@ class TagFollower:
                 (TIME, "gap"),
             )
         return breaks
+
+    def _lead_in_time(self, sample_index: int) -> int | None:
+        """The first of the channels that agree on this sample's time, if any knows it."""
+        period_ns = self.clock.period_ns
+        usable = {
+            channel: (time_ns + round((sample_index - then) * period_ns), time_ns, precision_ns)
+            for channel, (then, time_ns, precision_ns) in self._stamps.items()
+            if time_ns != NO_TIME and (period_ns or then == sample_index)
+        }
+        # A calibrator upstream has lined the channels up, whatever their radios' watches say.
+        slack_ns = math.inf
+        if len(usable) > 1 and not self.aligned:
+            rounded_ns = min(max(rounding_ns(ns, off), 2 * off) for _, ns, off in usable.values())
+            slack_ns = max(rounded_ns if rounded_ns > period_ns else 0, period_ns / 2)
+        return self._vote(TIME, {channel: now[0] for channel, now in usable.items()}, slack_ns)
 
     def _vote(self, key: str, values: Mapping[int, float], tolerance: float) -> int | None:
         """The first channel of the largest group that agrees. The others are noted as strays."""
@@ -239,12 +242,3 @@ class TagFollower:
                 self._strays[TIME] = set()
         except ValueError as error:
             self._warn(f"keeping the calibration in use, as the new tag is unfit: {error}", "tag")
-
-
-def _parsed(values: dict[int, Any], key: str, parse: Callable[[str, Any], Any]) -> dict[int, Any]:
-    """Each channel's value. Most are copies of the first, and are not parsed again."""
-    first = next(iter(values.values()))
-    common = parse(key, first)
-    return {
-        c: common if v is first or pmt.equal(v, first) else parse(key, v) for c, v in values.items()
-    }

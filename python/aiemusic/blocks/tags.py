@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pmt
@@ -18,6 +20,9 @@ STRAYS = "stray_channels"  # from a block that tags all alike: those whose own t
 BAND = "band_offset_hz"  # from the band selector: the stream was moved down by this much
 FRAME = "frame"  # from the framer, where a snapshot does not simply follow the one before
 
+# The bindings give one Python object for a symbol while it is held, and convert it slowly.
+_name_of, _symbol_of = lru_cache(1024)(str), lru_cache(1024)(pmt.intern)
+
 
 class Tag(NamedTuple):
     offset: int
@@ -28,7 +33,7 @@ class Tag(NamedTuple):
 
 def as_tag(tag: Any) -> Tag:
     """From GNU Radio's own."""
-    return Tag(tag.offset, str(tag.key), tag.value, tag.srcid)
+    return Tag(tag.offset, _name_of(tag.key), tag.value, tag.srcid)
 
 
 def read_tags(block: Any, start: int, stop: int, port: int = 0) -> list[Tag]:
@@ -38,8 +43,23 @@ def read_tags(block: Any, start: int, stop: int, port: int = 0) -> list[Tag]:
     )
 
 
+def take_lost_tags(block: Any, num_ports: int, offset: int) -> list[list[Any]]:
+    """For each input, the tags that a restart dropped, moved to `offset`.
+
+    Times are left out, since the samples that they were the times of are gone.
+    """
+    lost, block.lost_tags = block.lost_tags, {}
+    ports = [
+        [tag for key, tag in sorted(lost.get(port, {}).items()) if key not in (TIME, FRAME)]
+        for port in range(num_ports)
+    ]
+    for tag in chain(*ports):
+        tag.offset = offset
+    return ports
+
+
 def write_tag(block: Any, tag: Tag, offset: int, port: int = 0) -> None:
-    block.add_item_tag(port, offset, pmt.intern(tag.key), tag.value, tag.srcid)
+    block.add_item_tag(port, offset, _symbol_of(tag.key), tag.value, tag.srcid)
 
 
 def time_ns_to_pmt(time_ns: int) -> Any:
@@ -51,10 +71,10 @@ def time_ns_to_pmt(time_ns: int) -> Any:
 
 def time_ns_from_pmt(value: Any) -> tuple[int, float]:
     """The time in an `rx_time` value, NO_TIME if it is useless, and its precision in ns."""
-    is_tuple = pmt.is_tuple(value)
-    items = [pmt.tuple_ref(value, i) for i in range(pmt.length(value))] if is_tuple else [value]
-    if not is_tuple and pmt.is_pair(value):
-        items = [pmt.car(value), pmt.cdr(value)]
+    if pmt.is_tuple(value):
+        items = [pmt.tuple_ref(value, i) for i in range(pmt.length(value))]
+    else:
+        items = [pmt.car(value), pmt.cdr(value)] if pmt.is_pair(value) else [value]
     time_ns, precision_ns = 0, 0.0
     for item in items:
         part = pmt.to_uint64(item) if pmt.is_uint64(item) else from_pmt(item)

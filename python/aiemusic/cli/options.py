@@ -142,7 +142,7 @@ class Input:
         aligner = Aligner(self._delayed)
         for chunk in self.recording.chunks(start, stop, self._args.include_calibration):
             segment = self.recording.segment_at(chunk.sample_index)
-            clock = replace(chunk.clock, freq_hz=self.recording.carrier_hz(segment) or math.nan)
+            clock = chunk.clock.tuned(self.recording.carrier_hz(segment) or math.nan)
             yield aligner.feed(replace(chunk, clock=clock, array=self.array_in(segment)))
 
     def _is_aligned(self, calibration: Calibration) -> bool:

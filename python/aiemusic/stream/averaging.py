@@ -1,6 +1,7 @@
 """A sliding mean of covariances, for signals too weak for one snapshot."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,11 +11,11 @@ from ..dsp.checks import whole_number
 from ..dsp.music import Music
 from ..dsp.result import Result
 from .chunk import Samples
+from .cutter import BATCH_BYTES
 from .estimator import Estimator
 from .snapshots import Snapshots
 
 MAX_WINDOW_BYTES = 1 << 28
-BATCH_BYTES = 1 << 18  # of covariances at a time, which stay in the cache
 
 
 class Averager(Estimator):
@@ -54,9 +55,9 @@ class Averager(Estimator):
         for start in range(0, len(x), self._batch):
             r = music.covariance(x[start : start + self._batch])
             members = self._windows.slide(r, channels)
-            cuts = np.flatnonzero(np.diff(members)) + 1
-            for run, count in zip(np.split(r, cuts), members[[0, *cuts]].tolist(), strict=True):
-                yield run, count * samples
+            cuts = (members[1:] != members[:-1]).nonzero()[0] + 1
+            for first, stop in pairwise([0, *cuts.tolist(), len(r)]):
+                yield r[first:stop], int(members[first]) * samples
 
     def _estimate(self, music: Music, x: Samples, spectrum: bool) -> Result:
         parts = [

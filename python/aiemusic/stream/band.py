@@ -159,13 +159,19 @@ class BandSelector:
         chunk, band = self._chunker.chunk(x), self.band
         index = self._end.stop_index
         if chunk.breaks or self._filter is None:
-            self._start(chunk)
+            if abs(chunk.samp_rate / band.samp_rate - 1) > SAME_RATE:
+                raise ValueError(
+                    f"the band was set for {band.samp_rate:g} samples/s, "
+                    f"but the stream now has {chunk.samp_rate:g}"
+                )
+            first = chunk.sample_index // chunk.step
+            self._filter = self.make_filter(len(chunk.streams), self._skip, first)
             index = chunk.sample_index + self.first_sample * chunk.step
         self._end = replace(
             chunk,
             streams=self._filter.feed(chunk.streams),
             sample_index=index,
-            clock=replace(chunk.clock, freq_hz=chunk.freq_hz + band.offset_hz),
+            clock=chunk.clock.tuned(chunk.freq_hz + band.offset_hz),
             step=chunk.step * band.step,
         )
         return self._end if isinstance(x, Chunk) else self._end.samples
@@ -174,18 +180,17 @@ class BandSelector:
         """An empty chunk: the filter cannot settle on what follows the stream's end."""
         return self._end.rest()
 
-    def _start(self, chunk: Chunk) -> None:
+    def make_filter(self, num_channels: int, skip: int, first: int) -> Any:
+        """What filters one unbroken stretch, by `feed(streams)`. A back end overrides this.
+
+        Its first output is due at input `skip`, and its oscillator counts from `first`.
+        """
         band, none = self.band, np.empty(0)
-        if abs(chunk.samp_rate / band.samp_rate - 1) > SAME_RATE:
-            raise ValueError(
-                f"the band was set for {band.samp_rate:g} samples/s, "
-                f"but the stream now has {chunk.samp_rate:g}"
-            )
-        self._filter = _streams.BandFilter(
-            num_channels=len(chunk.streams),
+        return _streams.BandFilter(
+            num_channels=num_channels,
             step=band.step,
-            skip=self._skip,
-            first=chunk.sample_index // chunk.step,
+            skip=skip,
+            first=first,
             turns=band.offset_hz / band.samp_rate,
             taps=band.low_pass_taps if band.kind == "fir" else none,
             sections=band.low_pass_sections if band.kind == "iir" else none,

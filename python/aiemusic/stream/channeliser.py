@@ -45,7 +45,7 @@ class Subbands(NamedTuple):
     offset_hz: NDArray[np.float64]  # of its centre from the carrier
 
 
-class _Searched(NamedTuple):
+class Searched(NamedTuple):
     """Sub-bands of snapshots that may be occupied."""
 
     result: Result
@@ -72,7 +72,6 @@ class Channeliser(Estimator):
         self.samp_rate = None if samp_rate is None else positive("samp_rate", samp_rate)
         self.num_subbands = size = whole_number("num_subbands", num_subbands, 2, MAX_SUBBANDS)
         self.min_snr_db = finite("min_snr_db", min_snr_db, 300)
-        self._offsets = (np.arange(size) - size // 2) / size  # of the sample rate
         lag = np.arange(TAPS_PER_SUBBAND * size) - (TAPS_PER_SUBBAND * size - 1) / 2
         prototype = np.sinc(lag / size) * np.kaiser(len(lag), KAISER_BETA)
         self._taps = (prototype / prototype.sum()).astype(np.float32)
@@ -82,7 +81,7 @@ class Channeliser(Estimator):
     @property
     def offsets_hz(self) -> NDArray[np.float64]:
         """Of each sub-band's centre from the carrier."""
-        return self._offsets_hz(self._checked_rate(self.music, self.samp_rate))
+        return self.offsets_hz_at(self._checked_rate(self.music, self.samp_rate))
 
     def num_frames(self, num_samples: int, music: Music | None = None) -> int:
         """How many samples each sub-band gets from a snapshot of this length."""
@@ -129,18 +128,16 @@ class Channeliser(Estimator):
         rate = self._checked_rate(music, samp_rate)
         self.num_frames(x.shape[2], music)
         none = np.empty(0, np.int64)
-        parts = [_Searched(music.blank(0, spectrum), none, none, none > 0, none > 0)]
+        parts = [Searched(music.blank(0, spectrum), none, none, none > 0, none > 0)]
         is_short = (widths > 0) & (widths < x.shape[2])
         for row in np.flatnonzero(is_short):
             parts += self._search_pulse(music, rate, x[row], row, widths[row], spectrum)
-        whole, batch = (
-            np.flatnonzero(~is_short),
-            max(1, BATCH_BYTES // (8 * x.shape[1] * x.shape[2])),
-        )
+        whole = np.flatnonzero(~is_short)
+        batch = max(1, BATCH_BYTES // (8 * x.shape[1] * x.shape[2]))
         for first in range(0, len(whole), batch):
             rows = whole[first : first + batch]
             some = x[rows] if is_short.any() else x[first : first + batch]
-            parts += self._search_bank(music, rate, some, rows, spectrum)
+            parts.append(self.search_bank(music, rate, some, rows, spectrum))
         results, *columns = zip(*parts, strict=True)
         result = Result.concatenate(results)
         snapshot, subband, is_occupied, is_loudest = map(np.concatenate, columns)
@@ -154,7 +151,7 @@ class Channeliser(Estimator):
             status[aside] &= ~np.uint32(ABOUT_THE_CARRIER)
         rows = np.flatnonzero(is_occupied | stands_in)
         rows = rows[np.lexsort((subband[rows], snapshot[rows]))]
-        offset_hz = self._offsets_hz(rate)[subband[rows]]
+        offset_hz = self.offsets_hz_at(rate)[subband[rows]]
         return Subbands(result[rows], snapshot[rows], subband[rows], offset_hz)
 
     def _split(self, music: Music, x: Samples, least_coherence: float) -> tuple[Samples, Any, Any]:
@@ -163,52 +160,53 @@ class Channeliser(Estimator):
             split = _streams.split(x, self._taps, frames, _delays(music), channels, least_coherence)
         return split  # type: ignore[no-any-return]
 
-    def _search_bank(
+    def search_bank(
         self, music: Music, rate: float, x: Samples, rows: Indices, spectrum: bool
-    ) -> Iterator[_Searched]:
+    ) -> Searched:
+        """Splits and searches snapshots, numbered `rows`. A back end overrides this."""
         frames, snr = self.num_frames(x.shape[2], music), 10 ** (self.min_snr_db / 10)
         # Noise has a squared coherence of 1 / frames, and one source (snr / (1 + snr))^2. Several
         # can cancel, so only what is far below both is passed over.
         narrow, kept, loudest = self._split(music, x, min(2 / frames, (snr / (1 + snr)) ** 2 / 10))
         subband, snapshot = np.nonzero(kept)
         counts = kept.sum(axis=1)
-        result = Result.concatenate(
-            [
-                self._at(music, rate, band).estimate(narrow[band, : counts[band]], spectrum)
-                for band in np.flatnonzero(counts).tolist()
-            ]
-        )
-        is_occupied = self._is_occupied(music, result, frames)
-        if music.settings.joint_fit and len(
-            mended := without_images(narrow, kept, is_occupied, result)
-        ):
+
+        def estimate(band: int) -> Result:
+            steered = self.subband_music(music, rate, band)
+            return steered.estimate(narrow[band, : counts[band]], spectrum)
+
+        result = Result.concatenate([estimate(band) for band in np.flatnonzero(counts).tolist()])
+        is_occupied = self.occupied(music, result, frames)
+        is_mending = music.settings.joint_fit
+        if is_mending and len(mended := without_images(narrow, kept, is_occupied, result)):
             for band in np.unique(subband[mended]).tolist():
-                again = self._at(music, rate, band).estimate(narrow[band, : counts[band]], spectrum)
-                result[subband == band] = again
-            is_occupied = self._is_occupied(music, result, frames)
-        yield _Searched(result, rows[snapshot], subband, is_occupied, loudest[snapshot] == subband)
+                result[subband == band] = estimate(band)
+            is_occupied = self.occupied(music, result, frames)
+        return Searched(result, rows[snapshot], subband, is_occupied, loudest[snapshot] == subband)
 
     def _search_pulse(
         self, music: Music, rate: float, x: Samples, row: int, width: int, spectrum: bool
-    ) -> Iterator[_Searched]:
+    ) -> Iterator[Searched]:
         """What fills the snapshot up has seams, which would splash into every sub-band."""
         rows, delays = np.array([row]), _delays(music)
-        if width >= MIN_FRAMES * self.num_subbands + max(delays):
-            yield from self._search_bank(music, rate, x[None, :, :width], rows, spectrum)
-            return
-        if not np.isfinite(x).all():
-            yield from self._search_bank(music, rate, x[None], rows, spectrum)
+        is_long = width >= MIN_FRAMES * self.num_subbands + max(delays)
+        if is_long or not np.isfinite(x).all():
+            yield self.search_bank(
+                music, rate, x[None, :, : width if is_long else None], rows, spectrum
+            )
             return
         aligned = np.array([np.roll(line, -delay) for line, delay in zip(x, delays, strict=True)])
         frames = self.num_frames(x.shape[1], music)
         bands = pulse_bands(music, aligned, width, self.num_subbands, self.min_snr_db)
         for place, (band, r, is_occupied) in enumerate(bands):
-            result = self._at(music, rate, band).estimate_covariance(r[None], frames, spectrum)
+            result = self.subband_music(music, rate, band).estimate_covariance(
+                r[None], frames, spectrum
+            )
             result.power_db += np.float32(10 * np.log10(x.shape[1] / width))
-            yield _Searched(result, rows, *map(np.atleast_1d, (band, is_occupied, not place)))
+            yield Searched(result, rows, *map(np.atleast_1d, (band, is_occupied, not place)))
 
-    def _is_occupied(self, music: Music, result: Result, frames: int) -> NDArray[np.bool_]:
-        """Whether the largest eigenvalue stands out from those of the noise."""
+    def occupied(self, music: Music, result: Result, frames: int) -> NDArray[np.bool_]:
+        """For each row, whether the largest eigenvalue stands out from those of the noise."""
         size = music.settings.subarray_size or len(music.channels)
         live = result.eigenvalues[:, : min(size, frames)]
         # The smaller half at most: a given count may be less than the sources present.
@@ -220,15 +218,15 @@ class Channeliser(Estimator):
                 live[:, 0] > noise * max(chance, 1 + size * 10 ** (self.min_snr_db / 10))
             )
 
-    def _at(self, music: Music, rate: float, band: int) -> Music:
+    def subband_music(self, music: Music, rate: float, band: int) -> Music:
         """The estimator for one sub-band, in which a fraction of a sample's delay is a phase."""
 
         def make() -> Music:
             array, calibration = music.array, music.calibration
             if array.freq_hz:
-                array = array.at_frequency(array.freq_hz + self._offsets_hz(rate)[band])
+                array = array.at_frequency(array.freq_hz + self.offsets_hz_at(rate)[band])
             if calibration is not None and calibration.has_delays:
-                turns = self._offsets[band] * np.array(calibration.skews_samples)
+                turns = self.offsets_hz_at(1.0)[band] * np.array(calibration.skews_samples)
                 gains = calibration.gains * np.exp(-2j * np.pi * turns)
                 calibration = replace(calibration.without_delays(), gains=gains)
             remove_dc = music.settings.remove_dc and band == self.num_subbands // 2
@@ -238,7 +236,8 @@ class Channeliser(Estimator):
 
         return self._cached((music.array, music.aligned is music, rate, band, "sub-band"), make)
 
-    def _offsets_hz(self, rate: float) -> NDArray[np.float64]:
+    def offsets_hz_at(self, rate: float) -> NDArray[np.float64]:
+        """As `offsets_hz`, at this sample rate."""
         size = self.num_subbands
         return np.arange(-(size // 2), size - size // 2, dtype=float) * (rate / size)
 
@@ -247,7 +246,7 @@ class Channeliser(Estimator):
             raise ValueError("the stream has no rx_rate tag, so samp_rate must be given")
         if music.calibration is not None:
             music.calibration.check_rate(samp_rate)
-        if music.array.freq_hz and music.array.freq_hz + self._offsets[0] * samp_rate <= 0:
+        if music.array.freq_hz and music.array.freq_hz + self.offsets_hz_at(samp_rate)[0] <= 0:
             raise ValueError(
                 f"the carrier, {music.array.freq_hz:g} Hz, must be above half the sample rate"
             )

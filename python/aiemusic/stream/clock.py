@@ -28,6 +28,16 @@ class Clock:
     time_ns: int = 0  # of that sample, or NO_TIME
     is_dated: bool = False  # the source gave the time; else it counts from the stream's start
 
+    @property
+    def period_ns(self) -> float:
+        """From one sample to the next; 0 if unknown."""
+        return NS_PER_S / self.samp_rate if self.samp_rate > 0 else 0
+
+    def tuned(self, freq_hz: float, samp_rate: float | None = None) -> Clock:
+        """The same time at another carrier, and perhaps another rate."""
+        rate = self.samp_rate if samp_rate is None else samp_rate
+        return Clock(rate, freq_hz, self.sample_index, self.time_ns, self.is_dated)
+
     def time_ns_of(self, sample_index: int) -> int:
         """The time of that sample, to the nearest nanosecond, or NO_TIME."""
         elapsed = int(sample_index) - self.sample_index

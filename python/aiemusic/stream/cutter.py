@@ -37,6 +37,7 @@ class Cutter(ABC):
         self._origin: Chunk | None = None
         self._breaks = Break.NONE
         self.count = 0  # of the snapshots cut
+        self._restart(0)
 
     def cut(self, x: Chunk | ArrayLike) -> Iterator[Snapshots]:
         """The snapshots that a chunk, or complex (num_elements, any), completes. Read them all."""

@@ -123,13 +123,13 @@ class DirectionFinder:
     def _prepared(self, x: Chunk | ArrayLike) -> Chunk:
         chunk = self._chunker.chunk(x)
         if self._samp_rate and math.isnan(chunk.samp_rate):
-            chunk = replace(chunk, clock=replace(chunk.clock, samp_rate=self._samp_rate))
+            chunk = replace(chunk, clock=chunk.clock.tuned(chunk.freq_hz, self._samp_rate))
         chunk = self._aligner.feed(chunk)
         if self._selector is None:
             return chunk
         if math.isnan(chunk.freq_hz):  # with no carrier at all, rows give the band's offset
             freq_hz = (chunk.array or self.estimator.music.array).freq_hz or 0.0
-            chunk = replace(chunk, clock=replace(chunk.clock, freq_hz=freq_hz))
+            chunk = replace(chunk, clock=chunk.clock.tuned(freq_hz))
         return self._selector.feed(chunk)
 
     def _estimated(self, batches: Iterable[Snapshots]) -> Iterator[Report]:

@@ -28,11 +28,6 @@ class Framer(Cutter):
         self.room: Samples | None = None
         self._held = np.empty((self.num_elements, 2 * self.num_samples), np.complex64)
 
-    def reset(self) -> None:
-        """Forgets the stream so far."""
-        super().reset()
-        self._restart(0)
-
     def feed(self, x: Chunk | ArrayLike) -> list[Snapshots]:
         """Takes a chunk, or complex (num_elements, any); gives the snapshots now complete."""
         return list(self.cut(x))

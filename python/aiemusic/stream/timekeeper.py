@@ -25,19 +25,17 @@ class Timekeeper:
 
     With nothing lost, the stamps' errors against the count of samples spread over less than
     their rounding, or less than a sample. A gap moves them further.
+
+    A stamp that repeats the one before breaks the stream, but does not set time back, nor do
+    those that count on from it. File Meta Sink writes one at any tag that brings no time, and so
+    does gr-soapy when a driver gives none.
     """
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self._rounding_ns = ROUNDINGS_NS[0]
         self._errors_ns: deque[int] = deque([0], RECENT_STAMPS)
-
-    @property
-    def slack_ns(self) -> float:
-        """Two stamps of one instant differ by less than this."""
-        period_ns = NS_PER_S / self.clock.samp_rate if self.clock.samp_rate > 0 else 0
-        # Each of two exact stamps may be a nanosecond off, and one lost sample must still show.
-        return max(self._rounding_ns, period_ns / 2, period_ns - 2)
+        self._stamp_ns, self._lag_ns = NO_TIME, 0  # the latest stamp, and how stale it is
 
     def set_freq(self, freq_hz: float) -> Break:
         """NaN is unknown."""
@@ -45,7 +43,7 @@ class Timekeeper:
             math.isnan(freq_hz) and math.isnan(self.clock.freq_hz)
         ):
             return Break.NONE
-        self.clock = replace(self.clock, freq_hz=freq_hz)
+        self.clock = self.clock.tuned(freq_hz)
         return Break.RETUNE
 
     def set_rate(self, sample_index: int, samp_rate: float) -> Break:
@@ -54,7 +52,7 @@ class Timekeeper:
             return Break.NONE
         if self.clock.samp_rate > 0:
             self._anchor(sample_index, self.clock.time_ns_of(sample_index), self.clock.is_dated)
-        self.clock = replace(self.clock, samp_rate=samp_rate)
+        self.clock = self.clock.tuned(self.clock.freq_hz, samp_rate)
         return Break.RETUNE
 
     def set_time(
@@ -65,12 +63,15 @@ class Timekeeper:
         Where the stream `is_broken` anyway, the clock is set to the stamp however near it is.
         """
         expected_ns = self.clock.time_ns_of(sample_index)
+        before_ns, self._stamp_ns = self._stamp_ns, time_ns
         if time_ns == NO_TIME:
             self._anchor(sample_index, NO_TIME, False)
             return Break.NONE if expected_ns == NO_TIME else Break.GAP
         self._rounding_ns = min(self._rounding_ns, rounding_ns(time_ns, precision_ns))
         errors, error_ns = self._errors_ns, time_ns - expected_ns
-        slack_ns = max(self.slack_ns, 2 * precision_ns, 2)
+        # Each of two exact stamps may be a nanosecond off, and one lost sample must still show.
+        period_ns = self.clock.period_ns
+        slack_ns = max(self._rounding_ns, period_ns / 2, period_ns - 2, 2 * precision_ns, 2)
         if slack_ns == self._rounding_ns and max(errors) > min(errors):
             slack_ns = DRIFT * slack_ns + 2 * precision_ns
         if not self.clock.is_dated:
@@ -78,6 +79,12 @@ class Timekeeper:
             self._anchor(sample_index, time_ns, True)
             return Break.GAP if is_gap else Break.NONE
         is_gap = max(*errors, error_ns) - min(*errors, error_ns) >= slack_ns
+        if time_ns == before_ns and period_ns and (is_gap or is_broken):
+            self._lag_ns = -error_ns
+            return Break.GAP if is_gap else Break.NONE
+        if self._lag_ns and abs(error_ns + self._lag_ns) < period_ns / 2:
+            return Break.NONE
+        self._lag_ns = 0
         if is_gap or (is_broken and error_ns):
             self._anchor(sample_index, time_ns, True)
             return Break.GAP if is_gap else Break.NONE
@@ -91,6 +98,7 @@ class Timekeeper:
         """That sample has this number from now on."""
         moved = self.clock.sample_index + new_index - sample_index
         self.clock = replace(self.clock, sample_index=moved)
+        self._stamp_ns, self._lag_ns = NO_TIME, 0
 
     def _anchor(self, sample_index: int, time_ns: int, is_dated: bool) -> None:
         self.clock = Clock(

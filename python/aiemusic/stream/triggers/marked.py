@@ -10,7 +10,7 @@ import numpy as np
 
 from ..chunk import Chunk, Samples
 from ..cutter import Cuts
-from .trigger import MAX_WIDTH_SAMPLES, Trigger
+from .trigger import Trigger
 
 MAX_WAITING_BYTES = 1 << 26  # of bursts inside a longer one; past it, that is reported early
 
@@ -27,19 +27,9 @@ class _Burst:
 class MarkedTrigger(Trigger):
     """Follows the chunks' `bursts`. Those with a length may overlap; a length of 0 ends all."""
 
-    def __init__(
-        self, num_elements: int, num_samples: int = 128, max_width_samples: int = MAX_WIDTH_SAMPLES
-    ) -> None:
-        super().__init__(num_elements, num_samples, max_width_samples)
-
     @property
     def is_waiting(self) -> bool:
         return bool(self._bursts)
-
-    def reset(self) -> None:
-        """Forgets the stream so far."""
-        super().reset()
-        self._restart(0)
 
     def _restart(self, index: int) -> None:
         self._position = self._busy_until = index

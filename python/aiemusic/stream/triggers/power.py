@@ -56,10 +56,10 @@ class PulseTrigger(Trigger):
 
     def reset(self) -> None:
         """Forgets the stream so far, and its background."""
-        super().reset()
         self._native = _streams.PowerTrigger(
             self.num_elements, self.num_samples, self.max_width_samples
         )
+        super().reset()
 
     def _restart(self, index: int) -> None:
         self._native.restart(index)

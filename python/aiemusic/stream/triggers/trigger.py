@@ -29,7 +29,9 @@ class Trigger(Cutter):
     could hold another pulse, and zeros would make the noise look like sources.
     """
 
-    def __init__(self, num_elements: int, num_samples: int, max_width_samples: int) -> None:
+    def __init__(
+        self, num_elements: int, num_samples: int = 128, max_width_samples: int = MAX_WIDTH_SAMPLES
+    ) -> None:
         self.max_width_samples = whole_number("max_width_samples", max_width_samples, 1, 1 << 48)
         super().__init__(num_elements, num_samples)
 
