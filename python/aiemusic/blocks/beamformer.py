@@ -89,9 +89,6 @@ class beamformer(Block):
         self._outlet.start()
         self._fed_s = time.monotonic()
 
-    def on_stop(self) -> None:
-        self._inlet.stop()
-
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         """Needing no input while samples are owed is what lets a finite stream drain."""
         return [0 if len(self._outlet) or self._stage.held_samples else 1] * ninputs

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
+import struct
 from typing import Any, NamedTuple
 
-import numpy as np
 import pmt
 
 from ..stream.chunk import Break
 from ..stream.clock import NO_TIME, NS_PER_S, Clock
 from .messages import to_pmt
 
-_INDEX, _WIDTH, _TIME_S, _TIME_NS, _CLOCK = map(
-    pmt.intern, ("sample_index", "width_samples", "time_s", "time_ns", "clock_time_ns")
+_INDEX, _WIDTH, _TIME_S, _TIME_NS, _PACKED = map(
+    pmt.intern, ("sample_index", "width_samples", "time_s", "time_ns", "framing")
 )
+_FIELDS = struct.Struct("<qBddqq")  # hop, breaks and the clock; a byte for each stray follows
 
 
 class Framing(NamedTuple):
@@ -26,33 +27,27 @@ class Framing(NamedTuple):
     breaks: Break = Break.NONE
 
     def to_pmt(self) -> Any:
+        """Entries for other programs, and all of it packed in one, which is far quicker to read."""
         clock = self.clock
+        rate, freq_hz, index = clock.samp_rate, clock.freq_hz, clock.sample_index
+        packed = _FIELDS.pack(self.hop, self.breaks, rate, freq_hz, index, clock.time_ns)
         return to_pmt(
             {
+                "framing": packed + bytes(self.stray_channels),
                 "hop": self.hop,
-                "samp_rate": clock.samp_rate,
-                "freq_hz": clock.freq_hz,
-                "clock_index": clock.sample_index,
+                "samp_rate": rate,
+                "freq_hz": freq_hz,
+                "clock_index": index,
                 "clock_time_s": _seconds(clock.time_ns),
-                "clock_time_ns": clock.time_ns,
-                "stray_channels": np.array(self.stray_channels, np.int32),
-                "breaks": int(self.breaks),
             }
         )
 
     @classmethod
-    def from_pmt(cls, value: Any) -> Framing:
-        """Reads them by their places, which is five times quicker than by their names."""
-        items = []
-        while not pmt.is_null(value):
-            items.append(pmt.cdar(value))
-            value = pmt.cdr(value)
-        hop, rate, freq_hz, index, _, time_ns, strays, breaks = items
-        clock = Clock(
-            pmt.to_double(rate), pmt.to_double(freq_hz), pmt.to_long(index), pmt.to_long(time_ns)
-        )
-        channels = tuple(pmt.s32vector_elements(strays))
-        return cls(pmt.to_long(hop), clock, channels, Break(pmt.to_long(breaks)))
+    def from_pmt(cls, packed: Any) -> Framing:
+        """From the entry that `frame_from_pmt` gives."""
+        data = bytes(pmt.u8vector_elements(packed))
+        hop, breaks, *clock = _FIELDS.unpack_from(data)
+        return cls(hop, Clock(*clock), tuple(data[_FIELDS.size :]), Break(breaks))
 
 
 def frame_to_pmt(framing: Any, sample_index: int, width_samples: int, time_ns: int) -> Any:
@@ -64,11 +59,13 @@ def frame_to_pmt(framing: Any, sample_index: int, width_samples: int, time_ns: i
 
 
 def frame_from_pmt(frame: Any) -> tuple[Any, int, int] | None:
-    """(framing, sample_index, width_samples), or None for another block's tag of that name."""
-    if not (pmt.is_dict(frame) and pmt.dict_has_key(frame, _CLOCK)):
+    """(packed framing, sample_index, width_samples); None for another block's tag of that name."""
+    if not (pmt.is_dict(frame) and pmt.dict_has_key(frame, _PACKED)):
         return None
-    rest = pmt.cdr(frame)
-    return pmt.cddr(pmt.cdr(rest)), pmt.to_long(pmt.cdar(frame)), pmt.to_long(pmt.cdar(rest))
+    packed, index, width = (
+        pmt.dict_ref(frame, key, pmt.PMT_NIL) for key in (_PACKED, _INDEX, _WIDTH)
+    )
+    return packed, pmt.to_long(index), pmt.to_long(width)
 
 
 def _seconds(time_ns: int) -> float:

@@ -55,6 +55,8 @@ def _serial(value: Any) -> bytes:
         return _LONG.pack(0x0D, value)
     if isinstance(value, str):
         return _symbol(value)
+    if isinstance(value, bytes):
+        return _HEADER.pack(0x0A, _TYPES.index("u1"), len(value), 0x0100) + value
     if isinstance(value, np.ndarray) and value.dtype.str[1:] in _TYPES:
         header = _HEADER.pack(0x0A, _TYPES.index(value.dtype.str[1:]), value.size, 0x0100)
         return header + value.astype(value.dtype.newbyteorder(">")).tobytes()

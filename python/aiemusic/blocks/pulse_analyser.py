@@ -62,9 +62,6 @@ class pulse_analyser(Block):
     def on_end(self) -> None:
         self._send(self._stage.flush())
 
-    def on_stop(self) -> None:
-        self._inlet.stop()
-
     def _send(self, words: PulseWords) -> None:
         """In a silence too, now and then, so that an emitter list knows that time has passed."""
         tick = words.until_ns // BLOCK_NS

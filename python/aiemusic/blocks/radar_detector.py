@@ -71,9 +71,6 @@ class radar_detector(Block):
     def on_end(self) -> None:
         self._show()
 
-    def on_stop(self) -> None:
-        self._inlet.stop()
-
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         return [1] * ninputs
 
