@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 from ..emitters.locating import Fix, Locator, Sighting
+from ..emitters.locating.locator import FREQ_GATE_HZ, HISTORY_S, WINDOW_S
 from ..emitters.locating.plane import BIAS_DEG, TOO_FEW
 from ..io.maps import checked_map_path, write_map
 from .base import Block, log
@@ -32,9 +33,9 @@ class locator(Block):
     def __init__(
         self,
         interval_s: float = 1.0,
-        window_s: float = 2.0,
-        history_s: float = 3600.0,
-        freq_gate_hz: float = 1e3,
+        window_s: float = WINDOW_S,
+        history_s: float = HISTORY_S,
+        freq_gate_hz: float = FREQ_GATE_HZ,
         bias_deg: float = BIAS_DEG,
         path: str | os.PathLike[str] | None = None,
     ) -> None:

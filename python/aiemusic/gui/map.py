@@ -12,6 +12,7 @@ from PyQt5 import QtCore
 from ..emitters.locating import Fix, Sighting
 from ..emitters.locating.chart import Chart, caption
 from ..emitters.locating.earth import FlatMap
+from ..emitters.locating.locator import FREQ_GATE_HZ
 from ..emitters.locating.plane import BIAS_DEG
 from ..emitters.locating.sightings import Memory
 from . import style
@@ -32,7 +33,7 @@ class Map(Panel):
     def __init__(self, _: None, label: str, history_s: float) -> None:
         super().__init__(None, label)  # type: ignore[arg-type]
         self.note.setText("waiting for tracks with a position")
-        self._history_s, self._memory = history_s, Memory(1.0, 1e3, BIAS_DEG)
+        self._history_s, self._memory = history_s, Memory(1.0, FREQ_GATE_HZ, BIAS_DEG)
         self._heard_s: dict[str, float] = {}
         self.fixes: dict[int, Fix] = {}
         self.chart: Chart | None = None

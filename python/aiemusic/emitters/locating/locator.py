@@ -13,6 +13,7 @@ import numpy as np
 
 from ...dsp.checks import positive
 from ..heading import turn_deg
+from ..limits import checked_gate_hz
 from .earth import FlatMap, Real, toward
 from .plane import (
     BIAS_DEG,
@@ -111,10 +112,8 @@ class Locator:
         self.interval_s = positive("interval_s", interval_s)
         self.window_s = positive("window_s", window_s)
         self.history_s = positive("history_s", history_s)
-        if freq_gate_hz not in (0, math.inf):
-            positive("freq_gate_hz, unless it is 0 or infinite,", freq_gate_hz)
         self.bias_deg = checked_bias_deg(bias_deg)
-        self._memory = Memory(self.interval_s, float(freq_gate_hz), self.bias_deg)
+        self._memory = Memory(self.interval_s, checked_gate_hz(freq_gate_hz), self.bias_deg)
         self._progress: WeakKeyDictionary[BandLines, _Progress] = WeakKeyDictionary()
         self._identities = 0
 

@@ -18,13 +18,13 @@ from scipy.special import chdtri, fdtri, ndtri
 
 from ...dsp.checks import finite
 from ...dsp.geometry import wrap_deg
+from ..limits import MIN_SIGMA_DEG
 from .earth import Real, compass_deg, toward
 
 CONFIDENCE = 0.95
 ELLIPSE_SIGMAS = math.sqrt(chdtri(2, 1 - CONFIDENCE))
 BIAS_DEG = 1.0  # what a well surveyed and calibrated station is still off by
 TYPICAL_SIGMA_DEG = 3.0  # of a bearing that comes with no error bar
-MIN_SIGMA_DEG = 1e-3  # noise-free input claims 0
 LEAST_REPEATS = 20  # that tell their own scatter
 WILD_SHARE = 0.1
 RIVAL_ODDS = 20.0  # a fix must be this much likelier than any other use of its bearings,

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..heading import turn_deg
+from ..limits import MIN_SIGMA_DEG
 from .earth import WGS84, FlatMap
-from .plane import MIN_SIGMA_DEG, TYPICAL_SIGMA_DEG, Rays
+from .plane import TYPICAL_SIGMA_DEG, Rays
 
 STEP_M = 25.0  # a station is somewhere else once it has gone further than a GPS wanders
 MAX_SLOTS = 64  # so a station may be this many intervals late

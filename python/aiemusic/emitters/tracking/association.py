@@ -29,8 +29,11 @@ from .track import TIME, Candidate, Update, take
 
 BIRTH_CHANCE = 1e-6  # a track starts when noise is this unlikely to have made its bearings,
 BIRTH_INTERVALS = 3  # and it has been seen in this many intervals
-BEND_S = 2.0
-KEEP_CHANCE = 1e-2
+BEND_S, MOST_BENDS = 2.0, 4  # a course can bend this often, to fit one more stray each time
+KEEP_CHANCE = 1e-2  # a track ends when noise is this likely to have made its bearings
+NEWCOMERS = 3  # so many groups of loose bearings beside a track may be emitters, and no strays
+STEP_BEARINGS, STEP_SPREADS = 8, 1.5  # enough bearings, far enough apart in time, to tell a step
+OUTLIER_SHARE = 0.05  # of a track's bearings may lie far out
 NEIGHBOURHOOD_DEG = 45.0  # stray bearings are counted this far beyond a candidate's own,
 CONTRAST = 2.0  # and may be this much denser in one place than on average
 UNPAIRED_COST = 20.0  # so that a poor pair is not forced on a good one
@@ -73,7 +76,7 @@ class Association:
             candidate.forget(self._now_s)
         tracks = [c for c in self.candidates if c.identity]
         bearings, width_deg = np.array([(c.bearings, c.width_deg) for c in tracks]).reshape(-1, 2).T
-        expected = self._strays(tracks, ignore=3) * self._counted_s(tracks) * width_deg
+        expected = self._strays(tracks, NEWCOMERS) * self._counted_s(tracks) * width_deg
         ended = [
             track
             for track, chance in zip(tracks, _chance(bearings, expected).tolist(), strict=True)
@@ -139,7 +142,7 @@ class Association:
         allowed = miss_deg < 3 * total_deg + gate_deg
         if candidates[0].identity:
             # A track jumps only to what stands out, or stray bearings would drag it about.
-            strays = self._strays(candidates, ignore=3)[rows]
+            strays = self._strays(candidates, NEWCOMERS)[rows]
             expected = strays * (2 * gate_deg + width_deg) * self._interval_s
             allowed &= (miss_deg < 4 * total_deg) | (_chance(bearings, expected) < KEEP_CHANCE / 10)
         allowed |= (is_bent > 0) & (miss_deg < width_deg / 2)
@@ -158,8 +161,8 @@ class Association:
             id(one)
             for one, other in self._together(left, taken)
             if abs(turn_deg(one.azimuth_deg, other.azimuth_deg)) < self._gate_deg
-            and one.bearings + other.bearings >= 8
-            and abs(one.time_s - other.time_s) > 1.5 * (one.spread_s + other.spread_s)
+            and one.bearings + other.bearings >= STEP_BEARINGS
+            and abs(one.time_s - other.time_s) > STEP_SPREADS * (one.spread_s + other.spread_s)
         }
         return [centroid for centroid in left if id(centroid) not in steps]
 
@@ -198,7 +201,9 @@ class Association:
         bearings, width_deg = np.array([(c.bearings, c.width_deg) for c in updated]).T
         # Any two bearings fit some course, and more do if it has had the time to bend. Strays keep
         # no steady pace, so one that does is spared that.
-        free = 2 + np.array([0 if c.is_regular else min(c.span_s // BEND_S, 4) for c in updated])
+        free = 2 + np.array(
+            [0 if c.is_regular else min(c.span_s // BEND_S, MOST_BENDS) for c in updated]
+        )
         # One stray is assumed where none was seen.
         strays = self._strays(updated) * self._counted_s(updated)
         expected = (strays + CONTRAST / (2 * NEIGHBOURHOOD_DEG)) * width_deg
@@ -225,7 +230,7 @@ class Association:
             return False
         reach_deg = (track.last.width_deg + candidate.last.width_deg) / 2
         reach_deg += 2 * track.wobble.sigma_deg + abs(track.motion.rate_deg_s) * self._interval_s
-        if 20 * candidate.bearings < track.bearings and track.last.bearings > 1:
+        if candidate.bearings < OUTLIER_SHARE * track.bearings and track.last.bearings > 1:
             reach_deg += track.last.width_deg / 2
         return abs(track.miss(candidate.last)[0]) < reach_deg
 

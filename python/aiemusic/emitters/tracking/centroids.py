@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from ...dsp.result import Result, Status
 from ...stream.report import Report
+from ..limits import MIN_SIGMA_DEG
 
 CELL_DEG = 0.25
 CELLS = round(360 / CELL_DEG)
-MIN_SIGMA_DEG = 1e-3  # noise-free input claims 0
 MAX_SIGMA_DEG = 15.0  # a vaguer bearing says nothing of which emitter it came from
 UNKNOWN_SIGMA_DEG = 1.0  # for a back end that gives none
 SIDELOBE_DB = 12.0

@@ -11,6 +11,7 @@ import numpy as np
 from ...dsp.checks import positive
 from ...dsp.geometry import wrap_deg
 from ...stream.report import Report
+from ..limits import checked_gate_hz
 from ..station import STALE_S, Station
 from .association import BIRTH_INTERVALS, Association
 from .centroids import Measurements, Real
@@ -41,9 +42,7 @@ class Tracker:
         self.interval_s = positive("interval_s", interval_s)
         self.timeout_s = positive("timeout_s", timeout_s)
         self.gate_deg = positive("gate_deg", gate_deg)
-        if freq_gate_hz not in (0, math.inf):
-            positive("freq_gate_hz, unless it is 0 or infinite,", freq_gate_hz)
-        self.freq_gate_hz = float(freq_gate_hz)
+        self.freq_gate_hz = checked_gate_hz(freq_gate_hz)
         if self.timeout_s < BIRTH_INTERVALS * self.interval_s:
             raise ValueError(
                 f"timeout_s must be at least {BIRTH_INTERVALS} times interval_s, or no track can "
