@@ -86,25 +86,29 @@ def test_a_second_emitter_is_not_taken_for_an_echo(apart_deg, gain):
     assert last == pytest.approx([100, 100 + apart_deg], abs=3)
 
 
-def long_snapshots(emitters, snapshot_s, count, seed=0):
+def long_snapshots(emitters, snapshot_s, count, seed=0, timed=True):
     rate_hz = 512 / snapshot_s
     x = am.Scene(ARRAY, emitters, rate_hz, seed).snapshots(count, 512)
-    result = am.Music(ARRAY, samp_rate=rate_hz).estimate(x, spectrum=False)
+    result = am.Music(ARRAY, samp_rate=rate_hz if timed else None).estimate(x, spectrum=False)
     tracker = am.Tracker(station=am.Station(heading_deg=0))
     return tracker.update(report_of(result, snapshot_s * np.arange(count))) + tracker.flush()
 
 
+@pytest.mark.parametrize("timed", [True, False])
 @pytest.mark.parametrize(("snapshot_s", "count"), [(0.02, 100), (0.44, 30)])
-def test_echoes_that_a_long_snapshot_decorrelates_are_no_emitters(snapshot_s, count):
-    for seed in range(6):
+def test_echoes_that_a_long_snapshot_decorrelates_are_no_emitters(snapshot_s, count, timed):
+    for seed in range(3 * timed, 3 * timed + 3):
         echoes = [am.Echo(-b, -9, doppler_hz=hz) for b, _, hz in echoing(seed, 80)[1:]]
-        updates = long_snapshots([am.Emitter(-80, 20, echoes=echoes)], snapshot_s, count, seed)
+        emitter = am.Emitter(-80, 20, waveform="noise", echoes=echoes)
+        updates = long_snapshots([emitter], snapshot_s, count, seed, timed)
         assert {update.track for update in updates} == {1}
         assert updates[-1].bearing_deg == pytest.approx(80, abs=3)
 
 
+@pytest.mark.parametrize("timed", [True, False])
 @pytest.mark.parametrize(("waveform", "offset_hz"), [("noise", 0), ("bpsk", 0), ("tone", 300)])
-def test_a_weaker_emitter_in_a_long_snapshot_is_one(waveform, offset_hz):
+def test_a_weaker_emitter_in_a_long_snapshot_is_one(waveform, offset_hz, timed):
     emitters = [am.Emitter(-80, 20, 1e3, waveform), am.Emitter(-170, 11, 1e3 + offset_hz, waveform)]
-    last = {update.track: update.bearing_deg for update in long_snapshots(emitters, 0.02, 50)}
+    updates = long_snapshots(emitters, 0.02, 50, timed=timed)
+    last = {update.track: update.bearing_deg for update in updates}
     assert sorted(last.values()) == pytest.approx([80, 170], abs=0.5)

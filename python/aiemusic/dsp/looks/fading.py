@@ -22,6 +22,12 @@ WEAKER_DB = 3.0
 BLOCKS_A_TURN, PADDING = 8, 4
 LEAST_SAMPLES = 64  # fewer are coherent at some shift by chance
 BATCH_VALUES = 1 << 22
+# Without the rate or the carrier, a shift has no size in hertz. Then only a modulated signal is
+# judged, since no other transmitter repeats its modulation at any shift.
+LEAST_UNTIMED_SAMPLES = 256
+UNTIMED_TURNS = 8  # in a snapshot: 13 Hz for 0.6 s
+LEAST_BINS = 10  # that a modulated signal's power is spread over
+PROBES = 4  # most untimed snapshots are short; echoes last, so a few rows tell whether to look
 
 
 def flag_fading_echoes(
@@ -29,33 +35,62 @@ def flag_fading_echoes(
 ) -> None:
     """Adds ECHO to `result` for the snapshots `x`, (batch, num_elements, num_samples)."""
     rate_hz, carrier_hz, length = model.settings.samp_rate, model.array.freq_hz, x.shape[2]
-    if not (rate_hz and carrier_hz and model.settings.joint_fit):
+    shortest = max(SHORTEST_S * rate_hz, LEAST_SAMPLES) if rate_hz else LEAST_UNTIMED_SAMPLES
+    if length < shortest or not model.settings.joint_fit:
         return
-    if length < max(SHORTEST_S * rate_hz, LEAST_SAMPLES):
-        return
-    shift = min(DOPPLER_SHARE * carrier_hz, MOST_DOPPLER_HZ) / rate_hz
+    shift = None
+    if rate_hz and carrier_hz:
+        shift = min(DOPPLER_SHARE * carrier_hz, MOST_DOPPLER_HZ) / rate_hz
     direct = np.isfinite(result.azimuth_deg) & (result.source_status & int(Status.ECHO) == 0)
-    doubtful = np.flatnonzero(direct.sum(axis=1) > 1)
+    strongest_db = np.fmax.reduce(result.power_db, axis=1, keepdims=True)
+    doubtful = np.flatnonzero((direct & (result.power_db < strongest_db - WEAKER_DB)).any(axis=1))
+    if not rate_hz and len(doubtful) > PROBES:
+        probes = doubtful[np.linspace(0, len(doubtful) - 1, PROBES, dtype=int)]
+        if not (_echoes(model, antennas, x, result, probes, shift) & direct[probes]).any():
+            return
     step = max(1, BATCH_VALUES // (length * x.shape[1]))
-    for rows in np.split(doubtful, range(step, len(doubtful), step)) if len(doubtful) else ():
-        width = result.num_sources[rows].max()
-        azimuth_deg, elevation_deg = (
-            result.azimuth_deg[rows, :width],
-            result.elevation_deg[rows, :width],
+    for first in range(0, len(doubtful), step):
+        rows = doubtful[first : first + step]
+        echo = _echoes(model, antennas, x, result, rows, shift)
+        result.source_status[rows] |= echo * np.uint32(Status.ECHO)
+
+
+def _echoes(
+    model: Model,
+    antennas: Antennas,
+    x: NDArray[np.complex64],
+    result: Result,
+    rows: NDArray[np.intp],
+    shift: float | None,
+) -> NDArray[np.bool_]:
+    """Which bearings of these rows carry a stronger one's waveform: (rows, max_sources)."""
+    own = np.s_[rows, : result.num_sources[rows].max()]
+    found = np.isfinite(result.azimuth_deg[own])
+    steering = model.array.steering(
+        np.nan_to_num(result.azimuth_deg[own]), np.nan_to_num(result.elevation_deg[own])
+    )
+    steering = steering[..., antennas.channels] * antennas.gains * found[..., None]
+    weights = np.linalg.pinv(steering.swapaxes(1, 2)).astype(np.complex64)
+    waveforms = weights @ x[rows][:, antennas.channels]
+    power_db = np.where(found, result.power_db[own], -np.inf)
+    echo = np.zeros((len(rows), result.azimuth_deg.shape[1]), bool)
+    for index, stronger in enumerate(waveforms.swapaxes(0, 1)):
+        weaker = found & (power_db < power_db[:, index, None] - WEAKER_DB)
+        if not weaker.any():
+            continue
+        weaker &= (
+            _coherence(waveforms, stronger[:, None], shift or UNTIMED_TURNS / x.shape[2])
+            > COHERENCE
         )
-        found = np.isfinite(azimuth_deg)
-        steering = model.array.steering(np.nan_to_num(azimuth_deg), np.nan_to_num(elevation_deg))
-        steering = steering[..., antennas.channels] * antennas.gains * found[..., None]
-        weights = np.linalg.pinv(steering.swapaxes(1, 2)).astype(np.complex64)
-        waveforms = weights @ x[rows][:, antennas.channels]
-        power_db = np.where(found, result.power_db[rows, :width], -np.inf)
-        for stronger in range(width):
-            weaker = found & (power_db < power_db[:, stronger, None] - WEAKER_DB)
-            if weaker.any():
-                echo = weaker & (
-                    _coherence(waveforms, waveforms[:, stronger, None], shift) > COHERENCE
-                )
-                result.source_status[rows, :width] |= echo * np.uint32(Status.ECHO)
+        if shift is None and weaker.any():
+            weaker &= _is_modulated(stronger)[:, None]
+        echo[:, : found.shape[1]] |= weaker
+    return echo
+
+
+def _is_modulated(waveforms: NDArray[np.complex64]) -> NDArray[np.bool_]:
+    power = np.abs(np.fft.fft(waveforms)).astype(float) ** 2
+    return np.asarray(power.sum(axis=-1) ** 2 > LEAST_BINS * (power**2).sum(axis=-1))
 
 
 def _coherence(
