@@ -102,8 +102,9 @@ class Glancer {
         IsLarge(Mean(loudest, in_.num_samples), top_db + 2 * weaker_db_)) {
       reasons |= looks::kConstant;
     }
-    // Two directions of a small planar array can add up to an offset, and fit well.
-    if (2 * count >= size_ && antennas_.axes.size() != 1) central_db = least_db;
+    // Two directions of a small planar array can add up to an offset, and fit well. Signals near
+    // 0 Hz have a mean of their own.
+    if (2 * count >= size_ && antennas_.axes.size() != 1 && !IsSlow(loudest)) central_db = least_db;
     if (central_db > -INFINITY && in_.num_samples >= limits_.timed_samples &&
         (central_db < top_db + weaker_db_ ||
          IsLarge(Mean(loudest, few_), central_db + weaker_db_ / 2)) &&

@@ -96,13 +96,22 @@ py::tuple FocusRows(const Antennas& antennas, const Dense<Sample>& x, const Dens
   return py::make_tuple(y, paths, power, at_edge);
 }
 
-// Returns None if no row has a reason.
-py::object GlanceAtRows(const Antennas& antennas, const Dense<Sample>& x,
-                        const Dense<float>& azimuth_deg, const Dense<float>& elevation_deg,
-                        const Dense<float>& power_db, const Dense<uint32_t>& source_status,
-                        const Dense<int32_t>& num_sources, const Dense<double>& eigenvalues,
-                        const Dense<double>& channel_power, const Dense<uint32_t>& status,
-                        uint32_t echo, uint32_t poor_fit) {
+// As an argument's own conversion, which is slow even when there is nothing to convert.
+template <typename T>
+Dense<T> Borrow(py::handle array) {
+  if (py::isinstance<Dense<T>>(array)) return py::reinterpret_borrow<Dense<T>>(array);
+  return py::cast<Dense<T>>(array);
+}
+
+// `arrays` are the snapshots, then a `Result`'s as named below. None if no row has a reason.
+py::object GlanceAtRows(const Antennas& antennas, const py::tuple& arrays, uint32_t echo,
+                        uint32_t poor_fit) {
+  const auto x = Borrow<Sample>(arrays[0]);
+  const auto azimuth_deg = Borrow<float>(arrays[1]), elevation_deg = Borrow<float>(arrays[2]);
+  const auto power_db = Borrow<float>(arrays[3]);
+  const auto source_status = Borrow<uint32_t>(arrays[4]), status = Borrow<uint32_t>(arrays[5]);
+  const auto num_sources = Borrow<int32_t>(arrays[6]);
+  const auto eigenvalues = Borrow<double>(arrays[7]), channel_power = Borrow<double>(arrays[8]);
   const Snapshots in = Pick(antennas, x, nullptr);
   const py::ssize_t batch = in.count, sources = azimuth_deg.size();
   Need(azimuth_deg.ndim() == 2 && azimuth_deg.shape(0) == batch &&
@@ -124,14 +133,14 @@ py::object GlanceAtRows(const Antennas& antennas, const Dense<Sample>& x,
                        poor_fit};
   for (size_t i = 0; i < in.count; ++i)
     Need(size_t(found.num_sources[i]) <= found.max_sources, "counts that fit");
-  auto reasons = Make<uint8_t>(in.count);
-  uint8_t* out = reasons.mutable_data();
+  std::vector<uint8_t> reasons(in.count);
+  uint8_t* out = reasons.data();
   {
     const py::gil_scoped_release release;
     Glance(antennas, in, found, out);
   }
   if (std::all_of(out, out + in.count, [](uint8_t reason) { return !reason; })) return py::none();
-  return reasons;
+  return Dense<uint8_t>(batch, out);
 }
 
 // Returns None if nothing was found.
@@ -155,7 +164,8 @@ py::object ExamineRows(const Antennas& antennas, const Dense<Sample>& x, const D
 }
 
 // Whether `share` of any row's first eigenvalue exceeds the last of its `size`.
-bool AnyOverNoise(const Dense<double>& eigenvalues, size_t size, double share) {
+bool AnyOverNoise(py::handle array, size_t size, double share) {
+  const auto eigenvalues = Borrow<double>(array);
   Need(eigenvalues.ndim() == 2 && size && size <= size_t(eigenvalues.shape(1)), "eigenvalues");
   const auto values = eigenvalues.unchecked<2>();
   for (py::ssize_t row = 0; row < values.shape(0); ++row) {

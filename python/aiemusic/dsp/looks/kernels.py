@@ -65,9 +65,9 @@ class NativeKernels:
 
     def glance(self, x: Samples, result: Result) -> Reasons | None:
         r = result
-        per_source = r.azimuth_deg, r.elevation_deg, r.power_db, r.source_status
-        rest = r.num_sources, r.eigenvalues, r.channel_power, r.status
-        reasons: Reasons | None = self._native.glance(x, *per_source, *rest, *self._flags)
+        per_source = x, r.azimuth_deg, r.elevation_deg, r.power_db, r.source_status
+        rest = r.status, r.num_sources, r.eigenvalues, r.channel_power
+        reasons: Reasons | None = self._native.glance(per_source + rest, *self._flags)
         return reasons
 
     def examine(self, x: Samples, rows: Rows, reasons: Reasons) -> Examined | None:
