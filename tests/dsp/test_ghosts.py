@@ -5,6 +5,8 @@ import pytest
 from gnuradio import aiemusic as am
 from gnuradio.aiemusic.dsp.core import Core
 from gnuradio.aiemusic.dsp.looks import SecondLooks
+from gnuradio.aiemusic.dsp.looks.antennas import Antennas
+from gnuradio.aiemusic.dsp.looks.kernels import NativeKernels
 from gnuradio.aiemusic.dsp.looks.plain import PlainKernels
 from gnuradio.aiemusic.dsp.model import Model
 from scenes import gaussian, steering
@@ -196,3 +198,43 @@ def test_a_strong_source_on_two_elements_outlasts_narrow_noise():
     air = Air(line(2))
     x = air.narrow_noise(0.005) + air.source(22, 40, np.exp(0.3j * TIME))
     assert share_exact(air.estimate(x), [22], 1) == 1
+
+
+@pytest.mark.parametrize(("array", "least"), [(line(16), 0.95), (circle(7, 0.5), 0.8)], ids=repr)
+def test_clipping_of_a_few_values_gives_no_bearing(array, least):
+    air = Air(array)
+    x = air.source(22, 50) + air.noise()
+    rails = np.sort(np.abs(x.view(float)).reshape(BATCH, -1))[:, -4, None, None]
+    result = air.estimate(np.clip(x.view(float), -rails, rails).view(complex))
+    assert share_exact(result, [22], 0.1) >= least
+
+
+@pytest.mark.parametrize("size", [6, 12])
+def test_the_image_of_a_signal_that_fills_a_wide_band_leaves_no_trace(size):
+    x = wide_snapshots(line(size), 0.1, [(40, 40, 0, 1)])
+    result = am.Music(line(size), samp_rate=0.1 * CARRIER_HZ).estimate(x + 0.03j * x.conj())
+    assert share_exact(result, [40], 0.2) >= 0.9
+
+
+def test_unlike_mixers_on_four_elements_give_no_bearing():
+    air = Air(circle(4, 0.3))
+    x = air.source(70, 40) + air.noise()
+    result = air.estimate(x + 0.03 * (1 + air.each_channel()) * x.conj())
+    assert share_exact(result, [70], 1.5) >= 0.95
+
+
+def test_an_offset_that_two_directions_of_a_square_add_up_to_is_flagged():
+    air = Air(circle(4, 0.3))
+    result = air.estimate(air.source(45, 10) + air.noise() + 3)
+    real = np.isfinite(result.azimuth_deg) & (result.source_status & int(am.Status.AT_DC) == 0)
+    right = real & (np.abs(result.azimuth_deg - 45) < 3)
+    assert np.mean((real.sum(axis=1) == 1) & right.any(axis=1)) >= 0.95
+
+
+@pytest.mark.parametrize(("azimuth_deg", "snr_db"), [(0, 30), (0, 12), (-22, 10), (-30, 10)])
+def test_an_ordinary_second_source_is_seldom_examined(azimuth_deg, snr_db):
+    air = Air(line(8))
+    x = (air.source(22, 30) + air.source(azimuth_deg, snr_db) + air.noise()).astype(np.complex64)
+    kernels = NativeKernels(Antennas.of(Model(air.array, am.Settings())))
+    reasons = kernels.glance(x, air.estimate(x))
+    assert reasons is None or np.mean(reasons > 0) < 0.1

@@ -180,3 +180,9 @@ def test_four_octaves_in_an_office():
             errors_deg.append(np.abs(result.azimuth_deg - truth_deg))
             counts.append(result.num_sources)
     assert np.nanmedian(errors_deg) < 1.5 and np.mean(np.equal(counts, 1)) > 0.95
+
+
+def test_a_short_snapshot_on_many_elements_does_not_split_a_wide_signal():
+    x = wide_snapshots(line(16), 0.01, [(40, 30, 0, 1), (-20, 14, 0, 1)])[..., :32]
+    result = am.Music(line(16), samp_rate=0.01 * CARRIER_HZ).estimate(x)
+    assert share_exact(result, [-20, 40], 0.5) >= 0.9

@@ -40,12 +40,13 @@ Antennas MakeAntennas(const py::dict& from, const py::dict& limits) {
   AIEMUSIC_READ(aperture)
   AIEMUSIC_READ(band)
   AIEMUSIC_READ(grid)
-  AIEMUSIC_READ(preference) AIEMUSIC_READ(fits_anything)
+  AIEMUSIC_READ(preference)
+  AIEMUSIC_READ(fits_anything)
 #undef AIEMUSIC_READ
 #define AIEMUSIC_READ(name) a.limits.name = limits[#name].cast<float>();
-      AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
+  AIEMUSIC_LOOK_LIMITS(AIEMUSIC_READ)
 #undef AIEMUSIC_READ
-          const size_t size = a.channels.size();
+  const size_t size = a.channels.size();
   Need(size >= 2 && a.positions.size() == size && a.gains.size() == size && a.skews.size() == size,
        "a position, gain and skew for each of two or more channels");
   for (const size_t channel : a.channels) Need(channel < a.num_elements, "channels that exist");

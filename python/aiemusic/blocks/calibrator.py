@@ -125,7 +125,6 @@ class calibrator(Block):
         self._outlet.start()
 
     def on_stop(self) -> None:
-        self._inlet.stop()
         if wanted := self._stage.session.wanted:
             self.warn(f"not calibrated: the stream ended {wanted} samples too soon")
 

@@ -1,5 +1,8 @@
 """Whether a calibration's delays are still in samples whose file cannot say."""
 
+import logging
+from typing import Any
+
 import numpy as np
 
 from ..geometry import Array, wrap_deg
@@ -9,7 +12,14 @@ from .skews import Real, advance
 
 CLEARLY = 2.0  # times as much misfit decides
 FIT_FLOOR = 0.01  # of a response's power: a calibrated array misses a plane wave by less
+VOLUME_FLOOR = 1e-4  # of the mean eigenvalue: shifting by a fraction leaks less
 SAME_DEG = 1.0
+WATCH_SAMPLES, MOST_UNWATCHED_SAMPLES = 2048, 1 << 24
+SURE_VOLUME = 1.2  # times the root of the channels: chance moves the log incoherence far less
+SURE_FIT, SURE_MISFIT = 0.02, 0.1  # a tone must fit so well one way, and so badly the other
+SURE_ELEMENTS = 4  # on fewer, a tone with echoes fits so well by chance
+
+log = logging.getLogger("aiemusic")
 
 
 def is_aligned(x: Samples, calibration: Calibration, array: Array) -> bool | None:
@@ -18,22 +28,79 @@ def is_aligned(x: Samples, calibration: Calibration, array: Array) -> bool | Non
     A signal with some width is coherent only one way. A tone is coherent both ways, but mostly
     fits the array only one way. None if it fits both, at different bearings.
     """
-    x = x[:, np.isfinite(x).all(axis=0)] / calibration.gains[:, None]
-    if not calibration.has_delays or x.shape[1] < max(calibration.delays_samples) + MIN_SAMPLES:
+    compared = _compare([x[:, np.isfinite(x).all(axis=0)]], calibration, array)
+    if compared is None:
         return False
-    moved = advance(align(x, calibration.delays_samples), np.array(calibration.skews_samples))
-    grid_deg = array.grid_deg(1024)
-    steering = array.steering(grid_deg) * calibration.response(array, grid_deg)
-    steering /= np.linalg.norm(steering, axis=1, keepdims=True)
-    ways = moved, x[:, : moved.shape[1]]
-    volumes, misfits, bearings_deg = zip(
-        *(_judge(y, steering, grid_deg) for y in ways), strict=True
-    )
+    volumes, misfits, bearings_deg = compared
     if abs(volumes[0] - volumes[1]) > np.log(CLEARLY):
         return bool(volumes[1] < volumes[0])
     if max(misfits) > CLEARLY * min(misfits):
         return bool(misfits[1] < misfits[0])
     return False if abs(wrap_deg(bearings_deg[0] - bearings_deg[1])) < SAME_DEG else None
+
+
+class AlignmentWatch:
+    """The same question for a stream that no tag vouches for, such as a File Source's.
+
+    Nobody can be asked, and most such streams are radios', so it takes much more evidence than
+    `is_aligned`. It looks ever more rarely, and no more once it has seen the delays.
+    """
+
+    def __init__(self) -> None:
+        self._calibration: Calibration | None = None
+        self._is_aligned, self._seen, self._due = False, 0, 0.0
+
+    def sees_aligned(self, pieces: Any, calibration: Calibration | None, array: Array) -> bool:
+        """pieces: the stream's next snapshots or chunks, each (num_elements, the same length)."""
+        if calibration is None or not calibration.has_delays or not len(pieces):
+            return False
+        if calibration is not self._calibration:
+            self._calibration, self._is_aligned, self._seen, self._due = calibration, False, 0, 0.0
+        length, span = len(pieces[0][0]), max(calibration.delays_samples)
+        is_due = self._seen >= self._due and length >= span + MIN_SAMPLES
+        self._seen += len(pieces) * length
+        if is_due:
+            self._due = self._seen + min(self._seen, MOST_UNWATCHED_SAMPLES)
+            probe = [
+                np.array([row[: span + WATCH_SAMPLES] for row in piece])
+                for piece in pieces[: max(1, WATCH_SAMPLES // (length - span))]
+            ]
+            self._judge([x for x in probe if np.isfinite(x).all()], calibration, array)
+        return self._is_aligned
+
+    def _judge(self, probe: list[Samples], calibration: Calibration, array: Array) -> None:
+        if (compared := _compare(probe, calibration, array)) is None:
+            return
+        volumes, misfits, _ = compared
+        if abs(volumes[0] - volumes[1]) > SURE_VOLUME * np.sqrt(array.num_elements):
+            is_aligned = bool(volumes[1] < volumes[0])
+        elif array.num_elements >= SURE_ELEMENTS and min(misfits) < SURE_FIT < SURE_MISFIT < max(
+            misfits
+        ):
+            is_aligned = bool(misfits[1] < misfits[0])
+        else:
+            return
+        if is_aligned and not self._is_aligned:
+            log.warning("the delays are out of this stream already, and are not removed again")
+        self._is_aligned = is_aligned
+        if not is_aligned:
+            self._due = np.inf
+
+
+def _compare(
+    pieces: list[Samples], calibration: Calibration, array: Array
+) -> tuple[tuple[float, ...], ...] | None:
+    """Each of `_judge`'s figures, with the delays removed and as the samples are."""
+    delays, skews = calibration.delays_samples, np.array(calibration.skews_samples)
+    if not (pieces and calibration.has_delays) or pieces[0].shape[1] < max(delays) + MIN_SAMPLES:
+        return None
+    pieces = [x / calibration.gains[:, None] for x in pieces]
+    moved = [advance(align(x, delays), skews) for x in pieces]
+    grid_deg = array.grid_deg(1024)
+    steering = array.steering(grid_deg) * calibration.response(array, grid_deg)
+    steering /= np.linalg.norm(steering, axis=1, keepdims=True)
+    ways = np.hstack(moved), np.hstack([x[:, : moved[0].shape[1]] for x in pieces])
+    return tuple(zip(*(_judge(y, steering, grid_deg) for y in ways), strict=True))
 
 
 def _judge(x: Samples, steering: Samples, grid_deg: Real) -> tuple[float, float, float]:
@@ -42,5 +109,5 @@ def _judge(x: Samples, steering: Samples, grid_deg: Real) -> tuple[float, float,
     if not values[-1] > CLEARLY * values[0]:
         return 0.0, 1.0, 0.0
     fits = np.abs(steering.conj() @ vectors[:, -1]) ** 2
-    volume = np.log(np.maximum(values / values.mean(), 1e-9)).sum()
+    volume = np.log(np.maximum(values / values.mean(), VOLUME_FLOOR)).sum()
     return volume, max(1 - fits.max(), FIT_FLOOR), grid_deg[fits.argmax()]

@@ -5,7 +5,8 @@ import numpy as np
 from .kernels import Samples
 
 ROUNDS = 4
-IMBALANCE = 0.02  # the usual size of k, which settles what the samples leave open
+# The usual size of k, and of its spread among mixers, settle what the samples leave open.
+IMBALANCE, SPREAD = 0.1, 0.004
 LOAD = 1e-10  # of the trace: keeps a noise-free covariance invertible
 
 
@@ -18,7 +19,7 @@ def balanced(y: Samples) -> Samples:
     y = y.astype(complex)
     r, c = y @ y.conj().swapaxes(1, 2), y @ y.swapaxes(1, 2)
     load = LOAD * np.trace(r, axis1=1, axis2=2)[:, None, None] * np.eye(y.shape[1])
-    prior = np.eye(y.shape[1]) / (y.shape[2] * IMBALANCE**2)
+    prior = np.linalg.inv(y.shape[2] * (IMBALANCE**2 + SPREAD**2 * np.eye(y.shape[1])))
     k = np.zeros((*y.shape[:2], 1))
     for _ in range(ROUNDS):
         k_h = k.conj().swapaxes(1, 2)
