@@ -75,7 +75,6 @@ class sigmf_sink(Block):
         return 0
 
     def on_stop(self) -> None:
-        self._inlet.stop()
         self._writer.finish()
 
     def _take_position(self, message: Any) -> None:

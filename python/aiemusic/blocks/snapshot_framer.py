@@ -25,7 +25,8 @@ from .tags import FRAME, TIME, Tag, time_ns_to_pmt, write_tag
 
 MAX_BATCH = 1024
 MAX_BUFFER_BYTES = 1 << 30
-LEAST_TRIGGER_SAMPLES = 1 << 12  # a trigger is fed this many at a time, or 256 for each of a batch
+LEAST_TRIGGER_SAMPLES = 1 << 12  # a trigger is fed this many at a time,
+TRIGGER_SAMPLES_A_PULSE = 256  # or this many for each pulse of a batch
 IDLE_S = 1.0  # Python cannot ask whether a stream has ended; this long a silence stands for it
 
 
@@ -142,9 +143,8 @@ class snapshot_framer(Block):
 
     def _find_pulses(self, trigger: Trigger, streams: Buffers) -> None:
         if all(map(len, streams)):
-            for chunk in self._inlet.chunks(
-                streams, max(LEAST_TRIGGER_SAMPLES, 256 * trigger.batch)
-            ):
+            most = max(LEAST_TRIGGER_SAMPLES, TRIGGER_SAMPLES_A_PULSE * trigger.batch)
+            for chunk in self._inlet.chunks(streams, most):
                 self._pulses += trigger.cut(chunk)
             self._fed_s = time.monotonic()
         elif (idle_s := time.monotonic() - self._fed_s) > IDLE_S:
@@ -162,11 +162,10 @@ class snapshot_framer(Block):
             self._told, self._told_pmt = framing, framing._replace(breaks=snapshots.breaks).to_pmt()
         if is_news or is_pulses:
             rows = slice(None if is_pulses else 1)
-            starts, widths = snapshots.sample_index[rows], snapshots.width_samples[rows]
-            for row, (start, width) in enumerate(
-                zip(starts.tolist(), widths.tolist(), strict=True)
-            ):
-                frame = frame_to_pmt(self._told_pmt, start, width, origin.clock.time_ns_of(start))
+            widths = snapshots.width_samples[rows].tolist()
+            for row, start in enumerate(snapshots.sample_index[rows].tolist()):
+                time_ns = origin.clock.time_ns_of(start)
+                frame = frame_to_pmt(self._told_pmt, start, widths[row], time_ns)
                 write_tag(self, Tag(start, FRAME, frame), first + row)
                 if snapshots.breaks and is_pulses and not row:
                     self._told_pmt = framing.to_pmt()

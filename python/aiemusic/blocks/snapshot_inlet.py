@@ -45,11 +45,8 @@ class SnapshotInlet:
         tags: list[Tag] = []
 
         def count_until(row: int) -> int:
-            if row == done + 1:
-                index[done] = self._index
-            elif row > done:
-                index[done:row] = self._index + self._hop * np.arange(row - done)
-            self._index += self._hop * (row - done)
+            start, self._index = self._index, self._index + self._hop * (row - done)
+            index[done:row] = start + self._hop * np.arange(row - done) if row > done + 1 else start
             return row
 
         def run(stop: int, origin: Chunk) -> Snapshots:

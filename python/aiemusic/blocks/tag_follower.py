@@ -18,6 +18,7 @@ from .calibration_tag import CALIBRATION, calibration_from_pmt
 from .tags import FREQ, GAP, HEADING, RATE, STRAYS, TIME, number_in, time_ns_from_pmt
 
 FOLLOWED = frozenset((TIME, FREQ, RATE, GAP, HEADING, CALIBRATION, STRAYS))
+_STATE = ("clock", "heading_deg", "aligned", "calibration", "stray_channels", "skewed_channels")
 SAME_CARRIER = 1e-6  # synthesisers that are set alike report frequencies this near
 MAX_CARRIER_RATIO = 2.0  # an array is not built for one frequency and first used an octave away
 
@@ -105,8 +106,7 @@ class TagFollower:
 
     def state(self) -> dict[str, Any]:
         """What it knows, as arguments of a `Chunk`."""
-        names = ("clock", "heading_deg", "aligned", "calibration", "stray_channels")
-        return {name: getattr(self, name) for name in (*names, "skewed_channels")}
+        return {name: getattr(self, name) for name in _STATE}
 
     def spread(self, num_channels: int) -> None:
         """What channel 0 has said so far, they all have."""

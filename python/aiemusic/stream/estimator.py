@@ -78,13 +78,11 @@ class Estimator:
     def report(self, snapshots: Snapshots, result: Result, rows: Any = ...) -> Report:
         """Stamps a result that was made of these snapshots, and flags what their tags showed."""
         origin = snapshots.origin
-        strays = set(origin.stray_channels) - set(self.music.settings.masked_channels)
-        if strays:
-            result.status = result.status | np.uint32(Status.CHANNEL_MISMATCH)
-            marks = np.isin(np.arange(result.widths.element), list(strays))
-            result.channel_status = result.channel_status | marks * np.uint32(
-                Status.CHANNEL_MISMATCH
-            )
+        if strays := set(origin.stray_channels) - set(self.music.settings.masked_channels):
+            flag = np.uint32(Status.CHANNEL_MISMATCH)
+            is_stray = np.isin(np.arange(result.widths.element), list(strays))
+            result.status = result.status | flag
+            result.channel_status = result.channel_status | is_stray * flag
         freq_hz = origin.freq_hz
         if math.isnan(freq_hz):
             freq_hz = (origin.array or self.music.array).freq_hz or math.nan

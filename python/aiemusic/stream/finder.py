@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
+from ..dsp.checks import whole_number
 from ..dsp.music import Music
 from . import channeliser
 from .aligner import Aligner
@@ -15,7 +16,7 @@ from .averaging import Averager
 from .band import Band, BandSelector
 from .channeliser import Channeliser
 from .chunk import Chunk, Chunker
-from .cutter import Cutter
+from .cutter import MAX_SNAPSHOT_BYTES, Cutter
 from .framer import make_cutter
 from .report import Report
 from .snapshots import Snapshots
@@ -86,14 +87,9 @@ class DirectionFinder:
             return
         if num_samples is None:
             num_samples = DEFAULT_SAMPLES * (num_subbands or 1)
-        self.cutter = cutter = make_cutter(
-            count,
-            num_samples,  # type: ignore[arg-type]
-            hop,
-            trigger,
-            threshold_db,
-            max_width_samples,
-        )
+        length = whole_number("num_samples", num_samples, 1, MAX_SNAPSHOT_BYTES // (8 * count))
+        cutter = make_cutter(count, length, hop, trigger, threshold_db, max_width_samples)
+        self.cutter = cutter
         if isinstance(self.estimator, Channeliser):
             self.estimator.num_frames(cutter.num_samples)
             cutter.batch = max(1, channeliser.BATCH_BYTES // (8 * count * cutter.num_samples))
@@ -102,11 +98,11 @@ class DirectionFinder:
 
     def feed(self, x: Chunk | ArrayLike) -> Report:
         """Takes a chunk, or complex (num_elements, any); gives the rows that it completes."""
-        return self._joined(self._estimated(self.cutter.cut(self._prepared(x))))
+        return self._joined(self.cutter.cut(self._prepared(x)))
 
     def flush(self) -> Report:
         """The rows still to come, such as that of a pulse in progress. Call it at the end."""
-        return self._joined(self._estimated(self.cutter.cut_rest()))
+        return self._joined(self.cutter.cut_rest())
 
     def reset(self) -> None:
         """Forgets the stream so far."""
@@ -142,5 +138,6 @@ class DirectionFinder:
                 report.bandwidth_hz[:] = self._selector.band.bandwidth_hz
             yield report
 
-    def _joined(self, reports: Iterable[Report]) -> Report:
-        return Report.concatenate(list(reports) or [self.estimator.flush(self._spectrum)])
+    def _joined(self, batches: Iterable[Snapshots]) -> Report:
+        reports = list(self._estimated(batches))
+        return Report.concatenate(reports or [self.estimator.flush(self._spectrum)])

@@ -39,9 +39,8 @@ class Timekeeper:
 
     def set_freq(self, freq_hz: float) -> Break:
         """NaN is unknown."""
-        if freq_hz == self.clock.freq_hz or (
-            math.isnan(freq_hz) and math.isnan(self.clock.freq_hz)
-        ):
+        before_hz = self.clock.freq_hz
+        if freq_hz == before_hz or (math.isnan(freq_hz) and math.isnan(before_hz)):
             return Break.NONE
         self.clock = self.clock.tuned(freq_hz)
         return Break.RETUNE
