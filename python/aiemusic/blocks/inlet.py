@@ -114,9 +114,6 @@ class Inlet:
         """The sample of the first tag that is kept."""
         return self._waiting[0].offset if self._waiting else None
 
-    def stop(self) -> None:
-        """Nothing is left to do."""
-
     def _restart(self, first: int) -> None:
         lost = take_lost_tags(self._block, self._num_ports, self._next)
         for offset, found in self._by_sample(lost):
