@@ -78,6 +78,20 @@ def test_a_disconnected_block_is_let_go():
     assert not kept()
 
 
+def test_a_flowgraph_can_be_locked_while_run_waits_for_it():
+    top, turns = gr.top_block(), iter(range(40))
+    talker = endless(top)
+    talker.on_end = lambda: None
+
+    def relock():
+        top.lock()
+        top.unlock()
+        return next(turns, None) is None
+
+    run(top, until=relock)
+    assert next(turns, None) is None and talker.sent
+
+
 def test_stopping_loses_no_message_down_a_chain():
     top, relay, inbox = gr.top_block(), Block("relay"), Inbox()
     relay.message_output("out")

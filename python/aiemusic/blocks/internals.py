@@ -48,6 +48,7 @@ _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 _PASSING = (gr.TPP_ALL_TO_ALL, gr.TPP_ONE_TO_ONE)
 _running: set[Gateway] = set()  # a block outlives its disconnection until it is stopped
+_running_changed = threading.Condition()
 _connected: weakref.WeakSet[Any] = weakref.WeakSet()
 _script_failed = threading.Event()
 
@@ -101,7 +102,9 @@ class Gateway(gr.basic_block):
 
     def stop(self) -> bool:
         ctypes.pythonapi.PyGILState_Release(self._thread_state)
-        _running.discard(self)
+        with _running_changed:
+            _running.discard(self)
+            _running_changed.notify_all()
         return True
 
     def handle_general_work(
@@ -260,6 +263,32 @@ def _unread_tags(
     return [*reader.get_tags_in_range(port, reader.nitems_read(port), 1 << 62), *later]
 
 
+def await_rest(graph: Any, timeout_s: float) -> bool:
+    """Whether all our blocks in a flowgraph have stopped, and not just for a `lock`.
+
+    Only then is it safe to call `wait`: an `unlock` meanwhile would free the scheduler under it.
+    """
+
+    def is_at_rest() -> bool:
+        return not (vars(graph).get("_aiemusic_locks") or _running.intersection(_members(graph)))
+
+    with _running_changed:
+        return _running_changed.wait_for(is_at_rest, timeout_s)
+
+
+def _counting_locks(method: Callable[[Any], None], change: int) -> Callable[[Any], None]:
+    def count(graph: Any, change: int) -> None:
+        with _running_changed:
+            vars(graph)["_aiemusic_locks"] = vars(graph).get("_aiemusic_locks", 0) + change
+
+    def counted(graph: Any) -> None:
+        count(graph, max(change, 0))
+        method(graph)
+        count(graph, min(change, 0))
+
+    return counted
+
+
 for _prefix in "", "msg_":
     for _verb, _change in ("connect", 1), ("disconnect", -1):
         _name = _prefix + _verb
@@ -269,6 +298,8 @@ gr.top_block.start, gr.top_block.unlock = map(
     _saving_tags, (gr.top_block.start, gr.top_block.unlock)
 )
 gr.top_block.stop, gr.top_block.unlock = map(_unsticking, (gr.top_block.stop, gr.top_block.unlock))
+gr.top_block.lock = _counting_locks(lambda graph: graph._impl.lock(), 1)
+gr.top_block.unlock = _counting_locks(gr.top_block.unlock, -1)
 
 
 # A script that Companion wrote cannot learn of a block's error, so it would run on and exit with 0.

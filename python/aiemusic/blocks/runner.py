@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from gnuradio import gr
 
-from .internals import POLL_S, fail_generated_script
+from .internals import POLL_S, await_rest, fail_generated_script
 
 _failures: deque[tuple[str, Exception]] = deque(maxlen=64)
 _supervised: list[gr.top_block] = []
@@ -51,12 +51,14 @@ def run(
     try:
         top_block.start()
         members = top_block.edge_list() + top_block.msg_edge_list()
-        waiter.start()
         while not ended.is_set() and not (until and until()):
             raise_failure()
             if deadline_s is not None and time.monotonic() > deadline_s:
                 raise TimeoutError(f"the flowgraph did not end within {timeout_s:g} s")
-            ended.wait(POLL_S)
+            if waiter.ident is not None:
+                ended.wait(POLL_S)
+            elif await_rest(top_block, POLL_S):
+                waiter.start()
     finally:
         if takes_sigterm:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
