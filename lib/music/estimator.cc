@@ -24,9 +24,11 @@ namespace aiemusic::HWY_NAMESPACE {
 void Work(const Plan& plan, const Sampling& sampling, const Input& in, const Output& out,
           std::atomic<size_t>& next, size_t share) {
   constexpr size_t kSingles = kWidth<float>, kDoubles = kWidth<double>;
-  // Roots and Capon's inverse need the digits, and few samples leave a near-zero eigenvalue.
-  const bool only_double = plan.method == Method::kRoot || plan.method == Method::kCapon ||
-                           10 * sampling.independent_samples < 12 * plan.size;
+  // Roots and Capon's inverse need the digits, and so does a near-zero eigenvalue of few samples.
+  const bool near_zero = 10 * sampling.independent_samples < 12 * plan.size &&
+                         EigenvaluesRead(plan, sampling, in) == plan.size;
+  const bool only_double =
+      plan.method == Method::kRoot || plan.method == Method::kCapon || near_zero;
   std::unique_ptr<Pipeline<float>> singles;
   std::unique_ptr<Pipeline<double>> doubles;
   size_t waiting[kSingles + kDoubles], count = 0;

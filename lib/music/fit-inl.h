@@ -41,14 +41,17 @@ class JointFit {
         placer_(plan, signal, span, weights, gauss_newton_, scanner_, nulls.minima),
         grown_(plan, room_),
         live_(n_),
-        misfits_(2 * room_) {}
+        misfits_(2 * room_),
+        doubts_(room_) {}
 
   // Fits the `wanted` lanes, from the nulls that the judge trusts. Returns those in which `paths`
   // should replace MUSIC's.
   Mask<T> Run(Mask<T> wanted, Mask<T> few, const Complex<T>* eigenvectors, const Judge<T>& judge) {
     const bool automatic = plan_.rule == CountRule::kAuto;
-    few_ = few, parted_ = AllIf<T>(false);
+    few_ = few;
     TakeSignal(wanted, eigenvectors, judge.rank);
+    LeaveOutFaulty(AllIf<T>(false));
+    KeepFaded(wanted & !few, judge);
     judge.Seed(wanted, paths);
     Grow(wanted, Select(few & AllIf<T>(!automatic), counter_.count, judge.Least()));
 
@@ -91,27 +94,48 @@ class JointFit {
     for (size_t k = 0; k < signal.size; ++k) {
       signal.excess[k] = Select(few_, counter_.values[k], signal.excess[k]);
     }
+  }
+
+  void LeaveOutFaulty(Mask<T> except) {
     span.elements = T(n_);
     span.live = nullptr;
     if (!Any(counter_.faulty)) return;
     Real<T> sound = T(0);
     for (size_t m = 0; m < n_; ++m) sound += Where(counter_.channel_flags[m] == T(0));
-    const Mask<T> too_few = sound <= Max(Max(counter_.count, counter_.firm), T(1));
-    for (size_t m = 0; m < n_; ++m) live_[m] = Where((counter_.channel_flags[m] == T(0)) | too_few);
-    span.elements = Select(too_few, span.elements, sound);
+    const Mask<T> whole = except | (sound <= Max(Max(counter_.count, counter_.firm), T(1)));
+    for (size_t m = 0; m < n_; ++m) live_[m] = Where((counter_.channel_flags[m] == T(0)) | whole);
+    span.elements = Select(whole, span.elements, sound);
     span.live = live_;
+  }
+
+  // Three elements cannot show an echo, so a silent fourth stays in if an echo explains it.
+  void KeepFaded(Mask<T> lanes, const Judge<T>& judge) {
+    lanes = lanes & (span.elements == T(3)) & (signal.rank == T(1));
+    if (n_ != 4 || !Any(lanes)) return;
+    LeaveOutFaulty(lanes);
+    judge.Seed(lanes, paths);
+    Grow(lanes, judge.Least());
+    span.Solve(paths);
+    lanes = lanes & IsExplained(paths.count);
+    for (size_t m = 0; m < n_; ++m) {
+      lanes = lanes & (IsFaded(m) | (counter_.channel_flags[m] == T(0)));
+    }
+    LeaveOutFaulty(lanes);
   }
 
   // Adds paths to the seeds: `least` in any case, and then as the evidence asks.
   void Grow(Mask<T> trying, Real<T> least) {
     grown_.Copy(paths);
     evident = paths.count;
+    parted_ = AllIf<T>(false);
+    std::fill_n(&doubts_[0], room_, Real<T>(0));
     span.Solve(grown_);
     Resettle(trying, kSeeds);
     paths.Copy(grown_);
     // The parent is the fit of one path fewer, against which `grown_` is tested.
     Real<T>*before = misfits_, *parent = misfits_ + room_, parent_columns = T(1);
     for (size_t k = 0; k < signal.size; ++k) parent[k] = T(0);
+    Mask<T> echoing = AllIf<T>(false);  // the paths kept leave more than channel errors would
     for (size_t round = 0; round < kRoundsAPath * plan_.max_paths; ++round) {
       const Real<T> columns = Weigh(grown_.count), next = grown_.count + T(1);
       const Real<T> cost = Cost(span.misfit);
@@ -122,15 +146,25 @@ class JointFit {
       for (size_t k = 0; k < signal.size; ++k) before[k] = span.misfit[k];
       // What little two paths leave is nearly always channel errors, and not worth a long search.
       const Mask<T> thorough = (next <= T(2)) | IsMuchLeft();
+      const Mask<T> all_kept = grown_.count == paths.count;
+      echoing = (echoing & !all_kept) |
+                (all_kept & (Unexplained(before) > signal.rank * T(criteria_.echo_misfit)));
       trying = placer_.Add(grown_, trying, IsOwed(next), few_, thorough);
-      const Mask<T> one_signal = few_ | (signal.rank == T(1));
-      placer_.TryOtherPairs(grown_, trying & (next == T(2)) & IsMuchLeft() & one_signal, few_);
+      const Mask<T> one_signal = trying & (few_ | (signal.rank == T(1)));
+      const Mask<T> unexplained = one_signal & (!few_) & !IsExplained(next);
+      // With elevation, a false pair can fit nearly as well as the true one.
+      const Mask<T> suspect = IsMuchLeft() | (unexplained & echoing & AllIf<T>(plan_.dims == 2));
+      placer_.TryOtherPairs(grown_, one_signal & (next == T(2)) & suspect, few_);
+      placer_.TryOtherTriples(grown_, unexplained & (next == T(3)) & (all_kept | echoing) &
+                                          (Unexplained(before) > T(criteria_.false_pair_misfit)));
       const Mask<T> swapped = placer_.Swap(grown_, trying, cost);
       for (size_t k = 0; k < signal.size; ++k) parent[k] = Select(swapped, parent[k], before[k]);
       parent_columns = Select(swapped, parent_columns, columns);
 
       const Mask<T> owed = IsOwed(grown_.count);
-      const Mask<T> significant = IsSignificant(parent, parent_columns);
+      const Real<T> evidence = Evidence(parent, parent_columns);
+      const Mask<T> solved = echoing & IsExplained(grown_.count);
+      const Mask<T> significant = evidence > Select(solved, T(criteria_.echo_evidence), T(1));
       const Real<T> taken = Unexplained(parent) - Unexplained(span.misfit);
       const Mask<T> keep = (grown_.count <= Max(least, paths.count)) | significant |
                            (owed & (taken > T(criteria_.source_share)));
@@ -141,7 +175,35 @@ class JointFit {
       parted_ = parted_ | parted;
       trying = trying & !cancels;
       evident = Select(trying & significant, grown_.count, evident);
-      paths.Take((trying & keep) | parted, grown_);
+      const Mask<T> kept = (trying & keep) | parted;
+      paths.Take(kept, grown_);
+      for (size_t i = 0; i < paths.size; ++i) doubts_[i] = Where(!kept, doubts_[i]);
+      Doubt(trying & (!few_) & (grown_.count == paths.count + T(1)), evidence);
+    }
+  }
+
+  // A path that nearly passed may be an echo after all. Then each bearing is off by as much as it
+  // moves, to the strongest of the grown paths that are nearest to it.
+  void Doubt(Mask<T> lanes, Real<T> evidence) {
+    lanes = lanes & (evidence > T(0));
+    if (!Any(lanes)) return;
+    const Real<T> belief = Min(evidence * T(1 / criteria_.doubt_evidence), T(1));
+    for (size_t i = 0; i < paths.size; ++i) {
+      Real<T> strongest = T(0);
+      for (size_t j = 0; j < grown_.size; ++j) {
+        const Vector<T>& place = grown_.list[j].place;
+        const Real<T> gap = SquaredDistance(place, paths.list[i].place);
+        const Real<T> strength = span.Moment(j, j, weights).re;
+        Mask<T> heir = lanes & (grown_.count > T(j)) & (strength > strongest) &
+                       (gap < T(plan_.beamwidth * plan_.beamwidth));
+        for (size_t k = 0; k < paths.size; ++k) {
+          if (k == i) continue;
+          heir =
+              heir & ((paths.count <= T(k)) | (gap <= SquaredDistance(place, paths.list[k].place)));
+        }
+        strongest = Select(heir, strength, strongest);
+        doubts_[i] = Select(heir, belief * gap, doubts_[i]);
+      }
     }
   }
 
@@ -203,14 +265,28 @@ class JointFit {
            (count + count < span.elements + columns);
   }
 
-  // Whether one more path took more of the parent's cost than chance allows, by Chernoff's bound on
-  // the beta distribution, and is no lobe that the array's errors make.
-  Mask<T> IsSignificant(const Real<T>* parent, Real<T> columns) const {
+  // For the last path added, as a share of what chance allows.
+  Real<T> Evidence(const Real<T>* parent, Real<T> columns) const {
+    // Until there is a source, there are no channel errors to tell a path from: only noise.
+    columns = Select(few_ & (paths.count == T(0)), T(sampling_.num_samples), columns);
+    const Real<T> chance = Select(few_, T(sampling_.few_path_evidence), T(sampling_.path_evidence));
+    const Real<T> evidence = Surprise(Cost(span.misfit), Cost(parent), columns) / chance;
+    // A firm signal's echo lies in its own vector, clear of the other samples' noise.
+    const Mask<T> firm = few_ & (counter_.firm > T(0));
+    if (!Any(firm)) return evidence;
+    const Real<T> own = Surprise(span.misfit[0], parent[0], T(1)) / T(sampling_.path_evidence);
+    return Max(evidence, Where(firm, own));
+  }
+
+  // The -log of the chance that a path takes so much of the misfit, by Chernoff's bound on the beta
+  // distribution. It is 0 for a lobe that the array's errors make.
+  Real<T> Surprise(Real<T> after, Real<T> before, Real<T> columns) const {
     const Real<T> rest = Max(signal.Freedom(columns, span.elements, grown_.count), T(1));
     const Real<T> taken = columns + T(0.5) * plan_.dims, usual = rest / (rest + taken);
-    const Real<T> left = Min(Max(Cost(span.misfit) / Max(Cost(parent), kTiny<T>), kTiny<T>), usual);
-    const Real<T> evidence =
-        rest * Log(usual / left) + taken * Log((Real<T>(1) - usual) / (Real<T>(1) - left));
+    // With no noise to compare with, a direction's rounding would pass for a path beside it.
+    const T step = T(2 * std::numbers::pi / plan_.beamwidth) * std::numeric_limits<T>::epsilon();
+    after += Where(few_, step * step);
+    const Real<T> left = Min(Max(after / Max(before, kTiny<T>), kTiny<T>), usual);
     Mask<T> bright = AllIf<T>(true);
     for (size_t i = 0; i < span.size; ++i) {
       Real<T> share = T(0);
@@ -220,8 +296,9 @@ class JointFit {
       }
       bright = bright & ((share > T(criteria_.faint_path / n_)) | (grown_.count <= T(i)));
     }
-    return IsTestable(grown_.count, columns) & (bright | (left < T(criteria_.faint_path_ratio))) &
-           (evidence > Select(few_, T(sampling_.few_path_evidence), T(sampling_.path_evidence)));
+    return Where(
+        IsTestable(grown_.count, columns) & (bright | (left < T(criteria_.faint_path_ratio))),
+        rest * Log(usual / left) + taken * Log((Real<T>(1) - usual) / (Real<T>(1) - left)));
   }
 
   // Settles the paths for good, and leaves inverse variances in `weights`.
@@ -233,7 +310,14 @@ class JointFit {
     const Real<T> scale = Select(few_, Max(freedom, T(0.5)) / Max(cost, kTiny<T>), T(1));
     for (size_t k = 0; k < signal.size; ++k) weights[k] = weights[k] * scale;
     gauss_newton_.Spread(paths);
+    // Several paths on a small array leave little misfit, which may be small by chance.
+    const Real<T> unsure = Max(Real<T>(criteria_.sure_freedom) / Max(freedom, T(1)) - T(1), T(0));
+    const Real<T> from_misfit = Select(few_, T(1), array_variance_ * weights[0]);
+    const Real<T> widen = Where(paths.count > T(1), unsure * from_misfit) + T(1);
     for (size_t i = 0; i < paths.size; ++i) {
+      auto& [a, b, c] = paths.list[i].spread;
+      a = MulAdd(a, widen, doubts_[i]);
+      if (plan_.dims == 2) b = b * widen, c = MulAdd(c, widen, doubts_[i]);
       Real<T> power = kTiny<T> * kTiny<T>, misfit = T(0), variance = T(0);
       for (size_t k = 0; k < signal.size; ++k) {
         const Real<T> part = Norm(span.Amplitude(i, k)) * signal.excess[k];
@@ -269,6 +353,7 @@ class JointFit {
   Placer<T> placer_;
   Paths<T> grown_;
   Buffer<Real<T>> live_, misfits_;
+  Buffer<Real<T>> doubts_;  // what each path's variance gains from a path that nearly passed
   Real<T> array_variance_;
   Mask<T> few_, parted_;
 };

@@ -19,6 +19,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace aiemusic::HWY_NAMESPACE {
 
+// All, except that the fit of a few samples reads no more than there are samples.
+inline size_t EigenvaluesRead(const Plan& plan, const Sampling& sampling, const Input& in) {
+  const bool given_more = plan.rule == CountRule::kGiven && plan.max_sources > in.num_samples;
+  const bool fewer = in.snapshots && sampling.few && !given_more;
+  return fewer ? std::min(plan.size, in.num_samples) : plan.size;
+}
+
 template <typename T>
 class Pipeline {
  public:
@@ -51,13 +58,17 @@ class Pipeline {
         received_, T(std::max(sampling_.duplicate_floor, kSingle<T> ? kSingleDuplicateFloor : 0)));
     Lap(kCovariance);
     Mask<T> good = preparer_.usable & FirstLanes<T>(count) & (implausible_ == T(0));
-    for (size_t i = 0; kSingle<T> && i < plan_.channels.size(); ++i) {
+    const size_t rank = EigenvaluesRead(plan_, sampling_, in_);
+    for (size_t i = 0; kSingle<T> && rank > 1 && i < plan_.channels.size(); ++i) {
       good = good & (preparer_.duplicate[i] == T(0));
     }
     if (Any(good)) {
       for (size_t i = 0; i < n_; ++i) counter.levels[i] = r[Row(i) + i].re;
       solver_.Solve(r);
-      if (kSingle<T>) good = good & (solver_.values[n_ - 1] > T(kLeastSingleNoise));
+      if (kSingle<T>) {
+        good = good & (solver_.values[rank - 1] > T(kLeastSingleNoise));
+        for (size_t i = rank; i < n_; ++i) solver_.values[i] = T(0);
+      }
     }
     Lap(kEigenvalues);
 

@@ -83,20 +83,40 @@ class Placer {
     Real<T> least = Cost();
     paths.Clear();
     span_.Solve(paths);
-    ScanLeftover();
-    Vector<T> peaks[kPeaks];
-    Mask<T> high[kPeaks];
-    for (size_t p = 0; p < kPeaks; ++p) {
-      high[p] = lanes = lanes & minima_.NextPlace(peaks[p]);
-    }
-    for (size_t p = 1; p < kPeaks && Any(high[p]); ++p) {
+    const Peaks first = FindPeaks(lanes);
+    for (size_t p = 1; p < kPeaks && Any(first.high[p]); ++p) {
       paths.Clear();
-      paths.Append(high[p], Confine(plan_, peaks[p]));
+      paths.Append(first.high[p], first.places[p]);
       span_.Solve(paths);
-      const Mask<T> added = Add(paths, high[p], AllIf<T>(false), few, high[p]);
-      const Mask<T> better = added & (Cost() < least * T(criteria_.swap_share));
-      least = Select(better, Cost(), least);
-      best_.Take(better, paths);
+      Challenge(paths, first.high[p], few, least);
+    }
+    paths.Copy(best_);
+    span_.Solve(paths);
+  }
+
+  // The best two paths need not be among the best three, so the third is added to other pairs too,
+  // until noise explains the rest.
+  void TryOtherTriples(Paths<T>& paths, Mask<T> lanes) {
+    if (!Any(lanes)) return;
+    best_.Copy(paths);
+    Real<T> least = Cost();
+    paths.Clear();
+    span_.Solve(paths);
+    const Peaks first = FindPeaks(lanes);
+    for (size_t p = 0; p + 1 < kPeaks && Any(lanes & first.high[p]); ++p) {
+      paths.Clear();
+      paths.Append(lanes & first.high[p], first.places[p]);
+      span_.Solve(paths);
+      const Peaks second = FindPeaks(lanes & first.high[p]);
+      for (size_t q = 0; q < kPeaks && Any(lanes & second.high[q]); ++q) {
+        const Mask<T> open = lanes & second.high[q];
+        paths.Clear();
+        paths.Append(open, first.places[p]);
+        paths.Append(open, second.places[q]);
+        gauss_newton_.Settle(paths, open, kRough);
+        const Mask<T> better = Challenge(paths, open, AllIf<T>(false), least);
+        lanes = lanes & !(better & signal_.IsExplained(span_.misfit, span_.elements, paths.count));
+      }
     }
     paths.Copy(best_);
     span_.Solve(paths);
@@ -151,7 +171,31 @@ class Placer {
  private:
   static constexpr size_t kPeaks = 3;
 
+  struct Peaks {
+    Vector<T> places[kPeaks];
+    Mask<T> high[kPeaks];  // the lanes that have so many
+  };
+
   Real<T> Cost() const { return signal_.Cost(weights_, span_.misfit); }
+
+  Peaks FindPeaks(Mask<T> lanes) {
+    ScanLeftover();
+    Peaks peaks;
+    for (size_t p = 0; p < kPeaks; ++p) {
+      peaks.high[p] = lanes = lanes & minima_.NextPlace(peaks.places[p]);
+      peaks.places[p] = Confine(plan_, peaks.places[p]);
+    }
+    return peaks;
+  }
+
+  // Adds a path. Where that leaves clearly less than `least`, the paths become `best_`.
+  Mask<T> Challenge(Paths<T>& paths, Mask<T> lanes, Mask<T> few, Real<T>& least) {
+    const Mask<T> added = Add(paths, lanes, AllIf<T>(false), few, lanes);
+    const Mask<T> better = added & (Cost() < least * T(criteria_.swap_share));
+    least = Select(better, Cost(), least);
+    best_.Take(better, paths);
+    return better;
+  }
 
   void ScanLeftover() {
     const Real<T> cost = Cost();

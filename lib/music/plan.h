@@ -28,6 +28,7 @@ struct Criteria {
   double misfit_sigmas, close_pair, seed_share, source_share, faint_path, faint_path_ratio;
   double starts, start_share, swap_share, look_ahead, look_ahead_misfit, max_cancellation,
       scan_notch;
+  double echo_misfit, echo_evidence, false_pair_misfit, doubt_evidence, sure_freedom;
   double leak_variances, leak_share;
   double twin_coherence, tie_share, rival_sigmas, rival_steps, rival_reach, rival_share,
       outside_penalty, edge_sigmas, edge_deg;

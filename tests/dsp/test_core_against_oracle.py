@@ -89,6 +89,8 @@ CASES = {
     "echo": case(LINE, [-20, 0], echo=0.5j),
     "echo on a circle": case(CIRCLE, [-20, 100], echo=0.5, snr_db=20),
     "echo and source": case(SCATTERED, [-100, 10, 140], echo=0.6, snr_db=20, batch=9),
+    "echo in four samples": case(HEXAGON, [-20, 100], echo=0.4, snr_db=20, samples=4, batch=9),
+    "fade on four": case(am.Array.ula(4), [0, 30], echo=-1, snr_db=20, batch=9),
     "echo, count of 1": case(LINE, PAIR, {"num_sources": 1}, echo=0.5, batch=9),
     "echo in elevation": case(
         SOLID, [-90, 30], {"elevation": True}, batch=2, elevation_deg=[-40, 20], echo=0.5

@@ -97,12 +97,77 @@ def test_an_echo_is_told_from_another_source(array, other_db, rng):
     assert np.mean((paths.source_status == [0, am.Status.ECHO, 0]).all(axis=1)) >= 0.97
 
 
-# A circle's high sidelobes can hold the fit of three paths in a wrong minimum.
-@pytest.mark.parametrize(("array", "share"), [(LINE, 0.97), (RING, 0.75)], ids=["line", "circle"])
+@pytest.mark.parametrize(("array", "share"), [(LINE, 0.97), (RING, 0.95)], ids=["line", "circle"])
 def test_two_equal_echoes_are_found(array, share, rng):
     truth = apart(rng, array, 3)
     x = receive(rng, echoed(rng, scenes.steering(array, truth), [0, -5, -5]), 20)
     assert Matched(am.Music(array).estimate(x), truth).right(1) >= share
+
+
+small_arrays = pytest.mark.parametrize(
+    "array", [am.Array.ula(4), CIRCLE, RING], ids=["4", "5", "8"]
+)
+
+
+def imperfect_echo(rng, array, gap_deg):
+    """The direct path's azimuths, and the response with an echo and 2 degree errors."""
+    direct = rng.uniform(-50, 0, (BATCH, 1))
+    a = scenes.steering(array, np.c_[direct, direct + rng.uniform(*gap_deg, (BATCH, 1))])
+    return direct, errors(rng, array, 2) * echoed(rng, a, [0, -6])
+
+
+@small_arrays
+def test_the_error_bar_holds_with_an_echo_on_a_small_imperfect_array(array, rng):
+    direct, response = imperfect_echo(rng, array, (25, 60))
+    assert Matched(am.Music(array).estimate(receive(rng, response, 20)), direct).covered() >= 0.85
+
+
+@small_arrays
+def test_the_error_bar_holds_with_a_near_echo_unless_it_looks_like_channel_errors(array, rng):
+    """An echo within a beamwidth can turn the wavefront and hardly bend it, which nothing shows."""
+    direct, response = imperfect_echo(rng, array, (8, 40))
+    waves = scenes.steering(array, np.arange(-90, 90, 0.1))
+    along = np.abs(response[..., 0] @ waves.conj()).max(axis=1) ** 2 / array.num_elements
+    misfit = 1 - along / np.sum(np.abs(response) ** 2, axis=(1, 2))
+    shows = misfit > 2 * np.radians(3) ** 2  # more than errors of 3 degrees make
+    result = am.Music(array).estimate(receive(rng, response, 20))
+    assert shows.mean() > 0.75 and Matched(result[shows], direct[shows]).covered() >= 0.85
+
+
+def test_a_faint_signals_echo_is_found_on_four_elements(rng):
+    array = am.Array.ula(4)
+    truth = apart(rng, array, 2)
+    x = receive(rng, echoed(rng, scenes.steering(array, truth), [0, -6]), 5)
+    assert Matched(am.Music(array).estimate(x), truth).right(5) >= 0.95
+
+
+@pytest.mark.parametrize("array", [am.Array.ula(6), SCATTERED], ids=["line", "scattered"])
+def test_an_echo_is_found_in_four_samples(array, rng):
+    truth = apart(rng, array, 2)
+    x = receive(rng, echoed(rng, scenes.steering(array, truth), [0, -8]), 20, samples=4)
+    assert Matched(am.Music(array).estimate(x), truth).right(5) >= 0.95
+
+
+def test_four_elements_give_two_targets_in_four_samples(rng):
+    array = am.Array.ula(4)
+    truth = apart(rng, array, 2)
+    signals = 10 * np.exp(2j * np.pi * rng.random((BATCH, 2, 4)))
+    x = scenes.steering(array, truth) @ signals + scenes.gaussian(rng, BATCH, 4, 4)
+    assert Matched(am.Music(array).estimate(x), truth).right(5) >= 0.95
+
+
+def test_one_sample_shows_a_target_70_db_below_another(rng, target):
+    truth = apart(rng, LINE, 2)
+    x = echoed(rng, scenes.steering(LINE, truth), [100, 30]) + scenes.gaussian(rng, BATCH, 8, 1)
+    assert Matched(am.Music(LINE).estimate(x), truth).right(1) >= 0.95
+
+
+@pytest.mark.parametrize("array", [LINE, CIRCLE, am.Array.ula(64)], ids=["8", "circle", "64"])
+def test_rounding_in_one_sample_without_noise_is_no_target(array, rng):
+    truth = apart(rng, array, 1)
+    assert (
+        Matched(am.Music(array).estimate(scenes.steering(array, truth)), truth).right(1e-3) >= 0.99
+    )
 
 
 def test_an_echo_is_found_in_elevation(rng):
@@ -267,6 +332,18 @@ def test_a_fade_is_not_a_dead_channel_and_a_dead_one_hides_no_echo(rng):
     result = am.Music(LINE).estimate(receive(rng, broken, 20))
     assert Matched(result, [-14, 27]).right(0.5) >= 0.99
     assert np.mean(result.channel_status[:, 3] == am.Status.DEAD_CHANNEL) >= 0.9
+
+
+def test_four_elements_tell_a_fade_from_a_dead_channel(rng):
+    array = am.Array.ula(4)
+    a = scenes.steering(array, [-24, 27])
+    faded = am.Music(array).estimate(receive(rng, a @ np.c_[[1, -a[1, 0] / a[1, 1]]], 20))
+    assert Matched(faded, [-24, 27]).right(1) >= 0.95 and np.mean(faded.status == 0) >= 0.95
+    truth = apart(rng, array, 1)
+    x = receive(rng, scenes.steering(array, truth) * np.c_[[1, 0, 1, 1]], 20)
+    dead = am.Music(array).estimate(x)
+    assert Matched(dead, truth).right(1) >= 0.99
+    assert np.all(dead.channel_status[:, 1] == am.Status.DEAD_CHANNEL)
 
 
 def test_the_spectrum_stays_musics(rng):

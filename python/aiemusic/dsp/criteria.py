@@ -35,6 +35,11 @@ class Criteria(NamedTuple):
     start_share: float = 0.25  # of what the best start takes: those with less seldom end up best
     look_ahead: float = 2  # paths that may fail before one passes: equal ones each fail alone
     look_ahead_misfit: float = 0.02  # a vector; with less, two more paths would be that faint
+    echo_misfit: float = 0.1  # a vector: an echo 10 dB down, and rare from 10 degree errors
+    echo_evidence: float = 0.5  # of the usual: enough for paths that turn such a misfit into noise
+    false_pair_misfit: float = 0.005  # two paths on the sidelobes of three seldom leave less
+    doubt_evidence: float = 0.4  # of the usual: a path with so much widens the error bar in full
+    sure_freedom: float = 3.5  # with less misfit to go by, Student's t puts under 91% in two sigma
     swap_share: float = 0.7  # of the cost: other paths, as many, must leave less to take over
     max_cancellation: float = 10.0  # equal, opposite paths a quarter beamwidth apart reach this
     scan_notch: float = 0.003  # a depth: keeps a new path a twentieth of a beamwidth from the rest

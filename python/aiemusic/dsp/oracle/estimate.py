@@ -1,6 +1,7 @@
 """From covariance to `Result`: the count, channel health, and the order of the other stages."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -161,13 +162,25 @@ def _estimate_one(counted: _Counted, row: Result) -> None:
         too_few = np.sum(flags == 0) <= max(count, counted.firm, 1)
         live = ((flags == 0) | too_few).astype(float)
         least = count if few and not automatic else judge.least
-        fit = JointFit(counted.signal(rank), judge.seeds(), live, least, few)
+        fit_on = partial(
+            JointFit,
+            counted.signal(rank),
+            judge.seeds(),
+            least=least,
+            few=few,
+            firm=counted.firm > 0,
+        )
+        fit = fit_on(live)
+        if (model.size, live.sum(), rank) == (4, 3, 1) and not few:
+            # Three elements cannot show an echo, so a silent fourth stays in if one explains it.
+            whole = fit_on(np.ones(4))
+            fit = whole if whole.span.is_explained() and whole.faded()[flags > 0].all() else fit
         # An eigenvector that no path explains does MUSIC no harm, and nor does a count too high.
         enough = judge.rank * (judge.rank == count) if automatic else count
         if few or len(fit.span) > trusted or len(fit.span) >= enough:
             # Paths that leave one dimension fit nearly anything, so a null that was poor stays so.
             doubt = not automatic and count < len(fit.span) >= live.sum() - 1 and any(solution.poor)
-            solution, expected = fit.solution(not few or counted.firm > 0), max(sure, judge.rank)
+            solution, expected = fit.solution(), max(sure, judge.rank)
             solution.poor = [poor or doubt for poor in solution.poor]
             flags = np.where(fit.faded() * (flags == Status.DEAD_CHANNEL), 0, flags)
             weak = few and isinstance(model.settings.num_sources, int) and fit.evident < count

@@ -9,13 +9,15 @@ A few samples give no noise eigenvalues to go by. Then the samples themselves ar
 all their eigenvectors weighted by eigenvalue, and the same test tells paths from noise.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..count import path_evidence
 from ..criteria import CRITERIA
 from ..plan import directions_at, neighbours, search_grid, search_points
 from . import stages
-from .paths import Signal, Solution, Span
+from .paths import PathSpan, Signal, Solution
 from .stages import Real
 
 ROUGH, FINE = 1e-4, 1e-10  # a step that promises less of the cost is not taken
@@ -26,38 +28,52 @@ LONGEST_MOVE = 0.2  # in beamwidths
 
 
 class JointFit:
-    """Grows `span` from the seeds to `least` paths, and then as the evidence asks."""
+    """Grows `span` from the seeds to `least` paths, and then as the evidence asks.
 
-    def __init__(self, signal: Signal, seeds: Real, live: Real, least: int, few: bool) -> None:
-        self._signal, self._model, self._few = signal, signal.model, few
+    `firm` is whether the eigenvalues alone show a source.
+    """
+
+    def __init__(
+        self, signal: Signal, seeds: Real, live: Real, least: int, few: bool, firm: bool
+    ) -> None:
+        self._signal, self._model, self._few, self._firm = signal, signal.model, few, firm
         if few:
             signal.excess = signal.values
         self._parted = False
+        self._doubts: dict[int, float] = {}  # variance, by path, from a path that nearly passed
         self.evident = len(seeds)  # paths that there is evidence for, without a given count
-        self.span = self._resettle(Span(signal, seeds, live))
+        self.span = self._resettle(PathSpan(signal, seeds, live))
         self._grow(least)
 
-    def solution(self, judged: bool) -> Solution:
-        """`judged` is false where the misfit may all be noise."""
+    def solution(self) -> Solution:
         signal, model = self._signal, self._model
         span = self.span = self.span if self._parted else self._resettle(self.span, FINE)
         if not len(span):
             return Solution(span, [], [], signal.excess, 0, span.places)
         weights, columns = self._weigh(span)
         errors = 0.0 if self._few else float(1 / weights[0] - signal.variance[0])
+        freedom = signal.freedom(columns, span.elements, len(span))
         if self._few:
-            freedom = max(signal.freedom(columns, span.elements, len(span)), 0.5)
-            weights = weights * freedom / (weights @ span.misfit + TINY)
+            weights = weights * max(freedom, 0.5) / (weights @ span.misfit + TINY)
         covariance = np.linalg.inv(span.normal_equations(weights)[0]) / 2
+        if len(span) > 1:
+            # Several paths on a small array leave little misfit, which may be small by chance.
+            unsure = max(CRITERIA.sure_freedom / max(freedom, 1) - 1, 0)
+            covariance *= 1 + unsure * (1 if self._few else errors * weights[0])
         own = [slice(i * model.dims, (i + 1) * model.dims) for i in range(len(span))]
         parts = np.abs(span.amplitudes) ** 2 * signal.excess
         parts /= parts.sum(axis=1, keepdims=True)
         expected = 1 if self._few else parts @ signal.variance * (span.elements - len(span))
+        judged = self._firm or not self._few  # or else the misfit may all be noise
         poor = judged & (parts @ span.misfit > stages.poor_depth(expected))
         nulls = span.places
         if model.spare_minima:
             nulls = stages.find_minima(lambda a: stages.depth(span.basis, a), model, len(span))
-        return Solution(span, [covariance[s, s] for s in own], list(poor), weights, errors, nulls)
+        spreads = [
+            covariance[s, s] + self._doubts.get(i, 0) * np.eye(model.dims)
+            for i, s in enumerate(own)
+        ]
+        return Solution(span, spreads, list(poor), weights, errors, nulls)
 
     def faded(self) -> Real:
         """1 for each element at which the paths cancel, so that a fade explains its silence."""
@@ -66,9 +82,8 @@ class JointFit:
         return np.asarray((len(span) > 1) * (there < CRITERIA.fade * excess.sum() / len(there)))
 
     def _grow(self, least: int) -> None:
-        grown = parent = (
-            self.span
-        )  # the parent has one path fewer, and `grown` is tested against it
+        # The parent has one path fewer, and `grown` is tested against it.
+        grown = parent = self.span
         one_signal = self._few or self._signal.rank == 1
         for _ in range(ROUNDS_A_PATH * self._model.max_paths):
             weights, columns = self._weigh(grown)
@@ -80,13 +95,17 @@ class JointFit:
                 return
             if (added := self._add_path(grown, weights, owed)) is None:
                 return
-            if count == 2 and one_signal and self._is_much_left(added):
-                added = self._best_pair(added, weights)
+            # The paths kept leave more than channel errors would.
+            echoing = self._unexplained(self.span) > CRITERIA.echo_misfit * self._signal.rank
+            if one_signal:
+                added = self._reconsider(grown, added, weights, echoing)
             swapped = self._swap(grown, added, weights)
             parent, grown = (parent, swapped) if swapped else (grown, added)
 
             owed = self._is_owed(len(grown))
-            significant = len(grown) > len(parent) and self._is_significant(parent, grown, weights)
+            evidence = self._evidence(parent, grown, weights) if len(grown) > len(parent) else 0
+            solved = echoing and self._is_explained(grown)
+            significant = evidence > (CRITERIA.echo_evidence if solved else 1)
             taken = self._unexplained(parent) - self._unexplained(grown)
             keep = len(grown) <= max(least, len(self.span)) or significant
             keep |= owed and taken > CRITERIA.source_share
@@ -95,13 +114,30 @@ class JointFit:
             if grown.cancels(CRITERIA.max_cancellation):
                 return self._part(grown) if keep and owed else None
             self.evident = len(grown) if significant else self.evident
-            self.span = grown if keep else self.span
+            if keep:
+                self.span, self._doubts = grown, {}
+            elif len(grown) == len(self.span) + 1 and not self._few:
+                self._doubt(grown, weights, evidence)
+
+    def _doubt(self, grown: PathSpan, weights: Real, evidence: float) -> None:
+        """A path that nearly passed may be an echo after all.
+
+        Then each bearing is off by as much as it moves, to the strongest of the grown paths that
+        are nearest to it.
+        """
+        belief = min(evidence / CRITERIA.doubt_evidence, 1)
+        if belief <= 0 or not len(self.span):
+            return
+        for place in grown.places[grown.moments(weights).diagonal().real.argsort()]:
+            gaps = np.linalg.norm(self.span.places - place, axis=1)
+            if gaps.min() < self._model.beamwidth:
+                self._doubts[int(gaps.argmin())] = belief * gaps.min() ** 2
 
     def _is_owed(self, count: int) -> bool:
         """Whether the eigenvalues alone ask for so many paths."""
         return count <= self._signal.rank and not self._few
 
-    def _weigh(self, span: Span) -> tuple[Real, float]:
+    def _weigh(self, span: PathSpan) -> tuple[Real, float]:
         """The vectors' weights, and how many independent vectors the misfit has."""
         s, count = self._signal, len(span)
         if not self._few:
@@ -113,23 +149,23 @@ class JointFit:
         spread = max(count * cost.sum() / (cost[:count].sum() + TINY), count) if count else np.inf
         return s.values, min(spread, s.num_samples)
 
-    def _unexplained(self, span: Span) -> float:
+    def _unexplained(self, span: PathSpan) -> float:
         """In vectors; with few samples, as a share of their power."""
         values = self._signal.values
         return float(span.misfit @ values / values.sum() if self._few else span.misfit.sum())
 
-    def _is_explained(self, span: Span) -> bool:
+    def _is_explained(self, span: PathSpan) -> bool:
         return not self._few and span.is_explained()
 
-    def _is_patient(self, grown: Span) -> bool:
+    def _is_patient(self, grown: PathSpan) -> bool:
         """Two equal paths each fail the test alone, so the fit looks past a failure."""
         return len(grown) - len(self.span) <= CRITERIA.look_ahead
 
-    def _is_much_left(self, span: Span) -> bool:
+    def _is_much_left(self, span: PathSpan) -> bool:
         vectors = 1 if self._few else self._signal.rank
         return self._unexplained(span) > CRITERIA.look_ahead_misfit * vectors
 
-    def _is_hopeful(self, grown: Span) -> bool:
+    def _is_hopeful(self, grown: PathSpan) -> bool:
         patient = self._is_patient(grown) and self._is_much_left(grown)
         hopeful = len(grown) == len(self.span) or patient
         return hopeful and not self._is_explained(grown)
@@ -141,22 +177,35 @@ class JointFit:
             self._signal.freedom(columns, elements, count) >= 1 and 2 * count < elements + columns
         )
 
-    def _is_significant(self, parent: Span, grown: Span, weights: Real) -> bool:
-        """Whether one more path took more than chance allows, and is no lobe of the errors."""
-        signal, columns = self._signal, self._weigh(parent)[1]
-        if not self._is_testable(len(grown), columns):
-            return False
+    def _evidence(self, parent: PathSpan, grown: PathSpan, weights: Real) -> float:
+        """For the last path added, as a share of what chance allows."""
+        beams, columns = self._model.beams, self._weigh(parent)[1]
+        if self._few and not len(self.span):
+            # Until there is a source, there are no channel errors to tell a path from: only noise.
+            columns = self._signal.num_samples
         left = float(weights @ grown.misfit / (weights @ parent.misfit + TINY))
-        rest = signal.freedom(columns, grown.elements, len(grown))
-        evidence = stages.beta_evidence(left, rest, columns + self._model.dims / 2)
+        evidence = self._surprise(grown, left, columns) / path_evidence(beams, self._few)
+        if self._few and self._firm:
+            # A firm signal's echo lies in its own vector, clear of the other samples' noise.
+            own = self._surprise(grown, grown.misfit[0] / (parent.misfit[0] + TINY), 1)
+            evidence = max(evidence, own / path_evidence(beams, few=False))
+        return evidence
+
+    def _surprise(self, grown: PathSpan, left: float, columns: float) -> float:
+        """The -log of the chance that a path leaves so little; 0 for a lobe of the errors."""
+        signal = self._signal
         shares = np.abs(grown.amplitudes) ** 2 * (
             signal.values / signal.values[0] if self._few else 1
         )
         bright = shares.max(axis=1).min() * self._model.size > CRITERIA.faint_path
-        beyond_chance = evidence > path_evidence(self._model.beams, self._few)
-        return bool(beyond_chance and (bright or left < CRITERIA.faint_path_ratio))
+        if not (
+            self._is_testable(len(grown), columns) and (bright or left < CRITERIA.faint_path_ratio)
+        ):
+            return 0
+        rest = signal.freedom(columns, grown.elements, len(grown))
+        return stages.beta_evidence(left, rest, columns + self._model.dims / 2)
 
-    def _swap(self, before: Span, added: Span, weights: Real) -> Span | None:
+    def _swap(self, before: PathSpan, added: PathSpan, weights: Real) -> PathSpan | None:
         """Paths placed one by one can sit on the lobes of others, and fade when those are found."""
         weakest = int(added.moments(weights).diagonal().real.argmin())
         if weakest == len(before):
@@ -165,7 +214,7 @@ class JointFit:
         better = weights @ fewer.misfit < CRITERIA.swap_share * weights @ before.misfit
         return fewer if better else None
 
-    def _part(self, span: Span) -> None:
+    def _part(self, span: PathSpan) -> None:
         """Noise can make two close sources fit best in one place.
 
         Powers c times too large mean a gap sqrt(2 c - 1) times too small.
@@ -177,9 +226,9 @@ class JointFit:
             stages.confine(model, middle + (p - middle) * stretch) for p in places[pair]
         ]
         if np.linalg.norm(places[pair] - middle, axis=1).max() < model.beamwidth / 2:
-            self.span, self._parted = span.at(places), True
+            self.span, self._parted, self._doubts = span.at(places), True, {}
 
-    def _add_path(self, span: Span, weights: Real, owed: bool) -> Span | None:
+    def _add_path(self, span: PathSpan, weights: Real, owed: bool) -> PathSpan | None:
         """The best of a few starts, if any serves.
 
         A path that is `owed` to an eigenvalue may cancel until the weights are right.
@@ -200,15 +249,38 @@ class JointFit:
                     break
         return best
 
-    def _best_pair(self, best: Span, weights: Real) -> Span:
-        """The highest peak of two paths can be where their sidelobes add, so others get a turn."""
-        for place, _ in self._starts(best.at(best.places[:0]), weights)[1:]:
-            pair = self._add_path(best.at(place), weights, owed=False)
-            if pair and weights @ pair.misfit < CRITERIA.swap_share * weights @ best.misfit:
-                best = pair
+    def _reconsider(
+        self, before: PathSpan, best: PathSpan, weights: Real, echoing: bool
+    ) -> PathSpan:
+        """Two or three paths of one signal may sit where the true ones' sidelobes add."""
+        unexplained = not (self._few or best.is_explained())
+        if len(best) == 2:
+            # With elevation, a false pair can fit nearly as well as the true one.
+            suspect = self._is_much_left(best) or (
+                unexplained and echoing and self._model.dims == 2
+            )
+        else:
+            suspect = len(best) == 3 and unexplained and (len(before) == len(self.span) or echoing)
+            suspect = suspect and self._unexplained(before) > CRITERIA.false_pair_misfit
+        for others in self._other_beginnings(best, weights) if suspect else ():
+            tried = self._add_path(others, weights, owed=False)
+            if tried and weights @ tried.misfit < CRITERIA.swap_share * weights @ best.misfit:
+                best = tried
+                if self._is_explained(best):
+                    break
         return best
 
-    def _starts(self, span: Span, weights: Real) -> list[tuple[Real, float]]:
+    def _other_beginnings(self, span: PathSpan, weights: Real) -> Iterator[PathSpan]:
+        """Sets of one path fewer than `span`, from the highest few peaks."""
+        firsts = [span.at(place) for place, _ in self._starts(span.at(span.places[:0]), weights)]
+        if len(span) == 2:
+            yield from firsts[1:]
+            return
+        for first in firsts[:2]:
+            for place, _ in self._starts(first, weights):
+                yield _settle(span.at(np.vstack([first.places, place])), weights, ROUGH)
+
+    def _starts(self, span: PathSpan, weights: Real) -> list[tuple[Real, float]]:
         """Where a path would take most of the cost, with the others held still, and how much."""
         model = self._model
         points = search_points(model)[0]
@@ -227,11 +299,11 @@ class JointFit:
         order = np.flatnonzero(peaks)[np.argsort(-takes[peaks])][: int(CRITERIA.starts)]
         return [(stages.confine(model, points[i]), takes[i]) for i in order]
 
-    def _resettle(self, span: Span, tolerance: float = ROUGH) -> Span:
+    def _resettle(self, span: PathSpan, tolerance: float = ROUGH) -> PathSpan:
         return _settle(span, self._weigh(span)[0], tolerance) if len(span) else span
 
 
-def _settle(span: Span, weights: Real, tolerance: float) -> Span:
+def _settle(span: PathSpan, weights: Real, tolerance: float) -> PathSpan:
     """Gauss-Newton steps of all paths together, shortened until they lower the cost."""
     model, shorten = span.signal.model, 1.0
     for _ in range(MAX_ROUNDS):

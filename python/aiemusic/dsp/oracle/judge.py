@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ..count import limits
 from ..criteria import CRITERIA
 from . import stages
-from .paths import Signal, Solution, Span
+from .paths import PathSpan, Signal, Solution
 from .stages import Real
 
 
@@ -16,7 +16,7 @@ class Judge:
     def __init__(self, signal: Signal, places: Real, firm: int, dead: int) -> None:
         model, count = signal.model, signal.rank
         self._signal, self._places, self._firm = signal, places, firm
-        steering = Span(signal, places).steering.T
+        steering = PathSpan(signal, places).steering.T
         self._inside = np.abs(steering @ signal.vectors.conj()) ** 2
         self._depth = stages.depth(signal.vectors, steering) - dead / model.size
         self._jitter = self._inside @ signal.variance
@@ -46,7 +46,7 @@ class Judge:
             for place, v in zip(self._places[kept], variance[kept], strict=True)
         ]
         errors = signal.known + extra / model.size
-        span = Span(signal, self._places[kept])
+        span = PathSpan(signal, self._places[kept])
         return Solution(
             span, spreads, list(self._poor[kept]), 1 / (signal.variance + errors), errors, nulls
         )

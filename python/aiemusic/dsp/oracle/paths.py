@@ -47,7 +47,7 @@ class Signal:
         return columns * (elements - paths) - paths * self.model.dims / 2
 
 
-class Span:
+class PathSpan:
     """vectors = steering @ amplitudes + residuals, on the `live` elements, for paths at `places`.
 
     A place is a direction, or for a flat array its part within the plane.
@@ -68,8 +68,8 @@ class Span:
     def __len__(self) -> int:
         return len(self.places)
 
-    def at(self, places: Real) -> "Span":
-        return Span(self.signal, places, self.live)
+    def at(self, places: Real) -> "PathSpan":
+        return PathSpan(self.signal, places, self.live)
 
     def express(self, columns: Complex) -> tuple[Complex, Complex]:
         """Their amplitudes on the paths, and what is left of them."""
@@ -123,7 +123,7 @@ class Span:
 class Solution:
     """What either MUSIC or the joint fit has found."""
 
-    span: Span
+    span: PathSpan
     spreads: list[Real]  # the covariance of each path's error, along its tangents
     poor: list[bool]
     weights: Real  # the inverse of each vector's whole variance
