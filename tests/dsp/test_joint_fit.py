@@ -101,7 +101,12 @@ def test_an_echo_is_told_from_another_source(array, other_db, rng):
 def test_two_equal_echoes_are_found(array, share, rng):
     truth = apart(rng, array, 3)
     x = receive(rng, echoed(rng, scenes.steering(array, truth), [0, -5, -5]), 20)
-    assert Matched(am.Music(array).estimate(x), truth).right(1) >= share
+    result = am.Music(array).estimate(x)
+    paths = Matched(result, truth)
+    assert paths.right(1) >= share
+    # A few are neither right nor flagged: their three paths resemble fewer, with channel errors.
+    missed = (paths.miss_deg > np.maximum(3 * paths.sigma_deg, 1)).any(axis=1)
+    assert np.mean(missed & (result.status == 0)) <= 0.01
 
 
 small_arrays = pytest.mark.parametrize(
