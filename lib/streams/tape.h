@@ -37,9 +37,11 @@ class Tape {
 
   // The last samples, row after row.
   std::vector<Sample> Last(size_t count) const {
-    std::vector<Sample> copy(rows_ * count);
-    for (size_t m = 0; m < rows_; ++m)
-      std::copy_n(Row(m) + size() - count, count, copy.data() + m * count);
+    std::vector<Sample> copy;
+    copy.reserve(rows_ * count);
+    for (size_t m = 0; m < rows_; ++m) {
+      copy.insert(copy.end(), Row(m) + size() - count, Row(m) + size());
+    }
     return copy;
   }
 

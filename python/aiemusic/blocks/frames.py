@@ -15,6 +15,7 @@ from .messages import to_pmt
 _INDEX, _WIDTH, _TIME_S, _TIME_NS, _PACKED = map(
     pmt.intern, ("sample_index", "width_samples", "time_s", "time_ns", "framing")
 )
+_ABSENT = pmt.PMT_NIL
 _FIELDS = struct.Struct("<qBddqq")  # hop, breaks and the clock; a byte for each stray follows
 
 
@@ -52,20 +53,17 @@ class Framing(NamedTuple):
 
 def frame_to_pmt(framing: Any, sample_index: int, width_samples: int, time_ns: int) -> Any:
     """A snapshot's own entries, ahead of `framing`, which a stream of pulses shares uncopied."""
-    frame = pmt.dict_add(framing, _TIME_NS, pmt.from_long(time_ns))
-    frame = pmt.dict_add(frame, _TIME_S, pmt.from_double(_seconds(time_ns)))
-    frame = pmt.dict_add(frame, _WIDTH, pmt.from_long(width_samples))
-    return pmt.dict_add(frame, _INDEX, pmt.from_long(sample_index))
+    frame = pmt.acons(_TIME_NS, pmt.from_long(time_ns), framing)
+    frame = pmt.acons(_TIME_S, pmt.from_double(_seconds(time_ns)), frame)
+    frame = pmt.acons(_WIDTH, pmt.from_long(width_samples), frame)
+    return pmt.acons(_INDEX, pmt.from_long(sample_index), frame)
 
 
 def frame_from_pmt(frame: Any) -> tuple[Any, int, int] | None:
     """(packed framing, sample_index, width_samples); None for another block's tag of that name."""
-    if not (pmt.is_dict(frame) and pmt.dict_has_key(frame, _PACKED)):
+    if not pmt.is_dict(frame) or (packed := pmt.dict_ref(frame, _PACKED, _ABSENT)) is _ABSENT:
         return None
-    packed, index, width = (
-        pmt.dict_ref(frame, key, pmt.PMT_NIL) for key in (_PACKED, _INDEX, _WIDTH)
-    )
-    return packed, pmt.to_long(index), pmt.to_long(width)
+    return packed, pmt.to_long(pmt.cdar(frame)), pmt.to_long(pmt.cdar(pmt.cdr(frame)))
 
 
 def _seconds(time_ns: int) -> float:

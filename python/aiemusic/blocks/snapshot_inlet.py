@@ -85,7 +85,7 @@ class SnapshotInlet:
                 self._framing_pmt, self._framing = framing, Framing.from_pmt(framing)
                 self._hop, breaks = self._framing.hop, self._framing.breaks
         weighed = TIMING if self._framing else ()  # by the framer, already
-        if said := {key: {0: value} for key, value in said.items() if key not in weighed}:
+        if said := {key: {0: tag} for key, tag in said.items() if key not in weighed}:
             breaks |= self._follower.follow(self._index, said)
         if is_news or (said and (self._framing or self._follower.state() != self._state)):
             self._origin = self._describe()
