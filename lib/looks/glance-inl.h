@@ -105,11 +105,19 @@ class Glancer {
     // Two directions of a small planar array can add up to an offset, and fit well. Signals near
     // 0 Hz have a mean of their own.
     if (2 * count >= size_ && antennas_.axes.size() != 1 && !IsSlow(loudest)) central_db = least_db;
-    if (central_db > -INFINITY && in_.num_samples >= limits_.timed_samples &&
-        (central_db < top_db + weaker_db_ ||
-         IsLarge(Mean(loudest, few_), central_db + weaker_db_ / 2)) &&
-        HasCommonMean(row, central_db + weaker_db_)) {
-      reasons |= looks::kConstant;
+    if (central_db > -INFINITY && in_.num_samples >= limits_.timed_samples) {
+      const size_t n = in_.num_samples;
+      if (central_db >= top_db + weaker_db_) {  // the first few samples clear most of these
+        if (IsLarge(Mean(loudest, few_), central_db + weaker_db_) &&
+            IsLarge(GrandMean(row, few_), central_db + weaker_db_) &&
+            IsLarge(GrandMean(row, n), central_db + weaker_db_)) {
+          reasons |= looks::kConstant;
+        }
+      } else if (count == 2) {  // the stronger signal's own mean may cancel the offset
+        reasons |= BesideStrongest(row, loudest, values) & looks::kConstant;
+      } else if (IsLarge(GrandMean(row, n), central_db + 2 * weaker_db_)) {
+        reasons |= looks::kConstant;
+      }
     }
     const bool uneven = count + 2 > size_ || values[count] > spread_ * values[size_ - 1];
     if ((poor || uneven || (echoes && crowded)) && IsSlow(loudest))
@@ -188,14 +196,10 @@ class Glancer {
     return sum * (1.0f / n);
   }
 
-  // Whether all channels share a large mean. The first few samples clear most snapshots.
-  HWY_NOINLINE bool HasCommonMean(size_t row, float power_db) const {
-    for (const size_t n : {few_, in_.num_samples}) {
-      std::complex<double> sum = 0;
-      for (const size_t m : antennas_.channels) sum += Mean(Channel(row, m), n);
-      if (!IsLarge(sum / double(size_), power_db)) return false;
-    }
-    return true;
+  HWY_NOINLINE std::complex<double> GrandMean(size_t row, size_t n) const {
+    std::complex<double> sum = 0;
+    for (const size_t m : antennas_.channels) sum += Mean(Channel(row, m), n);
+    return sum / double(size_);
   }
 
   // Which of an image and a constant could be the second of two eigenvalues: what is left of

@@ -238,3 +238,10 @@ def test_an_ordinary_second_source_is_seldom_examined(azimuth_deg, snr_db):
     kernels = NativeKernels(Antennas.of(Model(air.array, am.Settings())))
     reasons = kernels.glance(x, air.estimate(x))
     assert reasons is None or np.mean(reasons > 0) < 0.1
+
+
+def test_a_strong_signals_own_mean_does_not_hide_a_faint_offset():
+    air = Air(line(8))
+    x = np.concatenate([air.source(az, 30) + air.noise() + 0.6 for az in range(12, 50, 8)])
+    result = air.estimate(x)
+    assert np.mean((result.num_sources == 1) | (result.status & int(am.Status.AT_DC) > 0)) >= 0.99
