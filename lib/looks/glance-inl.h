@@ -104,11 +104,12 @@ class Glancer {
     }
     // Two directions of a small planar array can add up to an offset, and fit well. Signals near
     // 0 Hz have a mean of their own.
-    if (2 * count >= size_ && antennas_.axes.size() != 1 && !IsSlow(loudest)) central_db = least_db;
+    const bool summed = 2 * count >= size_ && antennas_.axes.size() != 1 && !IsSlow(loudest);
+    if (summed) central_db = least_db;
     if (central_db > -INFINITY && in_.num_samples >= limits_.timed_samples) {
       const size_t n = in_.num_samples;
       if (central_db >= top_db + weaker_db_) {  // the first few samples clear most of these
-        if (IsLarge(Mean(loudest, few_), central_db + weaker_db_) &&
+        if (IsLarge(Mean(loudest, few_), central_db + weaker_db_ / (summed ? 1 : 2)) &&
             IsLarge(GrandMean(row, few_), central_db + weaker_db_) &&
             IsLarge(GrandMean(row, n), central_db + weaker_db_)) {
           reasons |= looks::kConstant;

@@ -368,3 +368,16 @@ def test_fractions_of_a_sample_come_out_of_the_streams():
     x = wide_snapshots(ARRAY, 0, [(0, 25, 0, 1)], 1, 8192, skews=late)[0]
     out = Bench(x, at_start=True).run().out[:, CAPTURE:]
     assert np.mean(np.abs(out - out[1]) ** 2) < 2.5 < np.mean(np.abs(x - x[1]) ** 2) / 50
+
+
+@pytest.mark.parametrize("waveform", [None, tone])
+@pytest.mark.parametrize("is_raw", [True, False])
+@pytest.mark.parametrize("through_calibrator", [True, False])
+def test_a_replay_without_tags_has_its_delays_removed_once(
+    receiver, saved, waveform, is_raw, through_calibrator
+):
+    x = receiver.capture(20.0, 4000, waveform=waveform)
+    bench = Bench(x if is_raw else Bench(x, saved).run().out, saved)
+    results = bench.music() if through_calibrator else bench.music(bench.radio, calibration=saved)
+    bench.run()
+    assert_right(results().result)

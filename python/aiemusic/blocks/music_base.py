@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pmt
 from gnuradio import gr
 from numpy.typing import NDArray
 
+from ..dsp.calibration.aligned import AlignmentWatch
 from ..dsp.checks import whole_number
 from ..dsp.geometry import MAX_ELEMENTS, Array
 from ..dsp.music import Music
@@ -72,6 +73,7 @@ class MusicBlock(Block):
         self._carrier = Carrier(array, options["converter_hz"])
         follower = TagFollower(self.warn, options["samp_rate"], self._carrier)
         self._inlet = SnapshotInlet(self, self.num_samples, follower)
+        self._watch = AlignmentWatch()
         self.reporter = Reporter(self, options["detection_rate_hz"])
         self.message_input("command", self._on_command)
 
@@ -122,6 +124,10 @@ class MusicBlock(Block):
             self.averager.music = self._tuning.follow(
                 snapshots.origin, self._inlet.is_band_selected
             )
+            origin, music = snapshots.origin, self.averager.music
+            in_doubt = None if origin.aligned or self.covariance_input else music.calibration
+            if self._watch.sees_aligned(snapshots.x, in_doubt, music.array):
+                snapshots = replace(snapshots, origin=replace(origin, aligned=True))
             yield snapshots, tags
 
     def wants_spectrum(self, output_items: Buffers) -> bool:

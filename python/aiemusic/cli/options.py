@@ -139,7 +139,7 @@ class Input:
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
         """The file's samples from `start` up to `stop`, aligned, each chunk with its `array`."""
-        aligner = Aligner(self._delayed)
+        aligner = Aligner(self._delayed, watch=False)
         for chunk in self.recording.chunks(start, stop, self._args.include_calibration):
             segment = self.recording.segment_at(chunk.sample_index)
             clock = chunk.clock.tuned(self.recording.carrier_hz(segment) or math.nan)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _streams  # type: ignore[attr-defined]
 from ..dsp.calibration import Calibration
+from ..dsp.calibration.aligned import AlignmentWatch
 from .chunk import Break, Chunk, Chunker, Samples
 
 Taps = NDArray[np.float32]
@@ -22,10 +23,11 @@ class Aligner:
 
     Args:
         calibration: None has no delays. It may be replaced between chunks.
+        watch: Whether a chunk also counts as `aligned` where its samples show that it is.
     """
 
-    def __init__(self, calibration: Calibration | None) -> None:
-        self.calibration = calibration
+    def __init__(self, calibration: Calibration | None, watch: bool = True) -> None:
+        self.calibration, self._watches = calibration, watch
         self._chunker = Chunker(calibration.array.num_elements if calibration else None)
         self._taps: tuple[Calibration | None, Taps | None] = None, None
         self.reset()
@@ -33,6 +35,7 @@ class Aligner:
     def reset(self) -> None:
         """Forgets the stream so far."""
         self._chunker.reset()
+        self._watch = AlignmentWatch()
         self._held: Samples | None = None  # ends with the last sample fed
         self._given = 0  # how many of those were given already, and are kept to interpolate from
         self._end = Chunk(np.empty((1, 0), np.complex64))
@@ -40,6 +43,11 @@ class Aligner:
     def feed(self, x: Chunk | ArrayLike) -> Chunk:
         """Takes a chunk, or complex (num_elements, any); gives the samples now complete."""
         chunk, calibration = self._chunker.chunk(x), self.calibration
+        if self._watches and calibration and calibration.has_delays and not chunk.aligned:
+            array = chunk.array or calibration.array
+            if self._watch.sees_aligned([chunk.streams], calibration, array):
+                gap = Break.NONE if self._held is None else Break.GAP
+                chunk = replace(chunk, aligned=True, breaks=chunk.breaks | gap)
         if chunk.breaks or chunk.aligned:
             self._held, self._given = None, 0
         has_delays = calibration is not None and calibration.has_delays and not chunk.aligned
