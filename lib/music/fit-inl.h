@@ -301,6 +301,31 @@ class JointFit {
         rest * Log(usual / left) + taken * Log((Real<T>(1) - usual) / (Real<T>(1) - left)));
   }
 
+  // Real echoes make standing waves. Several paths that leave every element as loud as the others
+  // are only mimicking a fault of phase, such as two swapped cables.
+  Mask<T> LacksRipple(Mask<T> lanes) const {
+    lanes = lanes & (!few_) & (paths.count > signal.rank + T(1));
+    if (!Any(lanes)) return lanes;
+    Real<T> sum = T(0), squares = T(0), fringes = T(0);
+    for (size_t m = 0; m < n_; ++m) {
+      Real<T> power = T(0);
+      for (size_t k = 0; k < signal.size; ++k) {
+        power = MulAdd(Norm(signal.vectors[k * n_ + m]), signal.excess[k], power);
+      }
+      sum += power;
+      squares = MulAdd(power, power, squares);
+    }
+    for (size_t i = 1; i < span.size; ++i) {
+      for (size_t j = 0; j < i; ++j) {
+        const Real<T> alike = Norm(Dot<T>(span.steering + i * n_, span.steering + j * n_, n_));
+        const Real<T> apart = Real<T>(1) - alike * T(1.0 / (n_ * n_));
+        fringes = MulAdd(Norm(span.Moment(i, j, signal.excess)), apart + apart, fringes);
+      }
+    }
+    const Real<T> ripple = MulSub(sum, sum * T(1.0 / n_), squares);
+    return lanes & (ripple < fringes * T(n_ * criteria_.least_ripple));
+  }
+
   // Settles the paths for good, and leaves inverse variances in `weights`.
   void Measure(Mask<T> lanes) {
     span.Solve(paths);
@@ -314,6 +339,7 @@ class JointFit {
     const Real<T> unsure = Max(Real<T>(criteria_.sure_freedom) / Max(freedom, T(1)) - T(1), T(0));
     const Real<T> from_misfit = Select(few_, T(1), array_variance_ * weights[0]);
     const Real<T> widen = Where(paths.count > T(1), unsure * from_misfit) + T(1);
+    const Mask<T> mimics = LacksRipple(lanes);
     for (size_t i = 0; i < paths.size; ++i) {
       auto& [a, b, c] = paths.list[i].spread;
       a = MulAdd(a, widen, doubts_[i]);
@@ -327,7 +353,8 @@ class JointFit {
       }
       const Real<T> expected = Select(few_, T(1), variance / power * (span.elements - paths.count));
       const Mask<T> judged = (counter_.firm > T(0)) | !few_;
-      paths.list[i].poor = Where(judged & (misfit > power * PoorDepth(criteria_, expected)));
+      paths.list[i].poor =
+          Where(mimics | (judged & (misfit > power * PoorDepth(criteria_, expected))));
     }
     span.DropLeaks(array_variance_);
   }

@@ -29,6 +29,7 @@ struct Criteria {
   double starts, start_share, swap_share, look_ahead, look_ahead_misfit, max_cancellation,
       scan_notch;
   double echo_misfit, echo_evidence, false_pair_misfit, doubt_evidence, sure_freedom;
+  double least_ripple;
   double leak_variances, leak_share;
   double twin_coherence, tie_share, rival_sigmas, rival_steps, rival_reach, rival_share,
       outside_penalty, edge_sigmas, edge_deg;

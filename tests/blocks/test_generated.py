@@ -92,7 +92,7 @@ def test_awkward_text_stays_text(tmp_path):
     graph = build(script)
     graph.set_array(graph.array)
     graph.set_samp_rate(1e6)
-    assert graph.array == array and graph.framer.burst_tag == AWKWARD
+    assert graph.array == array and repr(AWKWARD) in script.read_text()
     assert graph.music.music.calibration.gains[1] == pytest.approx(1j)
     assert graph.music.music.settings.elevation
 
@@ -115,10 +115,13 @@ def test_an_assert_explains_itself(tmp_path):
 
 @pytest.mark.parametrize("mode", ["no_gui", "qt_gui"])
 def test_an_error_ends_a_generated_script_with_a_failing_status(tmp_path, mode):
-    band = ("band", "aiemusic_band_selector", {"samp_rate": 2e6})
-    done = run_script(generate(tmp_path, extra=[band], middle="band", generate_options=mode))
+    far = ("far", "variable_aiemusic_array", {"freq_hz": 10e9})
+    script = generate(
+        tmp_path, {"freq_hz": 1e9}, music={"array": "far"}, extra=[far], generate_options=mode
+    )
+    done = run_script(script)
     assert done.returncode == 1
-    assert "band_selector: samp_rate is 2e+06, but the stream's rx_rate tag" in done.stderr
+    assert "music_reference: the stream is tuned to 1000 MHz" in done.stderr
 
 
 def interrupted(*arguments):

@@ -31,7 +31,8 @@ def test_wrong_bearings_give_a_failing_status(tmp_path, monkeypatch, capsys):
 def test_only_verbs_that_read_recordings_need_sigmf():
     """Debian does not package it, so a CMake install starts without."""
     script = "import sys; sys.modules['sigmf'] = None\n" + "".join(
-        f"import gnuradio.aiemusic.cli.{verb}\n" for verb in set(VERBS) - {"estimate", "calibrate"}
+        f"import gnuradio.aiemusic.cli.{verb}\n"
+        for verb in set(VERBS) - {"estimate", "calibrate", "pulses", "radar"}
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

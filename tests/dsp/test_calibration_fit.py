@@ -251,6 +251,6 @@ def test_a_richer_fit_that_cannot_help_the_aligned_x440_says_so(model, error_deg
     fitted = am.calibrate(am.Array.ula(4), data["snapshots"], data["placed_deg"], **{model: True})
     quality = fitted.quality
     figures = quality.uncalibrated_deg, quality.gains_only_deg, quality.cross_validated_deg
-    assert figures == pytest.approx((4.4, 4.7, error_deg), abs=0.05)
+    assert figures == pytest.approx((4.4, 4.85, error_deg), abs=0.05)
     rivals = [text.split(" with ")[-1] for text in describe.cautions(fitted)]
     assert rivals == ["no calibration", "gains alone"]

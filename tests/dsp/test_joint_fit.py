@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scenes
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic.dsp import oracle
 from gnuradio.aiemusic.dsp.calibration.calibration import Quality
 
 BATCH = 300
@@ -355,3 +356,20 @@ def test_the_spectrum_stays_musics(rng):
     x = receive(rng, echoed(rng, scenes.steering(CIRCLE, [10, 120]), [0, -4]), 20)
     fitted, plain = (am.Music(CIRCLE, joint_fit=on).estimate(x) for on in (True, False))
     np.testing.assert_array_equal(fitted.spectrum, plain.spectrum)
+
+
+@pytest.mark.parametrize("pair", [(2, 5), (3, 4), (0, 1), (1, 6)])
+@pytest.mark.parametrize("truth_deg", [[35], [-20, 30]])
+def test_swapped_cables_do_not_pass_for_echoes(pair, truth_deg, rng):
+    order = np.arange(8)
+    order[list(pair)] = pair[::-1]
+    x = receive(rng, LINE.steering(truth_deg).T, 10)[:, order]
+    assert np.mean(am.Music(LINE).estimate(x).status & am.Status.POOR_FIT > 0) > 0.97
+    assert (oracle.estimate(LINE, x[:3]).status & am.Status.POOR_FIT).all()
+
+
+@pytest.mark.parametrize("array", [LINE, RING])
+def test_real_echoes_are_no_poor_fit(array, rng):
+    steering = array.steering(apart(rng, array, 3)).swapaxes(1, 2)
+    result = am.Music(array).estimate(receive(rng, echoed(rng, steering, [0, -4, -7]), 20))
+    assert np.mean(result.status & am.Status.POOR_FIT > 0) < 0.03

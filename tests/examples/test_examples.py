@@ -43,7 +43,7 @@ def test_two_emitters_follow_their_sliders(tmp_path):
 
 
 def test_the_vector_sink_has_the_spectrums_axis():
-    blocks = yaml.safe_load(EXAMPLES[0].read_text())["blocks"]
+    blocks = yaml.safe_load((ROOT / "examples/1_two_emitters.grc").read_text())["blocks"]
     (sink,) = (b["parameters"] for b in blocks if b["id"] == "qtgui_vector_sink_f")
     start, step, count = (eval(sink[key]) for key in ("x_start", "x_step", "vlen"))
     assert np.allclose(start + step * np.arange(count), am.Music(am.Array.ula(8)).grid_deg)

@@ -81,6 +81,7 @@ Criteria MakeCriteria(const py::dict& f) {
   TAKE(c, f, starts), TAKE(c, f, start_share), TAKE(c, f, look_ahead);
   TAKE(c, f, swap_share), TAKE(c, f, echo_misfit), TAKE(c, f, echo_evidence);
   TAKE(c, f, false_pair_misfit), TAKE(c, f, doubt_evidence), TAKE(c, f, sure_freedom);
+  TAKE(c, f, least_ripple);
   TAKE(c, f, max_cancellation), TAKE(c, f, scan_notch), TAKE(c, f, twin_coherence);
   TAKE(c, f, rival_sigmas), TAKE(c, f, rival_share), TAKE(c, f, outside_penalty);
   TAKE(c, f, edge_sigmas), TAKE(c, f, edge_deg), TAKE(c, f, leak_variances), TAKE(c, f, leak_share);

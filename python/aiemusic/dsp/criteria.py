@@ -40,6 +40,9 @@ class Criteria(NamedTuple):
     false_pair_misfit: float = 0.005  # two paths on the sidelobes of three seldom leave less
     doubt_evidence: float = 0.4  # of the usual: a path with so much widens the error bar in full
     sure_freedom: float = 3.5  # with less misfit to go by, Student's t puts under 91% in two sigma
+    least_ripple: float = (
+        0.1  # of the variance that paths' fringes have: under a third of their depth
+    )
     swap_share: float = 0.7  # of the cost: other paths, as many, must leave less to take over
     max_cancellation: float = 10.0  # equal, opposite paths a quarter beamwidth apart reach this
     scan_notch: float = 0.003  # a depth: keeps a new path a twentieth of a beamwidth from the rest

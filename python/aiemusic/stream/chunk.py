@@ -1,4 +1,4 @@
-"""A stretch of an array's samples with its clock, and what every stage does with one."""
+"""A stretch of an array's samples with its clock."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntFlag
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,8 +17,6 @@ from ..dsp.geometry import Array
 from .clock import Clock
 
 Samples = NDArray[np.complex64]
-Taken = TypeVar("Taken", contravariant=True)
-Given = TypeVar("Given", covariant=True)
 
 
 class Break(IntFlag):
@@ -96,19 +94,6 @@ class Chunk:
     def rest(self) -> Chunk:
         """The empty chunk that follows on."""
         return replace(self.part(len(self)), breaks=Break.NONE, bursts=())
-
-
-class Stage(Protocol[Taken, Given]):
-    """A step on the way from samples to reports. How the stream is cut changes nothing it gives."""
-
-    def feed(self, x: Taken, /) -> Given:
-        """Takes what comes next, and gives what that completes. At a break it starts anew."""
-
-    def flush(self) -> Given:
-        """Gives what is still held. Call it at the end of a stream."""
-
-    def reset(self) -> None:
-        """Forgets the stream so far."""
 
 
 class Chunker:

@@ -71,7 +71,10 @@ def _echoes(
     )
     steering = steering[..., antennas.channels] * antennas.gains * found[..., None]
     weights = np.linalg.pinv(steering.swapaxes(1, 2)).astype(np.complex64)
-    waveforms = weights @ x[rows][:, antennas.channels]
+    live = x[rows][:, antennas.channels]
+    waveforms = weights @ (
+        live / np.abs(live).max(axis=(1, 2), keepdims=True)
+    )  # or squares overflow
     power_db = np.where(found, result.power_db[own], -np.inf)
     echo = np.zeros((len(rows), result.azimuth_deg.shape[1]), bool)
     for index, stronger in enumerate(waveforms.swapaxes(0, 1)):

@@ -66,6 +66,7 @@ class JointFit:
         expected = 1 if self._few else parts @ signal.variance * (span.elements - len(span))
         judged = self._firm or not self._few  # or else the misfit may all be noise
         poor = judged & (parts @ span.misfit > stages.poor_depth(expected))
+        poor |= not self._few and len(span) > signal.rank + 1 and span.lacks_ripple()
         nulls = span.places
         if model.spare_minima:
             nulls = stages.find_minima(lambda a: stages.depth(span.basis, a), model, len(span))

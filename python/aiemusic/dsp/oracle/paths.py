@@ -91,6 +91,14 @@ class PathSpan:
         near = CRITERIA.close_pair * self.signal.model.beamwidth
         return not np.tril(gaps <= near, -1).any()
 
+    def lacks_ripple(self) -> bool:
+        """Real echoes make standing waves. Paths that make none mimic a fault of phase."""
+        excess = self.signal.excess
+        alike = np.abs(self.steering.conj().T @ self.steering / len(self.live)) ** 2
+        fringes = np.sum(np.abs(self.moments(excess)) ** 2 * (1 - alike))
+        ripple = np.var(np.abs(self.signal.vectors) ** 2 @ excess)
+        return bool(ripple < CRITERIA.least_ripple * fringes)
+
     def is_explained(self) -> bool:
         """Whether the misfit is no more than noise leaves."""
         s = self.signal

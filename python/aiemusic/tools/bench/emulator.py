@@ -16,7 +16,7 @@ from ...dsp.count import EIGENVALUE_FLOOR
 from ...dsp.model import Model
 from ...dsp.scene import Scene
 from ...dsp.settings import Settings
-from ..aie.profile import example_array
+from ..aie.profile import CAVEAT, example_array
 
 ANGLES_DEG = [-20.0, 30.0]
 BATCH, SAMPLES = 2048, 128
@@ -67,3 +67,4 @@ def table(figures: dict[str, Any]) -> Iterator[str]:
             f"{1e9 * f['host_s']:.0f} ns, {f['host_share']:.0%} of the CPU core's time; "
             f"emulated at {f['emulator_hz']:,.0f} snapshots/s"
         )
+    yield CAVEAT
