@@ -7,7 +7,9 @@ dependencies:
   - gnuradio-core
   - gnuradio-grc
   - gnuradio-qtgui
+  - gnuradio-uhd
   - gnuradio-zeromq
+  - qwt=6.3.0=*_0  # later builds use Qt 6, and GNU Radio's own displays abort with them
   - cxx-compiler
   - cmake
   - make

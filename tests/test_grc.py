@@ -1,6 +1,7 @@
 """What every block's dialog owes a new user, checked with the Companion's own library."""
 
 import ast
+import inspect
 import re
 from pathlib import Path
 
@@ -35,7 +36,9 @@ def platform(tmp_path_factory):
         folder = tmp_path_factory.mktemp("grc")
         patch.setattr(Constants, "CACHE_FILE", str(folder / "cache.json"), raising=False)
         patch.setenv("XDG_CACHE_HOME", str(folder))
-        platform = Platform(version=gr.version(), prefs=gr.prefs())
+        conda = "install_prefix" in inspect.signature(Platform.Config).parameters
+        more = {"install_prefix": gr.prefix()} if conda else {}
+        platform = Platform(version=gr.version(), prefs=gr.prefs(), **more)
         platform.build_library()
     return platform
 

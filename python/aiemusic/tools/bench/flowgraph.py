@@ -30,6 +30,7 @@ ARRAY = Array.ula(ELEMENTS)
 TRUTH_DEG = (-20.0, 30.0)
 TABLE_SAMPLES = 128 * SAMPLES
 BUFFER_SAMPLES = 1 << 16
+RUN_SAMPLES = 3 << 24  # the same for every chain, so that starting up weighs alike
 TIMEOUT_S = 300
 CHAINS: dict[str, tuple[list[Emitter], Any]] = {
     "FIR band selector": (stages.WEAK_IN_BAND, [20]),
@@ -61,7 +62,7 @@ def measure() -> dict[str, Any]:
     }
 
 
-def throughput(num_snapshots: int = 400_000) -> dict[str, float]:
+def throughput(num_snapshots: int = RUN_SAMPLES // SAMPLES) -> dict[str, float]:
     """8 vector sources with heads and 64 K-sample buffers, framer, reference block, sink."""
     top, sink = gr.top_block(), blocks.vector_sink_f(len(TRUTH_DEG), num_snapshots)
     top.connect(_find_bearings(top, _play(top, _table(), num_snapshots * SAMPLES)), sink)
@@ -74,7 +75,7 @@ def throughput(num_snapshots: int = 400_000) -> dict[str, float]:
     }
 
 
-def chain_rate(name: str, num_samples: int = 1 << 24) -> float:
+def chain_rate(name: str, num_samples: int = RUN_SAMPLES) -> float:
     """Samples a second on each antenna, from the same sources through one of CHAINS."""
     emitters, truth_deg = CHAINS[name]
     top, array, rate = gr.top_block(), stages.ARRAY, stages.RATE
