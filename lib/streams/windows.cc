@@ -21,7 +21,8 @@ void Windows::Slide(std::complex<double>* r, size_t count, std::span<const size_
     if (!(power > 0 && std::isfinite(power))) continue;
     const size_t at = seen_ % length_;
     if (!at) std::fill(head_.begin(), head_.end(), 0);
-    double *place = &block_[at * size_], *head = head_.data(), *parts = reinterpret_cast<double*>(r);
+    double *place = &block_[at * size_], *head = head_.data(),
+           *parts = reinterpret_cast<double*>(r);
     const double* tail = &block_[(seen_ < length_ ? length_ : at + 1) * size_];
     members[row] = static_cast<int64_t>(std::min(++seen_, length_));
     const double scale = 1.0 / static_cast<double>(members[row]);
