@@ -2,14 +2,14 @@
 
 import inspect
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
-from ...dsp.result import FIELDS, Status
+from ...dsp.result import FIELDS, Result, Status
 from ...dsp.settings import OPTIONS, Settings
 
 PACKAGE = import_module("...", __package__)
@@ -31,7 +31,43 @@ SHAPES = {
 }
 # What GNU Radio calls, or a block's own code. Users do not.
 HOOKS = re.compile(r"on_\w+|(general_)?work|forecast|start|stop")
-BASES = "blocks.base", "blocks.internals"
+FRAMEWORK = "blocks.base", "blocks.internals"
+# Base classes that have no public name, and the heading under which their methods are given.
+FAMILIES = {
+    "Radar": "Radars",
+    "Estimator": "Estimating stages",
+    "MusicBlock": "MUSIC blocks",
+    "StationBlock": "Blocks with a station",
+    "BearingDisplay": "Displays of bearings",
+    "Display": "Every display",
+}
+# What the package's classes call of one another. The page only names these.
+PLUMBING = {
+    "Averager": "windows",
+    "BandSelector": "make_filter",
+    "Calibration": "check_rate check_covariance needs_equaliser",
+    "Channeliser": "check feed_subbands occupied occupied_rows search_bank subband_music",
+    "CrossFix": "of widened",
+    "Cutter": "cut cut_rest is_waiting",
+    "Display": "attach",
+    "EmitterList": "sort_steady",
+    "Estimator": "report result steered",
+    "GraphChanneliser": "finish least_ratio shapes spacings",
+    "Job": "blank estimate no_input widths",
+    "Music": "blank dense nbytes receiver snapshots with_pass",
+    "MusicBlock": "check pass_tags report runs wants_spectrum write",
+    "Radar": "scales",
+    "ReceiverBlock": "next_chunk",
+    "Result": "blank widths",
+    "Settings": "pick",
+    "Station": "advance awaits_heading follow heading_during_deg heading_sigma_deg is_off_clock",
+    "StationBlock": "bearings_input learn_array",
+    "Survey": "sort",
+    "Switch": "find_edges settled",
+    "Targets": "none",
+    "Tracker": "awaits_heading",
+}
+LEAST_REPEATS = 3  # of a note on an argument, for its section to give it once
 
 
 def reference() -> str:
@@ -44,10 +80,37 @@ def reference() -> str:
         "Every name in `from gnuradio import aiemusic as am`. This page is made from the code.",
         *_declarations(),
     ]
+    given: set[type] = set()
     for title in dict.fromkeys(SECTIONS.values()):
-        parts.append(f"## {title}")
-        parts += [text for name in sections[title] for text in _entry(name)]
-    return "\n\n".join(filter(None, parts)) + "\n"
+        parts += [f"## {title}", *_section(sections[title], given)]
+    return "\n\n".join(filter(None, [*parts, *_plumbing()])) + "\n"
+
+
+def _section(names: list[str], families_given: set[type]) -> Iterator[str]:
+    """What one paragraph describes comes first, in a list. The rest have a heading each."""
+    things = {name: getattr(PACKAGE, name) for name in names}
+    blocks = [thing for thing in things.values() if _is_block(thing)]
+    counts = Counter(note for block in blocks for note in _described(block)[1])
+    shared = [note for note, count in counts.items() if count >= LEAST_REPEATS]
+    brief, entries = [], []
+    for base in dict.fromkeys(base for thing in things.values() for base in _bases(thing)):
+        if base.__name__ in FAMILIES and base not in families_given:
+            families_given.add(base)
+            items = [*_described(base)[1], *_members(base)]
+            entries += [f"### {FAMILIES[base.__name__]}", "\n".join(items)]
+    for name, thing in things.items():
+        prose, notes = _described(thing)
+        items = [note for note in notes if note not in shared]
+        items += [*_field_notes(thing), *_members(thing)] if inspect.isclass(thing) else []
+        prose += _see_also(thing)
+        if items or "\n\n" in prose:
+            entries += [f"### {name}", _call(name, thing), prose, "\n".join(items)]
+        else:
+            brief.append(f"- {_call(name, thing)}: {prose}")
+    yield "\n".join(brief)
+    if shared:
+        yield from ("Unless a block says otherwise, its arguments mean this:", "\n".join(shared))
+    yield from entries
 
 
 def _table(*rows: Iterable[str]) -> str:
@@ -84,17 +147,54 @@ def _declarations() -> Iterator[str]:
     )
 
 
-def _entry(name: str) -> Iterator[str]:
-    thing = getattr(PACKAGE, name)
-    yield f"### {name}"
-    is_class = inspect.isclass(thing)
-    if not (is_class and (issubclass(thing, BaseException | Status) or name == "Result")):
-        yield f"```text\nam.{name}{_signature(thing)}\n```"
-    yield _doc(thing)
-    if is_class:
-        yield _doc(vars(thing).get("__init__")) if not is_dataclass(thing) else ""
-        yield "\n".join(_field_notes(thing))
-        yield "\n".join(_members(thing))
+def _plumbing() -> Iterator[str]:
+    yield "## For subclasses and back ends"
+    yield "A program has no need of these methods. Python's `help` describes them."
+    yield _table(
+        ("Class", "Methods"),
+        *((f"`{k}`", ", ".join(f"`{n}`" for n in names.split())) for k, names in PLUMBING.items()),
+    )
+
+
+def _call(name: str, thing: Any) -> str:
+    is_made_for_users = thing in (Result, Status) or BaseException in getattr(thing, "__mro__", ())
+    return f"`am.{name}{'' if is_made_for_users else _signature(thing)}`"
+
+
+def _see_also(thing: Any) -> str:
+    titles = [FAMILIES.get(base.__name__, base.__name__) for base in _bases(thing)]
+    links = [f"[{title}](#{title.lower().replace(' ', '-')})" for title in titles]
+    return f" See also {', '.join(links)}." if links else ""
+
+
+def _described(thing: Any) -> tuple[str, list[str]]:
+    """Its docstring's prose, and an item for each argument or attribute that is described."""
+    text = _doc(thing)
+    if inspect.isclass(thing) and not is_dataclass(thing):
+        text += "\n\n" + _doc(vars(thing).get("__init__"))
+    listed = re.compile(r"\n*^(?:Args|Attributes):\n((?: +.*(?:\n|$))+)", re.M)
+    item = re.compile(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", re.M)
+    notes = [
+        f"- `{names.replace(', ', '`, `')}`: {_sentence(note)}".replace("\n      ", "\n")
+        for names, note in item.findall("\n".join(listed.findall(text)))
+    ]
+    prose = listed.sub("\n", text).strip()
+    return re.sub(r"^Raises:\n +(\w+): ", r"Raises `\1`: ", prose, flags=re.M), notes
+
+
+def _sentence(text: str) -> str:
+    """With a capital, unless it begins with a name."""
+    return re.sub(r"^[a-z]+\b", lambda word: word[0].capitalize(), text)
+
+
+def _is_block(thing: Any) -> bool:
+    return any(base.__module__.endswith(FRAMEWORK) for base in getattr(thing, "__mro__", ()))
+
+
+def _bases(thing: Any) -> list[type]:
+    """Those that have an entry of their own."""
+    bases = getattr(thing, "__mro__", ())[1:]
+    return [base for base in bases if base.__name__ in (*FAMILIES, *PACKAGE.__all__)]
 
 
 def _doc(thing: Any) -> str:
@@ -121,12 +221,17 @@ def _field_notes(kind: type) -> Iterator[str]:
 
 
 def _members(kind: type) -> Iterator[str]:
+    """Without what another entry gives, unless it is described anew here."""
+    inherited = {base for entry in _bases(kind) for base in entry.__mro__}
+    plumbing = [name for base in kind.__mro__ for name in PLUMBING.get(base.__name__, "").split()]
     members: dict[str, Any] = {}
     for base in reversed(kind.__mro__):
-        if base.__module__.startswith(PACKAGE.__name__) and not base.__module__.endswith(BASES):
+        is_ours = base.__module__.startswith(PACKAGE.__name__)
+        if is_ours and base not in inherited and not base.__module__.endswith(FRAMEWORK):
             members |= vars(base)
+    first_names: dict[Any, str] = {}
     for name, member in members.items():
-        if name.startswith("_") or (kind.__name__.islower() and HOOKS.fullmatch(name)):
+        if name.startswith("_") or name in plumbing or (_is_block(kind) and HOOKS.fullmatch(name)):
             continue
         if isinstance(member, property | cached_property):
             call = name
@@ -135,4 +240,7 @@ def _members(kind: type) -> Iterator[str]:
         else:
             continue
         text = " ".join(_doc(getattr(kind, name)).split())
-        yield f"- `{call}`" + f": {text}" * bool(text)
+        if (first := first_names.setdefault(member, name)) != name:
+            text = f"Another name for `{first}`."
+        if text or not any(hasattr(base, name) for base in inherited):
+            yield f"- `{call}`" + f": {text}" * bool(text)
