@@ -2,7 +2,6 @@
 
 import ctypes
 import queue
-import select
 import socket
 import threading
 from contextlib import suppress
@@ -105,9 +104,9 @@ class MockServer:
                 link.settimeout(60)
                 session(link)
 
-    def _next_frame(self, link=None):
-        """None once the mock is closed, or the client on `link` has gone."""
-        while not self._done.is_set() and not (link and select.select([link], [], [], 0)[0]):
+    def _next_frame(self):
+        """None once the mock is closed."""
+        while not self._done.is_set():
             with suppress(queue.Empty):
                 return self._frames.get(timeout=0.02)
         return None
@@ -117,7 +116,7 @@ class MockHeimdall(MockServer):
     """Serves the frames given to `send`, one for each request.
 
     As the maker's server does by SIGPIPE, it dies if a client leaves before its frame is through.
-    With `frame_s`, it always has a frame that long after a request, and so is as easily killed.
+    With `frame_s`, it always has a frame that long after a request.
     """
 
     shipped_hz = 700_000_000
@@ -140,7 +139,7 @@ class MockHeimdall(MockServer):
             self.requests.append(request)
             if self.frame_s and not self._done.wait(self.frame_s) and self._frames.empty():
                 self.send(noise(round(self.frame_s * RATE_HZ)))
-            expected, frame = b"IQDownload", self._next_frame(None if self.frame_s else link)
+            expected, frame = b"IQDownload", self._next_frame()
             if frame is None:
                 return
             try:

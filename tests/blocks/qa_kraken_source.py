@@ -1,6 +1,8 @@
 """The KrakenSDR source against mocks of both generations of its maker's software."""
 
 import csv
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -307,8 +309,32 @@ def test_heimdall_outlives_its_client(ending):
                 top.lock()
                 top.unlock()
                 wait_for(lambda: mock.requests.count(b"streaming") == 2 or mock.has_died)
-        wait_for(lambda: mock.requests[-1] == b"q" or mock.has_died)
+        wait_for(lambda: mock.requests[-1] == b"" or mock.has_died)
         assert not mock.has_died
+
+
+@pytest.mark.parametrize("num_frames", [0, 1], ids=["from the start", "after a frame"])
+def test_a_silent_heimdall_outlives_a_program_that_has_ended(num_frames):
+    script = f"""
+import sys
+from gnuradio.aiemusic.io.kraken import Kraken
+radio = Kraken("127.0.0.1", 5, int(sys.argv[1]), int(sys.argv[2]), timeout_s=0.2)
+radio.start()
+for _ in range({num_frames}):
+    assert radio.next_chunk({DEADLINE_S})
+input()
+radio.stop()
+"""
+    with MockHeimdall() as mock:
+        for frame in FRAMES[:num_frames]:
+            mock.send(frame)
+        command = [sys.executable, "-c", script, *map(str, mock.ports.values())]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+            wait_for(lambda: len(mock.requests) > num_frames)
+            client.communicate(b"\n", DEADLINE_S)
+        mock.send(np.zeros((5, 500_000)))
+        wait_for(lambda: mock.requests[-1] == b"" or mock.has_died)
+        assert not mock.has_died and client.returncode == 0
 
 
 def test_a_suite_that_was_calibrating_a_moment_before_we_came_gives_no_noise():

@@ -6,12 +6,12 @@ import contextlib
 import logging
 import math
 import socket
+import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from .kraken_host import POLL_S, Host, Stopped
 
 HEIMDALL, SUITE = "Heimdall", "krakensdr_suite"
 PORTS = {HEIMDALL: (5000, 5001), SUITE: (8091, 8092)}  # data, control
+MAGICS = {heimdall.SYNC_WORD.to_bytes(4, "little"): HEIMDALL, suite.MAGIC: SUITE}
 RETRY_S = 0.5
 BACKLOG_S = 1.0  # GNU Radio lets an idle source sleep for a quarter of this
 MAX_BACKLOG_BYTES = 1 << 28  # over six frames of the shipped Heimdall
@@ -85,7 +86,7 @@ class Kraken:
         self._frames: deque[_Frame] = deque()
         self._unbroken = False  # the last frame received was queued
         self._clock: Clock | None = None
-        self._delivered = 0
+        self._delivered, self._frame_s = 0, SHIPPED_FRAME_S
         self._changed = threading.Condition()
         self.control = Control(self._host, self.num_channels, self._changed)
         self._error: Exception | None = None
@@ -163,11 +164,17 @@ class Kraken:
         try:
             with self._connect() as link, self._connected:
                 link.sendall(b"streaming")  # Heimdall waits for this; the suite reads nothing
-                linger_s = SHIPPED_FRAME_S + LINGER_S
-                head = self._await_frame(link, len(suite.MAGIC), stop, linger_s).tobytes()
-                self.software = software = SUITE if head == suite.MAGIC else HEIMDALL
-                read = self._read_suite if software == SUITE else self._read_heimdall
-                read(link, head, stop)
+                with self._sparing_heimdall(link):
+                    head = self._await(link, len(suite.MAGIC), stop).tobytes()
+                    self.software = software = MAGICS.get(head, "")
+                    if software == HEIMDALL:
+                        self._read_heimdall(link, head, stop)
+                if not software:
+                    raise ValueError(
+                        f"it sends {head!r}, neither Heimdall's sync word nor the suite's "
+                        f"{suite.MAGIC!r}; is this the data port?"
+                    )
+                self._read_suite(link, head, stop)
         except OSError as error:
             if not stop.is_set():
                 self._tell_fault(error, software)
@@ -183,11 +190,35 @@ class Kraken:
         ports = " or ".join(map(str, sorted(self._data_ports)))
         self._host.warn(f"port {ports}: {error}; {advice}", self.status)
 
-    def _await_frame(
-        self, link: socket.socket, size: int, stop: threading.Event, linger_s: float
-    ) -> NDArray[np.uint8]:
+    @contextlib.contextmanager
+    def _sparing_heimdall(self, link: socket.socket) -> Iterator[None]:
+        """Heimdall dies of SIGPIPE if we close before it has sent the frame that we asked for.
+
+        That frame may come after this program has ended, so another process takes it. Heimdall
+        then finds no further request and hangs up, which ends that process.
+        """
+        try:
+            yield
+        except (Stopped, ValueError):
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                link.shutdown(socket.SHUT_WR)
+                link.setblocking(True)
+                take = ["head", "-c", str(heimdall.HEADER_BYTES + heimdall.MAX_FRAME_BYTES)]
+                nowhere = subprocess.DEVNULL
+                taker = subprocess.Popen(
+                    take,
+                    stdin=link.fileno(),
+                    stdout=nowhere,
+                    stderr=nowhere,
+                    start_new_session=True,
+                )
+                # A frame that is due is awaited, since systemd ends a service's every process.
+                taker.wait(min(self._frame_s + LINGER_S, self._host.timeout_s))
+            raise
+
+    def _await(self, link: socket.socket, size: int, stop: threading.Event) -> NDArray[np.uint8]:
         """Bytes that Heimdall may owe us. It dies if we leave first, so silence only warns."""
-        return self._host.receive(link, size, stop, linger_s=linger_s, on_silence=self._tell_fault)
+        return self._host.receive(link, size, stop, on_silence=self._tell_fault)
 
     def _connect(self) -> socket.socket:
         """To the first data port that answers, which is then the first in `_data_ports`."""
@@ -200,39 +231,16 @@ class Kraken:
         raise failure
 
     def _read_heimdall(self, link: socket.socket, head: bytes, stop: threading.Event) -> None:
-        """Heimdall dies of SIGPIPE if we close before it has sent the frame that we asked for."""
-        if head != heimdall.SYNC_WORD.to_bytes(4, "little"):
-            raise ValueError(
-                f"it sends {head!r}, neither Heimdall's sync word nor the suite's "
-                f"{suite.MAGIC!r}; is this the data port?"
-            )
-        try:
-            self._ask_heimdall(link, head, stop)
-        except ValueError:  # within a frame whose length may be unknown
-            with contextlib.suppress(OSError):
-                link.sendall(b"q")
-                link.settimeout(LINGER_S)
-                for _ in range(heimdall.MAX_FRAME_BYTES >> 16):
-                    if not link.recv(1 << 16):
-                        break
-            raise
-        link.sendall(b"q")
-
-    def _ask_heimdall(self, link: socket.socket, head: bytes, stop: threading.Event) -> None:
         before: heimdall.HeimdallHeader | None = None
-        receive = partial(self._await_frame, link, stop=stop)
-        linger_s = SHIPPED_FRAME_S + LINGER_S
         while True:
-            head += receive(heimdall.HEADER_BYTES - len(head), linger_s=linger_s).tobytes()
+            head += self._await(link, heimdall.HEADER_BYTES - len(head), stop).tobytes()
             header, head = heimdall.parse_header(head), b""
             self._check_channels(header.num_channels)
-            payload = receive(header.payload_bytes, linger_s=linger_s)
-            if stop.is_set():
-                return
+            payload = self._await(link, header.payload_bytes, stop)
             # The server matches a whole read, so only one request may be under way.
             link.sendall(b"IQDownload")
             if header.num_samples and header.sample_rate_hz:
-                linger_s = header.num_samples / header.sample_rate_hz + LINGER_S
+                self._frame_s = header.num_samples / header.sample_rate_hz
             if not header.usable or self.control.carrier_hz(header.freq_hz) is None:
                 self._skip()
                 continue

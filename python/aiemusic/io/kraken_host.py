@@ -46,19 +46,15 @@ class Host:
         size: int,
         stop: threading.Event,
         timeout_s: float | None = None,
-        linger_s: float = 0.0,
         on_silence: Callable[[TimeoutError], None] | None = None,
     ) -> NDArray[np.uint8]:
-        """After `stop`, it goes on until the server has been silent for `linger_s`.
-
-        A timeout is raised, unless it can be given to `on_silence`.
-        """
+        """A timeout is raised, unless it can be given to `on_silence`."""
         timeout_s = timeout_s or self.timeout_s
         data = np.empty(size, np.uint8)
         view, heard = data.data, time.monotonic()
         link.settimeout(POLL_S)
         while view:
-            if stop.is_set() and time.monotonic() - heard >= linger_s:
+            if stop.is_set():
                 raise Stopped
             try:
                 count = link.recv_into(view)
