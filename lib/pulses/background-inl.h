@@ -42,7 +42,6 @@ class Background {
     Finish();
   }
 
-  int num_frames() const { return count_; }
   // Whether some bin lacks noise, as only a simulation can.
   bool noise_free() const { return noise_free_; }
   // The whitened power of a signature of unit norm, averaged over all directions.
@@ -53,20 +52,10 @@ class Background {
   const Levels& power() const { return power_; }
   // The same, with the pulses and whatever else comes and goes.
   const Levels& gross_power() const { return gross_power_; }
+  // A bit for each bin in which a steady emitter is nulled.
+  uint64_t nulled() const { return nulled_; }
   // The lower triangle of the inverse of R.
   const Bins& Inverse(int i, int j) const { return inverse_[Row(i) + j]; }
-
-  // Whether, in some bin, a steady emitter has come or gone.
-  bool Differs(const Background& other) const {
-    for (int k = 0; k < kBins; k += kLanes) {
-      R ratio = 1.0f;  // the root of that of the determinants
-      for (int i = 0; i < size_; ++i) {
-        ratio = ratio * whitener_[Row(i) + i].Get(k).re / other.whitener_[Row(i) + i].Get(k).re;
-      }
-      if (Any(!((ratio < kChange) & (ratio > 1 / kChange)))) return true;
-    }
-    return false;
-  }
 
   // Adds a signal whose whitened signature is v to the bins from k on, which now have this power.
   // W becomes L^-1 W, where L L^H = I + v v^H.
@@ -139,38 +128,14 @@ class Background {
     return sum;
   }
 
-  // The inverse of W in one bin, times z, in place.
-  void Colour(int bin, Exact* z) const {
-    for (int i = 0; i < size_; ++i) {
-      for (int j = 0; j < i; ++j) z[i] -= Exact(whitener_[Row(i) + j][bin]) * z[j];
-      z[i] /= whitener_[Row(i) + i].re[bin];
-    }
-  }
-
-  // (bins, size, size), scaled so that the bins add up to the covariance of the samples.
-  void Covariances(Exact* out) const {
-    // W is scaled for an unbiased inverse of R, and R itself is smaller.
-    const double scale = std::sqrt((1 - double(size_) / count_) / (kWindowEnergy * kBins));
-    std::vector<Exact> column(size_);
-    for (int bin = 0; bin < kBins; ++bin, out += size_ * size_) {
-      for (int c = 0; c < size_; ++c) {
-        std::fill(column.begin(), column.end(), 0);
-        column[c] = scale;
-        Colour(bin, column.data());
-        for (int i = c; i < size_; ++i) {
-          for (int j = c; j < size_; ++j) out[i * size_ + j] += column[i] * std::conj(column[j]);
-        }
-      }
-    }
-  }
-
  private:
   // A bin's quiet level is this quantile of its frames' powers.
   static constexpr float kQuietShare = 0.3f;
   // That quantile is rounded down, by up to this factor.
   static constexpr float kResolution = 1.125f;
-  // A change of this factor in amplitude, 12 dB, means that a steady emitter came or went.
-  static constexpr float kChange = 4;
+  // An emitter counts as nulled from this SNR in a bin, 8 dB, with the elements combined.
+  // The skirts of pulses stay in the background, and reach 22 dB where they fill kBusy of the time.
+  static constexpr float kSteadySnr = 6.3f, kSkirtSnr = 160, kBusy = 0.3f;
   // No bin counts as having less than this share of the usual noise.
   static constexpr float kQuietest = 0.1f;
   // A noise jammer's power is exponential, and stays under this many times the quiet level in 99%
@@ -327,11 +292,21 @@ class Background {
       }
     }
     mean_gain_.Put(k, trace * (1.0f / size_));
+    // The traces of R and of its inverse multiply to size^2 for noise, and to more with an emitter.
+    const R product = trace * power_.Get(k);
+    for (int bin = k; bin < k + kLanes; ++bin) {
+      float busy = 0;
+      for (int near = bin - 2; near <= bin + 2; ++near)
+        busy = std::max(busy, 1 - quiet_share_[near]);
+      const float snr = kSteadySnr * std::pow(kSkirtSnr / kSteadySnr, std::min(busy / kBusy, 1.0f));
+      nulled_ |= uint64_t{product[bin - k] > (size_ + snr) * (size_ - 1 + 1 / (1 + snr))} << bin;
+    }
   }
 
   int size_, count_;
   float silence_;
   bool noise_free_ = false;
+  uint64_t nulled_ = 0;
   Levels power_, gross_power_, mean_gain_, quiet_share_;
   std::vector<Bins> whitener_, inverse_;  // lower triangles
 };

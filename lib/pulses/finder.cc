@@ -24,13 +24,14 @@ class Finder final : public PulseFinder {
   explicit Finder(const PulseLimits& limits)
       : size_(limits.num_elements),
         max_width_(limits.max_width),
+        cautious_(limits.cautious),
         frames_(transform_, size_),
         learner_(size_, limits.max_width, limits.least_window),
         keyed_(size_, limits.max_width, learner_.window / 2),
         splitter_(transform_, size_),
         removal_(transform_, size_) {
     SetThreshold(limits.threshold);
-    Restart(0, false, 0);
+    Restart(0, false);
   }
 
   void SetThreshold(double threshold) override {
@@ -40,14 +41,13 @@ class Finder final : public PulseFinder {
     hold_level_ = size_ + kHoldShare * (start_level_ - size_);
   }
 
-  void Restart(int64_t index, bool same_tuning, int64_t report_every) override {
-    report_every_ = learner_.window * (1 + report_every / (kHop * learner_.window));
+  void Restart(int64_t index, bool same_tuning) override {
     frames_.Restart(index);
     learn_from_ = tested_ = free_from_ = frames_.first;
-    owned_from_ = 0;
-    if (learnt_.background) fallback_ = learnt_.background;
+    owned_from_ = nulled_ = 0;
+    if (background_) fallback_ = background_;
     if (!same_tuning) fallback_ = nullptr;
-    learnt_ = fresh_ = {};
+    background_ = fresh_ = nullptr;
     learner_.kept.Clear(), keyed_.Clear();
     event_ = {}, ended_.clear();
     removal_.Clear();
@@ -63,19 +63,9 @@ class Finder final : public PulseFinder {
   void Flush(FoundPulses& found) override {
     if (frames_.end != kNever) return;
     while (frames_.AddLast()) Step(found);
-    if (!learnt_.background) LearnFirst(found);
+    if (!background_) LearnFirst(found);
     if (event_.open) Queue(frames_.next - 1, kNever);
     FitEvents(kNever, found);
-    if (const int64_t from = frames_.next - learner_.window; from > learn_from_ && !removes_) {
-      fresh_ = {learner_.FromPast(), from, frames_.next};
-      if (fresh_.background) Renew(found);
-    }
-    if (learnt_.background && !learnt_.reported) ReportBackground(found);
-  }
-
-  void SetRemoves(bool removes) override {
-    removes_ = removes;
-    if (!removes) removal_.Clear();
   }
 
   void Remove(Sample* const* x, int64_t index, int64_t count) override {
@@ -83,6 +73,8 @@ class Finder final : public PulseFinder {
   }
 
   int64_t Settled() const override { return Undecided() - (frames_.end == kNever ? kBins : 0); }
+
+  uint64_t TakeNulled() override { return std::exchange(nulled_, 0); }
 
   int64_t Undecided() const override {
     if (frames_.end != kNever) return frames_.end;
@@ -102,12 +94,6 @@ class Finder final : public PulseFinder {
   // A pulse this many times over `start_level_` passes it in every frame.
   static constexpr float kStrong = 3;
 
-  struct Learnt {
-    SharedBackground background;
-    int64_t first = 0, end = 0;  // frames
-    bool reported = false;
-  };
-
   struct Event {
     bool open = false, triggered = false;
     int64_t first = 0, first_active = 0, last_active = 0, last_strong = -kNever / 2;  // frames
@@ -122,20 +108,11 @@ class Finder final : public PulseFinder {
   HWY_INLINE void Step(FoundPulses& found) {
     const int64_t frame = frames_.next - 1, window = learner_.window;
     if (frame % (window / 2) == 0 && frame - learn_from_ > window) {
-      fresh_ = {learner_.FromPast(), frame - window, frame};
+      fresh_ = learner_.FromPast(), fresh_until_ = frame;
     }
     learner_.kept.Note(frames_, frame);
-    if (!learnt_.background && frame - learn_from_ > learner_.first_window) LearnFirst(found);
-    if (learnt_.background) DetectAll(found);
-  }
-
-  // The caller is given the background now and then, and on both sides of a change.
-  void Renew(FoundPulses& found) {
-    const bool changed = fresh_.background->Differs(*learnt_.background);
-    if (changed && !learnt_.reported) ReportBackground(found);
-    learnt_ = std::exchange(fresh_, {});
-    if (changed || learnt_.end % report_every_ == 0) ReportBackground(found);
-    keyed_.Rewhiten();
+    if (!background_ && frame - learn_from_ > learner_.first_window) LearnFirst(found);
+    if (background_) DetectAll(found);
   }
 
   // At the start there is no past, so the first window is its own background.
@@ -145,33 +122,21 @@ class Finder final : public PulseFinder {
     if (!own) background = fallback_;
     if (!background && frames_.end != kNever) return;
     if (!background) background = learner_.Silence();
-    learnt_ = {background, learn_from_, frames_.next, !own};
-    if (own) ReportBackground(found);
+    background_ = background;
     DetectAll(found);
-  }
-
-  void ReportBackground(FoundPulses& found) {
-    const Background& background = *learnt_.background;
-    learnt_.reported = true;
-    if (!background.num_frames() || removes_) return;
-    const int64_t start = std::max(frames_.begin, learnt_.first * kHop);
-    const int64_t length = std::min(frames_.end, learnt_.end * kHop) - start;
-    for (const int64_t value : {start, length, int64_t{background.num_frames()}}) {
-      found.background_spans.push_back(value);
-    }
-    for (int k = 0; k < kBins; ++k) found.quiet_shares.push_back(background.quiet_share()[k]);
-    found.backgrounds.resize(found.backgrounds.size() + kBins * size_ * size_);
-    background.Covariances(&found.backgrounds.end()[-kBins * size_ * size_]);
   }
 
   HWY_NOINLINE void DetectAll(FoundPulses& found) {
     for (; tested_ < frames_.next; ++tested_) {
-      const bool overdue = tested_ > fresh_.end + learner_.window / 4;
-      if (fresh_.background && (!event_.open || overdue)) Renew(found);
+      const bool overdue = tested_ > fresh_until_ + learner_.window / 4;
+      if (fresh_ && (!event_.open || overdue)) {
+        background_ = std::exchange(fresh_, nullptr);
+        keyed_.Rewhiten();
+      }
       Levels power;
-      learnt_.background->WhitenFrame(frames_[tested_], nullptr, power);
-      const int joined = keyed_.Note(frames_, tested_, power, *learnt_.background);
-      if (joined) learnt_.end = tested_, learnt_.reported = false;
+      background_->WhitenFrame(frames_[tested_], nullptr, power);
+      const int joined = keyed_.Note(frames_, tested_, power, *background_);
+      nulled_ |= background_->nulled();
       // The whole band has risen in most directions: the receivers' gain has changed.
       if (2 * joined > size_ && event_.open && keyed_.FillsBand() &&
           event_.first > learn_from_ + learner_.first_window) {
@@ -191,7 +156,7 @@ class Finder final : public PulseFinder {
   void LearnAnew(FoundPulses& found) {
     FitEvents(kNever, found);
     learn_from_ = tested_ = free_from_ = event_.first;
-    learnt_ = fresh_ = {}, event_ = {}, fallback_ = nullptr;
+    background_ = fresh_ = fallback_ = nullptr, event_ = {};
     keyed_.Clear();
   }
 
@@ -218,7 +183,7 @@ class Finder final : public PulseFinder {
 
   void Queue(int64_t last, int64_t owned_until) {
     if (!event_.triggered || last == event_.first) return;
-    ended_.push_back({event_.first, last, owned_until, learnt_.background});
+    ended_.push_back({event_.first, last, owned_until, background_});
   }
 
   // Those that began before this frame.
@@ -247,8 +212,7 @@ class Finder final : public PulseFinder {
   HWY_NOINLINE void Fit(const Ended& event, FoundPulses& found) {
     const auto& [first, last, owned_until, background] = event;
     auto& pulses = splitter_.Split(*background, frames_, first, last, start_level_, threshold_);
-    if (removes_)
-      NoteRemoval(Removable(pulses, event), first, std::min(last + 1, owned_until / kHop));
+    NoteRemoval(Removable(pulses, event), first, std::min(last + 1, owned_until / kHop));
     Validate(pulses);
     const int64_t origin = first * kHop;
     for (Pulse* p : pulses) {
@@ -288,8 +252,7 @@ class Finder final : public PulseFinder {
     const int bin = endless ? -1 : SplatteringBin(p, frames_[first + p.seed_frame], *background);
     const int64_t from = std::max(first, start / kHop - 2), to = std::min(last, end / kHop + 3);
     if (bin >= 0 && (spoilt || frames_.Fluctuates(from, to, bin))) return true;
-    // A later stage will see whatever is left in the stream, so the doubt goes the other way.
-    if (removes_ && MayBeModulation(p, *background)) return true;
+    if (cautious_ && MayBeModulation(p, *background)) return true;
     return !splitter_.StandsOut(p) || splitter_.IsVisit(p, true) || IsExcursion(p, threshold_);
   }
 
@@ -330,6 +293,7 @@ class Finder final : public PulseFinder {
 
   const int size_;
   const int64_t max_width_;
+  const bool cautious_;
   float threshold_ = 0, start_level_ = 0, hold_level_ = 0;
   Transform transform_;
   Frames frames_;
@@ -338,13 +302,13 @@ class Finder final : public PulseFinder {
   EventSplitter splitter_;
   Removal removal_;
   std::vector<Pulse*> removable_;
-  bool removes_ = false;
-  int64_t removed_until_ = 0;           // a frame
-  int64_t tested_ = 0, free_from_ = 0;  // frames: the next to test, and the last event's end
-  int64_t learn_from_ = 0;              // the frame from which the first background is learnt
-  int64_t owned_from_ = 0;              // pulses that start before this sample have been given
-  int64_t report_every_ = 0;            // frames
-  Learnt learnt_, fresh_;               // the second waits for the open event to end
+  uint64_t nulled_ = 0;
+  int64_t removed_until_ = 0;            // a frame
+  int64_t tested_ = 0, free_from_ = 0;   // frames: the next to test, and the last event's end
+  int64_t learn_from_ = 0;               // the frame from which the first background is learnt
+  int64_t owned_from_ = 0;               // pulses that start before this sample have been given
+  int64_t fresh_until_ = 0;              // the frame up to which `fresh_` was learnt
+  SharedBackground background_, fresh_;  // the second waits for the open event to end
   SharedBackground fallback_;
   Event event_;
   std::deque<Ended> ended_;

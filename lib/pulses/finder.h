@@ -26,6 +26,7 @@ struct PulseLimits {
   int64_t least_window = 0;  // of samples, from which a background is learnt
   double threshold = 0;      // of a pulse's power in one bin of one spectrum, over the noise there
   int64_t max_width = 0;     // what lasts longer is a steady emitter
+  bool cautious = false;     // whether what may be a steady emitter's modulation is no pulse
 };
 
 struct FoundPulse {
@@ -51,13 +52,6 @@ struct FoundPulses {
 
   // For each pulse, (num_elements): its amplitude and phase on each element.
   std::vector<std::complex<float>> signatures;
-
-  // Now and then, the background: (first sample, samples spanned, spectra used), and the
-  // covariance (bins, num_elements, num_elements) of each bin's share of the power, and the share
-  // of the spectra that were free of pulses in each bin.
-  std::vector<int64_t> background_spans;
-  std::vector<std::complex<double>> backgrounds;
-  std::vector<float> quiet_shares;
 };
 
 inline size_t PulseSamples(size_t num_elements) { return 16 + 2 * num_elements; }
@@ -69,8 +63,8 @@ class PulseFinder {
   virtual ~PulseFinder() = default;
 
   // The next sample has this index. With `same_tuning` the background is kept, for a stretch too
-  // short to learn from. An unchanging one is reported about once in `report_every` samples.
-  virtual void Restart(int64_t index, bool same_tuning, int64_t report_every) = 0;
+  // short to learn from.
+  virtual void Restart(int64_t index, bool same_tuning) = 0;
   // These samples, which are still to be fed, were bad ones and are 0. Holes come in order.
   virtual void AddHole(int64_t start, int64_t stop) = 0;
   // `x` has a row for each element, of finite samples.
@@ -79,12 +73,13 @@ class PulseFinder {
   virtual void Flush(FoundPulses& found) = 0;
   virtual void SetThreshold(double threshold) = 0;
 
-  // Whether to keep what `Remove` needs, from now on, in place of reporting backgrounds.
-  virtual void SetRemoves(bool removes) = 0;
   // Takes the pulses out of these samples, the first of which has this index. They must come in
   // order, and lie before `Settled`.
   virtual void Remove(std::complex<float>* const* x, int64_t index, int64_t count) = 0;
   virtual int64_t Settled() const = 0;
+
+  // A bit for each bin in which a steady emitter has been nulled since the last call.
+  virtual uint64_t TakeNulled() = 0;
 
   // No pulse still to come starts before this sample.
   virtual int64_t Undecided() const = 0;

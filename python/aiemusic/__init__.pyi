@@ -64,11 +64,11 @@ from .emitters.locating.plane import cross_fix as cross_fix
 from .emitters.locating.sightings import Sighting as Sighting
 from .emitters.objects import Objects as Objects
 from .emitters.objects import ObjectTracker as ObjectTracker
-from .emitters.pulses.analyser import PulseAnalyser as PulseAnalyser
 from .emitters.pulses.words import PulseWords as PulseWords
 from .emitters.selector import EmitterSelector as EmitterSelector
 from .emitters.station import Station as Station
 from .emitters.survey import Survey as Survey
+from .emitters.survey.analyser import PulseAnalyser as PulseAnalyser
 from .emitters.tracking import Track as Track
 from .emitters.tracking import Tracker as Tracker
 from .gui.displays import compass_display as compass_display

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic.emitters.pulses.finder import PulseFinder
 from gnuradio.aiemusic.stream.chunk import Break, Chunk
 from gnuradio.aiemusic.stream.clock import Clock
 from gnuradio.aiemusic.stream.corrector import Corrector
@@ -16,9 +17,9 @@ STEADY = [(8, 40, 0.117), (30, 30, -0.2), (-50, 25, -0.16)]  # the second is on 
 
 
 def split(chunks):
-    analyser = am.PulseAnalyser(LINE, RATE, max_width_samples=2048)
-    words, rests = zip(*map(analyser.split, chunks), analyser.split_flush(), strict=True)
-    return am.PulseWords.concatenate(words), [chunk for rest in rests for chunk in rest]
+    finder = PulseFinder(LINE, RATE, max_width_samples=2048)
+    words, rests = zip(*map(finder.feed, chunks), finder.flush(), strict=True)
+    return am.PulseWords.concatenate(words), [chunk for rest in rests for chunk, _ in rest]
 
 
 def joined(chunks):

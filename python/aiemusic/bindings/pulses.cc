@@ -12,9 +12,10 @@ namespace {
 
 class Finder {
  public:
-  Finder(size_t num_elements, int64_t least_window, int64_t max_width) : size_(num_elements) {
+  Finder(size_t num_elements, int64_t least_window, int64_t max_width, bool cautious)
+      : size_(num_elements) {
     Require(num_elements >= 2 && max_width >= 1, "the limits are too small");
-    finder_ = PulseFinder::Make({num_elements, least_window, 1, max_width});
+    finder_ = PulseFinder::Make({num_elements, least_window, 1, max_width, cautious});
   }
 
   // Runs `use` on the finder, one thread at a time and without the GIL.
@@ -45,12 +46,9 @@ class Finder {
 
   py::object Take() {
     FoundPulses found = Alone([&](PulseFinder&) { return std::exchange(found_, {}); });
-    if (found.pulses.empty() && found.backgrounds.empty()) return py::none();
+    if (found.pulses.empty()) return py::none();
     return py::make_tuple(Rows(found.pulses, {}), Rows(found.covariances, {size_, size_}),
-                          Rows(found.beams, {size_}), Rows(found.signatures, {size_}),
-                          Rows(found.background_spans, {3}),
-                          Rows(found.backgrounds, {aiemusic::kPulseBins, size_, size_}),
-                          Rows(found.quiet_shares, {aiemusic::kPulseBins}));
+                          Rows(found.beams, {size_}), Rows(found.signatures, {size_}));
   }
 
  private:
@@ -69,27 +67,27 @@ PYBIND11_MODULE(_pulses, m) {
   m.attr("BINS") = aiemusic::kPulseBins;
   m.def("pulse_samples", aiemusic::PulseSamples);
   py::class_<Finder>(m, "Finder")
-      .def(py::init<size_t, int64_t, int64_t>(), py::arg("num_elements"), py::arg("least_window"),
-           py::arg("max_width"))
+      .def(py::init<size_t, int64_t, int64_t, bool>(), py::arg("num_elements"),
+           py::arg("least_window"), py::arg("max_width"), py::arg("cautious"))
       .def("feed", &Finder::Feed, py::arg("x"))
       .def("add_hole",
            [](Finder& self, int64_t start, int64_t stop) {
              self.Alone([&](PulseFinder& f) { f.AddHole(start, stop); });
            })
-      .def("set_removes",
-           [](Finder& self, bool on) { self.Alone([&](PulseFinder& f) { f.SetRemoves(on); }); })
       .def("remove", &Finder::Remove, py::arg("x").noconvert(), py::arg("index"))
       .def_property_readonly(
           "settled", [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::Settled)); })
+      .def("take_nulled",
+           [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::TakeNulled)); })
       .def("flush", &Finder::Flush)
       .def("take", &Finder::Take, "The fields of FoundPulses since the last call, or None.")
       .def(
           "restart",
-          [](Finder& self, int64_t index, bool same_tuning, int64_t report_every) {
-            Require(index >= 0 && report_every >= 0, "counts cannot be negative");
-            self.Alone([&](PulseFinder& f) { f.Restart(index, same_tuning, report_every); });
+          [](Finder& self, int64_t index, bool same_tuning) {
+            Require(index >= 0, "an index cannot be negative");
+            self.Alone([&](PulseFinder& f) { f.Restart(index, same_tuning); });
           },
-          py::arg("index"), py::arg("same_tuning"), py::arg("report_every"))
+          py::arg("index"), py::arg("same_tuning"))
       .def("set_threshold",
            [](Finder& self, double value) {
              self.Alone([&](PulseFinder& f) { f.SetThreshold(value); });

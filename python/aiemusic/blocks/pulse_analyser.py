@@ -9,8 +9,9 @@ import numpy as np
 from ..dsp.calibration import Calibration
 from ..dsp.geometry import Array
 from ..emitters.listing.emitter_list import BLOCK_NS
-from ..emitters.pulses.analyser import MAX_WIDTH_SAMPLES, THRESHOLD_DB, PulseAnalyser
+from ..emitters.pulses.finder import MAX_WIDTH_SAMPLES, THRESHOLD_DB
 from ..emitters.pulses.words import PulseWords
+from ..emitters.survey.analyser import PulseAnalyser
 from ..stream.clock import NO_TIME
 from .base import Block, Buffers
 from .inlet import Inlet

@@ -2,30 +2,25 @@
 
 import argparse
 import logging
-import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
-from itertools import chain, count
 from pathlib import Path
 
 from tqdm import tqdm
 
-from ..emitters.listing import EmitterList, ListedEmitter
-from ..emitters.pulses.analyser import MAX_WIDTH_SAMPLES, NUM_BINS, THRESHOLD_DB, PulseAnalyser
+from ..emitters.listing import EmitterList
+from ..emitters.pulses.finder import MAX_WIDTH_SAMPLES, THRESHOLD_DB
 from ..emitters.pulses.words import PulseWords
-from ..emitters.subbands import bearing_gate_deg
-from ..emitters.survey import Survey
+from ..emitters.survey.analyser import PulseAnalyser
 from ..io.atomic import replacing
 from ..stream.chunk import Chunk
 from ..stream.rows import csv_header
 from . import cluster
 from .listing import COLUMNS, summarise, word_lines, write_list
 from .options import Input, add_stream_arguments
-from .survey.scan import detections
 from .values import check_output, real_numbers
 
 log = logging.getLogger(__name__)
@@ -87,7 +82,6 @@ def run(args: argparse.Namespace) -> int:
     sys.stdout.flush()
     rows = emitters.emitters
     if args.emitters:
-        rows = _with_surveyed(args, source, rows)
         with replacing(args.emitters) as file:
             write_list(file, rows)
     summarise("pulses", flags, rows)
@@ -100,33 +94,6 @@ def run(args: argparse.Namespace) -> int:
             top.freq_hz,
         )
     return 0
-
-
-def _with_surveyed(
-    args: argparse.Namespace, source: Input, rows: list[ListedEmitter]
-) -> list[ListedEmitter]:
-    """The analyser's bins are too wide to part voice channels, so a survey reads them again."""
-    coarse = [row for row in rows if row.kind == "steady"]
-    if not coarse:
-        return rows
-    survey = Survey(source.array, source.require_rate(), source.calibration, args.sector_deg)
-    for found, is_last in detections(args, source, survey.detector):
-        survey.sort(found, is_last)
-    bin_hz = source.require_rate() / NUM_BINS
-
-    def is_part(row: ListedEmitter, of: ListedEmitter) -> bool:
-        reach_hz = (of.freq_high_hz - of.freq_low_hz + of.bandwidth_hz) / 2 + bin_hz
-        gate_deg = bearing_gate_deg(row.sigma_deg, of.sigma_deg)
-        apart_deg = math.remainder(row.azimuth_deg - of.azimuth_deg, 360)
-        return bool(abs(row.freq_hz - of.freq_hz) < reach_hz and abs(apart_deg) < gate_deg)
-
-    fine = [r for r in survey.emitters if r.kind == "steady" and any(is_part(r, c) for c in coarse)]
-    parted = [row for row in coarse if any(is_part(part, row) for part in fine)]
-    # Words carry the pulsed rows' identities, which therefore stay.
-    spare = chain((row.emitter for row in parted), count(rows[-1].emitter + 1))
-    listed = [row for row in rows if row.emitter not in {row.emitter for row in parted}]
-    listed += [replace(row, emitter=next(spare)) for row in fine]
-    return sorted(listed, key=lambda row: row.emitter)
 
 
 def _find(

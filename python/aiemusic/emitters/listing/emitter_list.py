@@ -24,7 +24,7 @@ HOLD_NS, HOLD_WORDS = 1_000_000_000, 16384  # how long a word waits for others l
 MAX_PULSED = 2048  # emitters; the one that was silent longest makes room
 MAX_BEARINGS = 4096  # of a report's in one block, which then ends with its snapshot
 LEAST_AT_END = 3  # pulses make an emitter when no more can come
-SLIP_CYCLES = 128  # over the time listened to: how far a steady emitter's frequency may be off
+RESOLUTION_HZ = 2500.0  # an analyser's steady emitters that are closer are on one channel
 NOT_EMITTERS = Status.ECHO | Status.AT_DC | Status.WEAK
 
 
@@ -69,7 +69,7 @@ class EmitterList:
         if isinstance(words, Report):
             return self._feed_report(words)
         if words.steady:
-            self._heard = PulseWords.concatenate([self._heard, words.steady])[-MAX_BEARINGS:]
+            self._heard = PulseWords.concatenate([self._heard, words.steady])
         given = []
         for start, stop in _same_ticks(words):
             given += self._advance(int(words.time_ns[start]))
@@ -80,6 +80,8 @@ class EmitterList:
                 start += len(part)
                 if self._block_size == BLOCK_WORDS:
                     given.append(self._close(int(part.time_ns[-1])))
+        if words.steady:
+            given += self._advance(int(words.steady.time_ns.max()))
         if words.until_ns != NO_TIME:
             given += self._advance(words.until_ns)
         return PulseWords.concatenate(given)
@@ -162,8 +164,7 @@ class EmitterList:
             self._heard = heard[~over & np.isfinite(heard.azimuth_deg)]
             for time_ns in np.unique(heard.time_ns[over]):
                 together = heard[over & (heard.time_ns == time_ns)]
-                together.cut[:] = True
-                self._steady.sort(from_words(together), SLIP_CYCLES / together.width_s.min())
+                self._steady.sort(from_words(together), RESOLUTION_HZ)
         if len(bearings):
             self._bearings = PulseWords.of()
             self._steady.sort(reported(bearings))

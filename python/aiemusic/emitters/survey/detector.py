@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from ...dsp.calibration import Calibration, as_calibration
 from ...dsp.geometry import Array
 from ...stream.chunk import Chunk, Chunker
-from ..pulses import PulseAnalyser, PulseWords
-from ..pulses.analyser import BATCH_S, BATCH_SAMPLES
+from ..pulses import PulseWords
+from ..pulses.finder import BATCH_S, BATCH_SAMPLES, PulseFinder, Rest
 from .segments import Look, SegmentFinder, look_shape
 
 PULSE_FRAMES = 0.25  # what is longer, the spectrogram measures well enough
@@ -41,25 +41,29 @@ class Detector:
         calibration: Calibration | str | os.PathLike[str] | None = None,
         sector_deg: tuple[float, float] | None = None,
     ) -> None:
-        self._make_analyser = partial(
-            PulseAnalyser, array, calibration=as_calibration(calibration), sector_deg=sector_deg
+        self._make_finder = partial(
+            PulseFinder,
+            array,
+            calibration=as_calibration(calibration),
+            sector_deg=sector_deg,
+            cautious=True,
         )
-        self._analyser = self._make_analyser(samp_rate, max_width_samples=max(PULSE_SAMPLES))
+        self._pulses = self._make_finder(samp_rate, max_width_samples=max(PULSE_SAMPLES))
         self._chunker = Chunker(array.num_elements, samp_rate, array.freq_hz)
-        self._finder = SegmentFinder(array, sector_deg)
+        self._segments = SegmentFinder(array, sector_deg)
 
     def reset(self) -> None:
         """Forgets the stream so far."""
-        for stage in self._chunker, self._analyser, self._finder:
+        for stage in self._chunker, self._pulses, self._segments:
             stage.reset()
 
     def reach_samples(self, samp_rate: float) -> int:
         """What is found depends on no sample further off, and is given within as many."""
-        size = self._analyser.array.num_elements
-        analyser = self._make_analyser(samp_rate, max_width_samples=_longest_pulse(samp_rate, size))
+        size = self._pulses.array.num_elements
+        finder = self._make_finder(samp_rate, max_width_samples=_longest_pulse(samp_rate, size))
         waited = min(round(BATCH_S * samp_rate), BATCH_SAMPLES)
         # A segment names the one that it continues, so two looks count. Frames overlap by half.
-        return analyser.reach_samples + waited + math.prod(look_shape(samp_rate, size))
+        return finder.reach_samples + waited + math.prod(look_shape(samp_rate, size))
 
     def feed(self, x: Chunk | ArrayLike) -> Detections:
         """Takes a chunk, or complex samples (num_elements, any); gives what is ready."""
@@ -67,24 +71,24 @@ class Detector:
         if not chunk.samp_rate > 0:
             raise ValueError("a survey needs the sample rate; give samp_rate, or an rx_rate tag")
         longest = _longest_pulse(chunk.samp_rate, len(chunk.streams))
-        if longest != self._analyser.max_width_samples:
+        if longest != self._pulses.max_width_samples:
             found.append(self.flush())
-            self._analyser = self._make_analyser(None, max_width_samples=longest)
+            self._pulses = self._make_finder(None, max_width_samples=longest)
         for start in range(0, len(chunk) or 1, PIECE_SAMPLES):
-            found.append(
-                self._find(*self._analyser.split(chunk.part(start, start + PIECE_SAMPLES)))
-            )
+            found.append(self._find(*self._pulses.feed(chunk.part(start, start + PIECE_SAMPLES))))
         pulses = PulseWords.concatenate([some.pulses for some in found])
         return Detections(pulses, [look for some in found for look in some.looks])
 
     def flush(self) -> Detections:
         """Gives what is still held, at the end of a stream."""
-        pulses, looks = self._find(*self._analyser.split_flush())
-        return Detections(pulses, [*looks, *self._finder.flush()])
+        pulses, looks = self._find(*self._pulses.flush())
+        return Detections(pulses, [*looks, *self._segments.flush()])
 
-    def _find(self, pulses: PulseWords, rest: list[Chunk]) -> Detections:
+    def _find(self, pulses: PulseWords, rest: list[Rest]) -> Detections:
         pulses.steady = None
-        return Detections(pulses, [look for chunk in rest for look in self._finder.feed(chunk)])
+        return Detections(
+            pulses, [look for chunk, _ in rest for look in self._segments.feed(chunk)]
+        )
 
 
 def _longest_pulse(samp_rate: float, num_elements: int) -> int:

@@ -10,7 +10,8 @@ from ...dsp.geometry import Array
 from ...dsp.music import Music
 from ...dsp.scene import Emitter, Scene
 from ...emitters.listing import EmitterList
-from ...emitters.pulses import PulseAnalyser, PulseWords
+from ...emitters.pulses import PulseWords
+from ...emitters.survey.analyser import PulseAnalyser
 
 RATE, PERIOD, WIDTH = 40e6, 1000, 100  # the last two in samples
 # The scene repeats after a chunk, which stays in the cache as a radio's buffer does.
