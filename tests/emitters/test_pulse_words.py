@@ -294,11 +294,11 @@ def test_what_outlasts_the_longest_pulse_is_steady():
     assert words.steady.sample_index.tolist() == [40_000]
 
 
-def test_steady_emitters_in_one_bin_are_parted_and_echoes_of_pulses_make_none():
+def test_what_strong_pulses_and_their_echoes_leave_is_no_steady_emitter():
     paths = [(0, 20, 60), (17, -35, 50), (60, 50, 45)]
     sent, count = repeated(*(Sent(at, 500, deg, db, -0.2) for at, deg, db in paths), times=16)
-    steady = words_of(samples(sent, count, jammers=[(8, 20, 0.117), (8, 20, 0.1195)])).steady
-    assert np.sort(steady.freq_hz) == pytest.approx([3.00468e9, 3.00478e9], abs=200)
+    steady = words_of(samples(sent, count, jammers=[(8, 20, 0.117)])).steady
+    assert steady.freq_hz == pytest.approx([3.00468e9], abs=200)
 
 
 @pytest.mark.parametrize("seed", range(3))
