@@ -290,3 +290,4 @@ def test_a_file_that_is_playing_is_never_overwritten(tmp_path, name):
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
     record(am.sigmf_sink(path, ARRAY, 1e6, overwrite=True), X[:, :100])  # another flowgraph may
     assert am.open_recording(path).num_samples == 100
+    assert np.array_equal(source.recording.read(), X)  # and that spoils no reader's samples

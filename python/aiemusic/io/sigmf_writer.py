@@ -48,6 +48,9 @@ class _Stream:
         file.validate()
         dataset = {"core:dataset": self.data.name} if self._header_bytes else {}
         top = json.dumps(file.get_global_info() | dataset, indent=2)
+        # New files, so that any program that is reading the old ones can finish them.
+        for old in self.data, self.meta:
+            old.resolve().unlink(missing_ok=True)
         self.data.write_bytes(bytes(self._header_bytes))
         self.meta.write_bytes(
             f'{{"global": {top},\n"annotations": [],\n"captures": ['.encode() + _TAIL
