@@ -10,9 +10,9 @@ namespace {
 using namespace algebra;
 
 // Channel errors, as a share of the signal's power, are as likely at any level in dB from those of
-// 0.06 degrees to those of 2.5. Beyond, their prior falls as a power law. From 20 degrees on, the
-// fit is poor. Errors that repeat across the array may be far larger.
-constexpr double kLeastErrors = 1e-6, kUsualErrors = 2e-3, kErrorsTail = 3, kPoorErrors = 0.12;
+// 0.06 degrees to those of 2.5. Beyond, their prior falls as a power law, down to that of diffuse
+// clutter, which may have any level. Errors that repeat across the array may be far larger.
+constexpr double kLeastErrors = 1e-6, kUsualErrors = 2e-3, kErrorsTail = 3, kClutterCost = 9;
 constexpr double kUsualRepeats = 0.1;
 constexpr double kStep = 0.4;  // radians: transmitters that are not alike differ from their mean
 // Minus the log of the prior odds: of a further path as strong as the first, of one at a given
@@ -20,6 +20,8 @@ constexpr double kStep = 0.4;  // radians: transmitters that are not alike diffe
 // errors that repeat, and of transmitters that are not alike.
 constexpr double kPathCost = 1, kLevelCost = 6, kFaintest = 1e-3, kFoldCost = 7, kTurnCost = 2;
 constexpr double kRepeatsCost = 2, kStepsCost = 3;
+// One wave leaves this share of two that are in phase and a fifth of a beamwidth apart.
+constexpr double kClosestPair = 1e-4;
 constexpr double kRivalCost = 4;  // a hypothesis within this of the best has odds of 2% or more
 constexpr double kClearCost = 6;  // a faster fold is reported if it wins by this much
 // The search follows this many hypotheses. It starts from peaks with this share of the highest.
@@ -49,6 +51,7 @@ class Search {
       for (const Hypothesis& parent : parents) {
         if (Freedom(parent) > PathFreedom()) Extend(parent, kRivalPeak);
       }
+      if (Freedom(parents[0]) > PathFreedom()) Split(parents[0]);
     }
     return Judge();
   }
@@ -75,14 +78,15 @@ class Search {
   std::pair<double, double> Explain(double residual, double freedom, double usual_errors) const {
     const double power = energy_ / manifold_.num_live, usual = usual_errors * power;
     const auto at = [&](double doubt) {
-      const double prior = kErrorsTail * log1p((doubt - 1) / usual);
+      const double prior = std::min(kErrorsTail * log1p((doubt - 1) / usual), kClutterCost);
       return std::pair(residual / doubt + freedom * log(doubt / energy_) + prior, doubt);
     };
-    // The cost is least either with the least errors, or where its derivative, a quadratic, is 0.
+    // The cost is least with the least errors, where its derivative is 0, or with clutter.
     const double a = freedom + kErrorsTail, b = (residual - freedom * (usual - 1)) / 2;
     const double root = (b + std::sqrt(std::max(b * b + a * residual * (usual - 1), 0.0))) / a;
     const double least = 1 + kLeastErrors * power;
-    return std::min(at(least), at(std::max(least, root)));
+    return std::min(
+        {at(least), at(std::max(least, root)), at(std::max(least, residual / freedom))});
   }
 
   // Sets `cost` and `doubt` from what it leaves, and from the energy of each path.
@@ -130,9 +134,9 @@ class Search {
     for (double& sigma : h.sigmas) sigma *= std::sqrt(level / h.doubt);
   }
 
-  // Whether the best leaves more than noise and the faintest path would.
+  // Whether the best leaves more than noise and the closest pair would.
   bool MayGain() const {
-    return Energy(tried_[0].left) > Freedom(tried_[0]) + kLevelCost + kFaintest * energy_;
+    return Energy(tried_[0].left) > Freedom(tried_[0]) + kLevelCost + kClosestPair * energy_;
   }
 
   // Tries the best that have this many paths again, with a phase for each transmitter.
@@ -177,6 +181,22 @@ class Search {
       child.paths.push_back(path);
       Try(child);
     }
+  }
+
+  // Tries each path as a close pair. If those are in phase, they leave no peak to start from.
+  void Split(const Hypothesis& parent) {
+    for (size_t k = 0; k < parent.paths.size(); ++k) {
+      Hypothesis child = parent;
+      child.paths.push_back(parent.paths[k]);
+      child.paths[k].angles[0] -= Beam() / 4, child.paths.back().angles[0] += Beam() / 4;
+      for (Path& path : child.paths) manifold_.Clamp(path);
+      Try(child);
+    }
+  }
+
+  // From a beam's peak to its edge, in radians.
+  double Beam() const {
+    return kPointsPerBeam / 2 * (manifold_.azimuths[1] - manifold_.azimuths[0]);
   }
 
   // Fits a hypothesis, halving any step that raises its cost, and files it by that cost.
@@ -294,20 +314,22 @@ class Search {
     const double choice = (tried_[0].paths.size() - 1) * log(size);  // of each further path's beam
     const bool is_clear = tried_[0].cost < std::min(slow.cost, anything - choice) - kClearCost;
     const Hypothesis& best = is_clear ? tried_[0] : slow;
-    const double beam = kPointsPerBeam / 2 * (manifold_.azimuths[1] - manifold_.azimuths[0]);
-    Verdict verdict{best, {}, best.doubt > 1 + kPoorErrors * energy_ / size};
+    // The fit is poor if samples with no direction at all would often leave as little.
+    const double unexplained = (best.doubt - 1) * Freedom(best) / energy_;
+    const double chance = best.paths.size() * log(size) + Freedom(best) * log(unexplained);
+    Verdict verdict{best, {}, chance > -kRivalCost};
     for (size_t k = 0; k < best.paths.size(); ++k) {
       // Whether a hypothesis has a path at this one's azimuth, in its fold or else in another.
       const auto has = [&, own = best.paths[k]](const Hypothesis& h, bool in_its_fold) {
         return std::ranges::any_of(h.paths, [&](const Path& path) {
           return (path.fold == own.fold) == in_its_fold &&
-                 cos(path.angles[0] - own.angles[0]) > cos(beam);
+                 cos(path.angles[0] - own.angles[0]) > cos(Beam());
         });
       };
       const bool has_rival = std::ranges::any_of(tried_, [&](const Hypothesis& h) {
         return h.cost < best.cost + kRivalCost && !has(h, true);
       });
-      // One direction in two folds is what a failed transmitter makes of one target.
+      // One direction in two folds is what a weak transmitter makes of one target.
       verdict.is_ambiguous.push_back(has_rival || has(best, false) || best.sigmas[k] > kVague);
     }
     return verdict;

@@ -1,9 +1,9 @@
 // The plane waves in one sample of each element: how many, from where, and in which Doppler fold.
 //
 // Each hypothesis is fitted by Gauss-Newton steps with variable projection, and costs minus the log
-// of its Bayesian evidence, by Laplace's approximation. What it leaves is put down to noise and to
-// channel errors of unknown size: each element's own, and those that a transmitter or a receiver
-// repeats across the array. Hypotheses grow by a path at a time while their cost falls.
+// of its Bayesian evidence, by Laplace's approximation. What it leaves is put down to noise,
+// clutter, and channel errors of unknown size: each element's own, and those that a transmitter or
+// a receiver repeats across the array. Hypotheses grow by a path at a time while their cost falls.
 #pragma once
 
 #include <vector>

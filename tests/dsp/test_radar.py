@@ -90,6 +90,26 @@ def test_two_targets_in_one_cell_two_thirds_of_a_beamwidth_apart_are_both_found(
     assert right >= 19
 
 
+@pytest.mark.parametrize("phase_deg", range(0, 360, 60))
+def test_a_strong_pair_a_third_of_a_beamwidth_apart_is_parted_at_any_phase(phase_deg):
+    targets = [(20, 3, -16.3, 20), (20, 3, -12, 20)]
+    one, other = (fmcw_frame([target], noise=0.7 * i) for i, target in enumerate(targets))
+    turn = np.exp(1j * (np.radians(phase_deg) + np.angle(np.vdot(other, one))))
+    assert_found(FMCW.detect(one + turn * other), targets, (0.1, 0.1, 0.5))
+
+
+def test_a_target_in_diffuse_clutter_is_ok_and_clutter_alone_seldom_is():
+    rng, ranges_m = np.random.default_rng(0), np.arange(4, 72, 3.4)
+    wave = np.array([fmcw_frame([(r, 0, 0, 0)], noise=0)[:, :1] for r in ranges_m])
+    clutter = np.einsum("kren,km->rmn", wave, gaussian(rng, len(wave), 8))
+    targets = [(r, 0, r - 35, 8) for r in ranges_m]
+    found = FMCW.detect(fmcw_frame(targets) + clutter)
+    is_ok = found.status == 0
+    errors = (found.azimuth_deg - found.range_m + 35) / found.sigma_deg
+    assert is_ok.sum() >= len(targets) - 1 and 0.6 < np.std(errors[is_ok]) < 1.5
+    assert np.sum(FMCW.detect(fmcw_frame([]) + clutter).status == 0) <= 3
+
+
 @pytest.mark.parametrize(("size", "num_tx"), [(4, 1), (4, 2), (6, 3)])
 def test_a_pair_is_found_on_few_elements_too(size, num_tx):
     radar = replace(FMCW, array=am.Array.ula(size, freq_hz=77e9), num_tx=num_tx)
@@ -332,6 +352,10 @@ def test_a_real_frame_gives_the_cells_and_angles_of_a_beamformer():
         strongest = found.azimuth_deg[near][found.snr_db[near].argmax()]
         assert strongest == pytest.approx(azimuth_deg, abs=0.1) and not found.status[near].any()
     assert np.abs(found.velocity_m_s).max() < 3
+    # These are a mover's echoes by way of a wall, which no plane waves fit.
+    for cell in (69, 11), (72, 12), (73, -7), (78, 9):
+        near = (np.abs(column - cell[0]) < 1) & (np.abs(row - cell[1]) < 1)
+        assert near.any() and found.status[near].all()
 
 
 @pytest.mark.parametrize(
