@@ -23,7 +23,7 @@ ROUNDS, NUM_SAMPLES = 128, 256
 REFLECTORS = [(6.3 + 8 * i, 2.1 * i - 7, 11 * i - 40, -10, 0, 5 * i - 20) for i in range(8)]
 TRAINING, GUARD, THRESHOLD = 17, 5, 4.5  # of the peer's CFAR: cells across, and times the mean
 GRID_DEG = np.mgrid[-90:91:2, -60:61:4].reshape(2, -1)  # its azimuths and elevations
-WITHIN_DEG = 4.0
+WITHIN_DEG = {"we": 2.0, "NumPy": 4.0}  # the peer's answers lie on its grid
 
 
 class NumpyRadar:
@@ -58,8 +58,8 @@ def measure(seconds: float = 1.5) -> dict[str, Any]:
     ours, scales = RADAR.detect(cube), RADAR.scales(ROUNDS, NUM_SAMPLES)
     answers = {"we": [getattr(ours, name) for name in MEASURED], "NumPy": peer(cube)}
     for name, answer in answers.items():
-        errors = np.abs(np.transpose(answer) - truth[:, None])
-        worst = (errors / (scales.range_m, scales.velocity_m_s, WITHIN_DEG, WITHIN_DEG)).max(axis=2)
+        limits = scales.range_m, scales.velocity_m_s, WITHIN_DEG[name], WITHIN_DEG[name]
+        worst = (np.abs(np.transpose(answer) - truth[:, None]) / limits).max(axis=2)
         if worst.min(axis=1).max() > 1 or worst.shape[1] > len(truth) + 1:
             raise RuntimeError(f"{name} found {np.transpose(answer)}, expected {truth}")
     ours_s, numpy_s = interleaved_s([partial(RADAR.detect, cube), partial(peer, cube)], seconds)
