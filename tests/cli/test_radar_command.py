@@ -67,12 +67,13 @@ def test_targets_name_their_objects_which_have_a_table_of_their_own(radar, tmp_p
     ("speed", "num_tx", "axes"),
     [
         (0, 1, "samples,elements,rounds"),
+        (-14, 1, "samples,elements,rounds"),
         (4, 2, "samples,elements,rounds"),
         (0, 1, "elements,rounds,samples"),
     ],
 )
 def test_echoes_that_deny_the_order_of_the_axes_are_refused(radar, tmp_path, speed, num_tx, axes):
-    targets = [(20, speed, -30, 10), (35, -speed, 40, 10)]
+    targets = [(20, speed, -30, 20), (35, -speed, 40, 10)]
     scene = am.RadarScene(replace(FMCW, num_tx=num_tx), targets, 64, 64)
     flags = f"{FLAGS} --num-tx {num_tx}"
     np.save(path := tmp_path / "x.npy", scene.frame())

@@ -90,11 +90,19 @@ def test_the_receivers_errors_are_not_taken_for_steps_which_would_cost_the_apert
     assert_found(radar.detect(cube), MIXED[:2], WITHIN)  # the receivers alone are 5 degrees off
 
 
-def test_a_failed_transmitter_makes_no_ok_ghost():
-    cube = fmcw_frame(MIXED[:2])
-    cube[:, 4:] = gaussian(np.random.default_rng(1), ROUNDS, 4, SAMPLES)
-    found = FMCW.detect(cube)
-    assert len(found) >= 2 and found.status.all()
+@pytest.mark.parametrize(
+    ("radar", "tells_all"), [(FMCW, False), (board(*RAISED), False), (board(*SQUARE), True)]
+)
+def test_a_failed_transmitter_is_left_out(radar, tells_all):
+    targets = [(6 + 9 * i, i - 3, 12 * i - 40, 15 - 3 * i) for i in range(7)]
+    for first in range(0, radar.array.num_elements, 4):
+        cube = fmcw_frame(targets, radar=radar)
+        cube[:, first : first + 4] = gaussian(np.random.default_rng(1), ROUNDS, 4, SAMPLES)
+        found = radar.detect(cube)
+        np.testing.assert_allclose(found.velocity_m_s, [t[1] for t in targets], atol=0.1)
+        is_ok = found.status == 0
+        assert_found(trusted(found), np.array(targets)[is_ok], WITHIN)
+        assert is_ok.all() or not tells_all
 
 
 def test_errors_that_the_receivers_repeat_for_each_transmitter_make_no_ghost():

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ...dsp.calibration import as_calibration
 from ...dsp.geometry import Array
 from ...dsp.radar import FmcwRadar, PulseRadar, Radar, Targets
+from ...dsp.radar.axis import MIN_WINDOWED, hann
 from ...io.dca1000 import Capture
 from ...io.formats import open_recording
 from ...io.recording import Segment
@@ -24,6 +25,7 @@ from ..options import Input
 
 log = logging.getLogger(__name__)
 
+CLEARLY = 4.0  # times its error: one order of the axes must miss by this for the other to win
 # The flags that say what a configuration says too.
 CONFIGURED = (
     "period_s", "frame_period_s", "num_tx", "rounds", "num_samples", "sample_rate_hz", "freq_hz",
@@ -105,12 +107,34 @@ def _check_order(name: str, radar: Radar, cube: NDArray[np.complex64]) -> None:
     with suppress(ValueError):  # that order is impossible
         given, other = (np.sum(radar.detect(x).sigma_deg ** -2) for x in (cube, cube.T))
         is_denied |= other > 2 * given
-    if is_denied:
+    if is_denied or (isinstance(radar, FmcwRadar) and _walks_as_if_swapped(radar, cube)):
         raise ValueError(
             f"{name} does not look like frames of {reading}; name its axes, as in "
             "--axes frames,rounds,elements,samples"
         )
     log.info("a frame is %s; --axes names another order", reading)
+
+
+def _walks_as_if_swapped(radar: FmcwRadar, cube: NDArray[np.complex64]) -> bool:
+    """Whether the strongest echo moves in range as it would if the samples were the rounds.
+
+    A moving echo is a tone along either axis, and only this walk tells which holds the Doppler.
+    """
+    rounds, size, count = cube.shape[0] // 2, cube.shape[1], cube.shape[2] // 2
+    quarters = cube[: 2 * rounds, :, : 2 * count].reshape(2, rounds, size, 2, count)
+    if min(rounds, count) < MIN_WINDOWED:
+        return False
+    spectra = np.fft.fft2(quarters * hann(rounds)[:, None, None, None] * hann(count), axes=(1, 4))
+    power = np.sum(np.abs(spectra) ** 2, axis=(0, 2, 3))
+    row, column = np.unravel_index(power.argmax(), power.shape)
+    early, late = spectra[:, row, :, :, column]
+    walk = np.angle(np.vdot(early[:, 1] * late[:, 0], early[:, 0] * late[:, 1]))
+    per_turn = 2 * np.pi * rounds * count / radar.samp_rate / radar.scales(1, count).coupling_s
+    # Doppler wraps. A simulator may give no walk at all.
+    turns = np.array([column / count, row / rounds, 0])
+    swapped, *others = np.abs((walk / per_turn - turns + 0.5) % 1 - 0.5) * per_turn
+    error = np.sqrt(2 / size * np.median(power) / power.max())
+    return bool(min(others) > CLEARLY * max(swapped, error))
 
 
 def _frames(

@@ -31,6 +31,7 @@ MAX_FRAME_SAMPLES = 1 << 28  # of all elements: 2 GB
 MAX_BINS = 1 << 18  # of range, or of Doppler
 PROBE_ROUNDS = 4  # of a frame, which are searched for clipping and for bursts
 IMAGE_COHERENCE = 0.6  # of a cell's energy: an image that is just detected has this much in noise
+SILENT = 0.05  # of another's power: a transmitter whose echoes are this weak has failed
 
 
 class Scales(NamedTuple):
@@ -136,8 +137,12 @@ class Radar:
         if self.remove_clutter:  # the notch leaves a slow target a weaker image on its other side
             is_beside = (row == 1) | (row == rounds - 1)
             wanted &= ~is_beside | (power[row, column] >= power[-row, column])
+        found = found[wanted]
+        if silent := self._silent_elements(found, spectra):
+            spectra[:, silent] = 0
+            noise = noise._replace(dead=tuple({*noise.dead, *silent}))
         steering = self._manifold_in(noise, count)
-        echoes = cfar.native.resolve(spectra, found[wanted], steering, self.false_alarm_rate)
+        echoes = cfar.native.resolve(spectra, found, steering, self.false_alarm_rate)
         picture = RangeDoppler(power[:, :ranges], *scales[:2])
         flags = Status.NO_Q * (is_real and not self.is_beat)
         return self._targets(echoes, scales, spur_power, flags, picture)
@@ -225,6 +230,14 @@ class Radar:
             along = np.abs(np.sum(weak * np.exp(1j * np.angle(strong)), axis=0)) ** 2 / self.num_tx
             is_image[i] = along.sum() > IMAGE_COHERENCE * np.vdot(weak, weak).real
         return is_image
+
+    def _silent_elements(self, found: Detections, spectra: NDArray[np.complex64]) -> list[int]:
+        """Those of the transmitters that have next to no part in the frame's echoes."""
+        power = np.sum(np.abs(spectra[found["row"], :, found["column"]]) ** 2, axis=0)
+        levels, noise = power.reshape(self.num_tx, -1).mean(axis=1), found["noise"].sum()
+        # Noise is allowed for, but never so far that a faint echo's chance dip would count.
+        is_silent = levels < np.minimum(SILENT * levels.max() + noise, 2 * SILENT * levels.max())
+        return np.flatnonzero(np.repeat(is_silent, self.num_receivers)).tolist()
 
     def _manifold(self, num_samples: int, *noise: Any) -> Any:
         band = self._band(num_samples)
