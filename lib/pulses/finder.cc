@@ -74,7 +74,9 @@ class Finder final : public PulseFinder {
 
   int64_t Settled() const override { return Undecided() - (frames_.end == kNever ? kBins : 0); }
 
-  uint64_t TakeNulled() override { return std::exchange(nulled_, 0); }
+  std::pair<uint64_t, int64_t> TakeNulled() override {
+    return {std::exchange(nulled_, 0), nulled_from_};
+  }
 
   int64_t Undecided() const override {
     if (frames_.end != kNever) return frames_.end;
@@ -136,6 +138,7 @@ class Finder final : public PulseFinder {
       Levels power;
       background_->WhitenFrame(frames_[tested_], nullptr, power);
       const int joined = keyed_.Note(frames_, tested_, power, *background_);
+      if (!nulled_) nulled_from_ = Settled();
       nulled_ |= background_->nulled();
       // The whole band has risen in most directions: the receivers' gain has changed.
       if (2 * joined > size_ && event_.open && keyed_.FillsBand() &&
@@ -212,7 +215,9 @@ class Finder final : public PulseFinder {
   HWY_NOINLINE void Fit(const Ended& event, FoundPulses& found) {
     const auto& [first, last, owned_until, background] = event;
     auto& pulses = splitter_.Split(*background, frames_, first, last, start_level_, threshold_);
-    NoteRemoval(Removable(pulses, event), first, std::min(last + 1, owned_until / kHop));
+    if (cautious_ || nulled_) {
+      NoteRemoval(Removable(pulses, event), first, std::min(last + 1, owned_until / kHop));
+    }
     Validate(pulses);
     const int64_t origin = first * kHop;
     for (Pulse* p : pulses) {
@@ -303,6 +308,7 @@ class Finder final : public PulseFinder {
   Removal removal_;
   std::vector<Pulse*> removable_;
   uint64_t nulled_ = 0;
+  int64_t nulled_from_ = 0;              // a sample
   int64_t removed_until_ = 0;            // a frame
   int64_t tested_ = 0, free_from_ = 0;   // frames: the next to test, and the last event's end
   int64_t learn_from_ = 0;               // the frame from which the first background is learnt

@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace aiemusic {
@@ -78,8 +79,9 @@ class PulseFinder {
   virtual void Remove(std::complex<float>* const* x, int64_t index, int64_t count) = 0;
   virtual int64_t Settled() const = 0;
 
-  // A bit for each bin in which a steady emitter has been nulled since the last call.
-  virtual uint64_t TakeNulled() = 0;
+  // Since the last call: a bit for each bin in which a steady emitter was nulled, and the sample
+  // from which any was. Only there are pulses removed, unless the finder is cautious.
+  virtual std::pair<uint64_t, int64_t> TakeNulled() = 0;
 
   // No pulse still to come starts before this sample.
   virtual int64_t Undecided() const = 0;

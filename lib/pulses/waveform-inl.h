@@ -12,6 +12,7 @@
 
 #include <tuple>
 
+#include "common/cusum.h"
 #include "pulses/beam-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -160,20 +161,6 @@ class WaveformFit {
     w.SetEdges(start, end);
   }
 
-  // Walks from `from` to `to`, and gives the boundary up to which the scores add up to most. It
-  // gives up when they have fallen by `dip`.
-  template <typename Score>
-  static HWY_INLINE int Edge(int from, int to, float dip, const Score& score) {
-    const int step = to < from ? -1 : 1;
-    int edge = from;
-    float lost = 0;
-    for (int t = from; t != to && lost < dip; t += step) {
-      lost -= score(step < 0 ? t - 1 : t);
-      if (lost < 0) lost = 0, edge = t + step;
-    }
-    return edge;
-  }
-
   // The run of samples whose scores add up to most.
   template <typename Score>
   static HWY_INLINE std::pair<int, int> BestRun(int low, int high, const Score& score) {
@@ -228,8 +215,8 @@ class WaveformFit {
       const auto score = [&](int t) HWY_ATTR {
         return InPhase(t, amplitude, fades ? beam_.PassedAt(w.FreqAt(t)) : 1);
       };
-      const int start = Edge(w.start + inward, low, dip, score);
-      const int end = Edge(w.end - inward, high, dip, score);
+      const int start = CusumEdge(w.start + inward, low, score, dip);
+      const int end = CusumEdge(w.end - inward, high, score, dip);
       if (end <= start || step == kMaxSteps) return false;
       // An edge may flit between two samples for ever, so more is allowed as the steps go by.
       const int moved = std::abs(start - w.start) + std::abs(end - w.end);

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "common/cusum.h"
 #include "common/matrix.h"
 
 namespace aiemusic::streams {
@@ -253,7 +254,11 @@ void PowerTrigger::Scan(int64_t stop) {
       return;
     }
     if (now == stop) break;
-    const int64_t edge = Edge(now, release);
+    // The moving mean lags the edge.
+    const int64_t from = std::max(now - 2 * window, classified_ + (start_ == classified_));
+    const int64_t edge = CusumEdge(from, std::max(from, now), [&](int64_t n) {
+      return start_ ? *PowerAt(n) - release : release - *PowerAt(n);
+    });
     if (start_) {
       ClassifyUntil(edge);
       Finish();
@@ -266,19 +271,6 @@ void PowerTrigger::Scan(int64_t stop) {
   }
   position_ = stop;
   ClassifyUntil(stop - 3 * window);
-}
-
-// The moving mean lags the edge. The edge is where the cumulative sum (CUSUM) of the excess power
-// turns.
-int64_t PowerTrigger::Edge(int64_t now, float release) const {
-  int64_t edge =
-      std::max(now - 2 * static_cast<int64_t>(window_), classified_ + (start_ == classified_));
-  double excess = 0, best = 0;
-  for (int64_t n = edge; n < now; ++n) {
-    excess += (start_ ? 1.0 : -1.0) * (*PowerAt(n) - release);
-    if (excess > best) best = excess, edge = n + 1;
-  }
-  return edge;
 }
 
 void PowerTrigger::ClassifyUntil(int64_t index) {

@@ -59,7 +59,6 @@ class PowerTrigger {
   void Update();
   void Whiten(size_t count);
   void Scan(int64_t stop);
-  int64_t Edge(int64_t now, float release) const;
   void ClassifyUntil(int64_t index);
   void DropUntil(int64_t index);
   void KeepQuiet(size_t count);

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -46,8 +47,8 @@ class Rest(NamedTuple):
 class PulseFinder:
     """Finds every pulse in frequency, time and space, describes it, and subtracts it.
 
-    It takes the arguments of `PulseAnalyser`. One that is `cautious` leaves in the stream what may
-    be a steady emitter's modulation.
+    It takes the arguments of `PulseAnalyser`, and subtracts only while it nulls a steady emitter.
+    One that is `cautious` always does, but takes nothing that may be such an emitter's modulation.
     """
 
     def __init__(
@@ -106,7 +107,7 @@ class PulseFinder:
         self._stretch: Stretch | None = None
         self._untaken = 0  # samples fed since words were last given
         self._tuning: tuple[float, ...] = ()
-        self._held: deque[Rest] = deque()  # their pulses are not all known yet
+        self._held: deque[Chunk] = deque()  # their pulses are not all known yet
 
     def feed(self, x: Chunk | ArrayLike) -> tuple[PulseWords, list[Rest]]:
         """Gives the words that are ready, and the stream as far as its pulses are known."""
@@ -144,7 +145,7 @@ class PulseFinder:
                 start, stop = max(flaw.start, chunk.sample_index), min(flaw.stop, chunk.stop_index)
                 self._finder.add_hole(start // chunk.step, stop // chunk.step)
         self._finder.feed(list(chunk.streams))
-        self._held.append(Rest(chunk, 0))
+        self._held.append(chunk)
         self._release(rest)
         self._untaken += len(chunk)
         if self._untaken >= min(BATCH_S * stretch.samp_rate, BATCH_SAMPLES):
@@ -162,21 +163,24 @@ class PulseFinder:
 
     def _release(self, rest: list[Rest]) -> None:
         """Takes the pulses out of the samples held, as far as they are known, and gives those."""
-        lately = self._finder.take_nulled()
-        self._held = deque(Rest(chunk, nulled | lately) for chunk, nulled in self._held)
+        nulled, nulled_from = self._finder.take_nulled()
+        if nulled:
+            rest += (Rest(chunk, 0) for chunk in self._settled(nulled_from))
+        rest += (Rest(chunk, nulled) for chunk in self._settled(self._finder.settled))
+
+    def _settled(self, stop: int) -> Iterator[Chunk]:
         while self._held:
-            chunk, nulled = self._held[0]
+            chunk = self._held[0]
             index = chunk.sample_index // chunk.step
-            count = self._finder.settled - index
-            if count >= len(chunk):
+            if (count := stop - index) >= len(chunk):
                 self._held.popleft()
             elif count > 0:
-                chunk, self._held[0] = chunk.part(0, count), Rest(chunk.part(count), nulled)
+                chunk, self._held[0] = chunk.part(0, count), chunk.part(count)
             else:
                 return
             if len(chunk):
                 self._finder.remove(chunk.streams, index)
-            rest.append(Rest(chunk, nulled))
+            yield chunk
 
     def _take(self, stretch: Stretch) -> PulseWords:
         found, self._untaken = self._finder.take(), 0

@@ -100,7 +100,7 @@ class PulseAnalyser:
             looks += self._segments.flush()
         if parts := [part for look in looks for part in self._steady(look)]:
             words.steady = PulseWords.concatenate([words.steady or words[:0], as_words(parts)])
-        return self._in_step(words)
+        return self._in_step(words, any(look.is_last for look in looks))
 
     def _steady(self, look: Look) -> Iterator[Transmission]:
         """Brief parts, and those in other bins, are what subtracted pulses left."""
@@ -120,10 +120,10 @@ class PulseAnalyser:
             if is_long and nulled >> own_bin & 1:
                 yield part
 
-    def _in_step(self, words: PulseWords) -> PulseWords:
+    def _in_step(self, words: PulseWords, has_ended: bool) -> PulseWords:
         """A pulse waits for its look, so that a list always meets emitters in one order."""
         held = PulseWords.concatenate([self._held, words])
-        until = self._segments.unseen or (math.inf, words.until_ns)
+        until = (None if has_ended else self._segments.unseen) or (math.inf, words.until_ns)
         is_due = held.sample_index < until[0]
         due, self._held = held[is_due], held[~is_due]
         due.steady, due.until_ns = words.steady, min(words.until_ns, until[1])
