@@ -85,6 +85,13 @@ def test_images_and_offsets_go_with_more_signals_than_antennas():
     assert worst_db(corrected - clean * (1 - np.abs(0.02 * leak) ** 2)) < 3
 
 
+def test_strong_pulses_do_not_hide_an_offset():
+    clean = samples(train(Sent(0, 100, 20, 65, 0.003)), COUNT)
+    offset, corrector = np.linspace(0.1, 0.8, 8)[:, None] * 1j, Corrector(8)
+    corrected = joined(corrector.feed(clean + offset) + corrector.flush())
+    assert np.abs((corrected - clean).mean(axis=1)).max() < 0.02
+
+
 def test_a_carrier_at_the_tuning_frequency_is_no_offset():
     x, corrector = samples([], 20_000, jammers=[(20, 10, 0.0)]), Corrector(8)
     assert np.array_equal(joined(corrector.feed(x) + corrector.flush()), x)

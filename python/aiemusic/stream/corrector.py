@@ -22,6 +22,7 @@ LEARNING_BLOCKS, LOUDER = 4, 1.5
 IMAGE_SEGMENTS = 8  # the loudest of a block, and as many more spread evenly over it
 IMAGE_CELLS = 256  # of their spectra: those that stand furthest over their mirror images
 LEAST_IMAGE_CELLS = 8  # a wide signal gives a few such by chance
+PULSE_SPREAD = 4  # times the median; noise moves one segment's mean in 2^16 so far
 NEAR_RAIL = 0.98  # of a channel's peak; the two rails of 8 bits differ by less
 LARGEST = 1e12  # a larger sample could overflow a later stage, and is a bad one
 WINDOW = np.hanning(SEGMENT_SAMPLES + 1)[:-1].astype(np.complex64)
@@ -159,8 +160,12 @@ def _zero_bad_samples(block: Samples, start: int, stop: int) -> list[Flaw]:
 def _offsets(means: Samples) -> Samples:
     """Each channel's, from the means of its segments; 0 if they could be a carrier at 0 Hz.
 
-    The taper keeps strong signals near 0 Hz out of the mean.
+    The taper keeps strong signals near 0 Hz out of the mean. A segment with a pulse counts as the
+    usual one.
     """
+    usual = np.median(means.real, axis=1) + 1j * np.median(means.imag, axis=1)
+    away = np.abs(means - usual[:, None]).sum(axis=0)
+    means = np.where(away > PULSE_SPREAD * np.median(away), usual[:, None], means)
     taper = np.hanning(means.shape[1] + 2)[1:-1]
     offsets = np.average(means, axis=1, weights=taper)
     power = np.abs(offsets) ** 2
