@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ...emitters.pulses import PulseWords
 from ...emitters.survey import Survey
 from ...io.atomic import replacing
 from ...io.sigmf_annotations import annotating
@@ -17,7 +16,7 @@ from ..cluster import add_cluster_arguments
 from ..listing import COLUMNS, summarise, word_lines, write_list
 from ..options import Input, add_stream_arguments
 from ..values import check_output, plot_path, real_numbers, whole_numbers
-from .output import MARKER, annotations, extract
+from .output import MARKER, annotations, extract, in_order
 from .scan import detections
 
 
@@ -63,25 +62,24 @@ def run(args: argparse.Namespace) -> int:
         if args.annotate:
             stored = sum(part.num_channels for part in recording.parts)
             add = stack.enter_context(annotating(args.files, stored, args.overwrite, MARKER))
+            mark = stack.enter_context(in_order(add))
         bar = stack.enter_context(
             tqdm(total=recording.num_samples, unit="S", unit_scale=True, leave=False, disable=None)
         )
         if file:
             file.write(csv_header(COLUMNS))
-        marked = []
         for found, is_last in detections(args, source, survey.detector):
             words = survey.sort(found, is_last)
             if len(words):
                 flags.update(words.status.tolist())
-                marked += [words[:]] * args.annotate
+                if args.annotate:
+                    mark(annotations(words, recording))
                 if file:
                     file.write(word_lines(words))
             if plot:
                 plot.add(found, words.steady)
             for look in found.looks:
                 bar.update(look.stop_index - bar.n)
-        for annotation in annotations(PulseWords.concatenate(marked), recording):
-            add(annotation)
     rows = survey.emitters
     write_list(sys.stdout, rows)
     sys.stdout.flush()

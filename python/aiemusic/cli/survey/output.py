@@ -1,8 +1,11 @@
 """What `aiemusic survey` writes as SigMF: annotations, and each emitter's own samples."""
 
 import argparse
+import json
 import logging
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 
 import numpy as np
 
@@ -23,9 +26,26 @@ MARKER = f"{GENERATOR} survey"  # so that `estimate` and `survey` each replace o
 MARGIN_NS = 100_000_000  # around an emitter's time on the air, in which the filter settles
 
 
+@contextmanager
+def in_order(add: Callable[[Annotation], None]) -> Iterator[Callable[[Iterable[Annotation]], None]]:
+    """Takes annotations in any order, and adds them by their starts once the block ends well.
+
+    They wait in a temporary file, since a long recording has more than memory would hold.
+    """
+    with closing(sqlite3.connect("")) as store:
+        store.execute("CREATE TABLE marks (start, json)")
+
+        def keep(marks: Iterable[Annotation]) -> None:
+            rows = ((mark["core:sample_start"], json.dumps(mark)) for mark in marks)
+            store.executemany("INSERT INTO marks VALUES (?, ?)", rows)
+
+        yield keep
+        for (text,) in store.execute("SELECT json FROM marks ORDER BY start, rowid"):
+            add(json.loads(text))
+
+
 def annotations(words: PulseWords, recording: Recording) -> Iterator[Annotation]:
-    """In order of their start, which is not that in which transmissions end."""
-    columns = words[np.argsort(words.sample_index, kind="stable")].columns()
+    columns = words.columns()
     for values in zip(*(column.tolist() for column in columns.values()), strict=True):
         word = dict(zip(columns, values, strict=True))
         start, half_hz = word["sample_index"], word["bandwidth_hz"] / 2
