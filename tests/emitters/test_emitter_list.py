@@ -294,11 +294,12 @@ def test_memory_is_bounded():
     for turn in range(12):
         words, _ = measured(train(1e-4, 5000, first_s=turn / 2), train(1e-2, 50, first_s=turn / 2))
         emitters.feed(words)
-        sizes.append(len(pickle.dumps(emitters)))
-    assert (
-        max(sizes[6:]) < 1.1 * max(sizes[:6]) < 3_000_000
-        and emitters.emitters[0].num_pulses > 50_000
-    )
+        pulsed = emitters._pulsed
+        own = pulsed.radars, emitters._held, pulsed._unsorted
+        assert len(pickle.dumps(own)) < 300_000
+        sizes.append(len(pickle.dumps(emitters)))  # with the ring of words that may have echoes
+    assert max(sizes[6:]) < 1.1 * max(sizes[:6]) < 2_500_000
+    assert emitters.emitters[0].num_pulses > 50_000
 
 
 def channelised(emitters, batch=60):

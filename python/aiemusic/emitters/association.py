@@ -29,6 +29,12 @@ Indices = NDArray[np.intp]
 Gaussians = Mapping[str, tuple[ArrayLike, ArrayLike]]
 
 
+def mean_bearing_deg(azimuth_deg: Real, weights: Real) -> float:
+    """Of bearings that lie close together, on either side of 180 degrees too."""
+    centre = azimuth_deg[weights.argmax()]
+    return float(wrap_deg(centre + wrap_deg(azimuth_deg - centre) @ weights / weights.sum()))
+
+
 class Feature(NamedTuple):
     """One coordinate of a measurement. Clutter is taken to lie evenly over its `span`."""
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from ...dsp.geometry import wrap_deg
 from ..association import Associator, Feature, Gaussians
-from .radar import GATE, PulsedEmitter, likeness
+from .radar import GATE, PulsedEmitter
 from .trains import LEAST_PULSES, PULSE, Pulses, Train, is_echo, split
 
 # So many PDWs wait for others like them: `POOL_BLOCKS` times a block's, within these limits.
 POOL_BLOCKS, POOL_PULSES, POOL_NS = 16, (1024, 16384), 30e9
 RECENT_PULSES = 16384  # of all emitters, among which an echo's parent is looked for
 MAX_SEEDS = 256  # of new emitters, tried at once
+MAX_ALIKE = 4  # known emitters, tried as the sender of a new train
 WIDTH_SPREAD = 0.08  # of its logarithm
 TURN_DEG_NS, MAX_TURN_DEG = 3e-9, 1.0  # what is added to a bearing's error while it is not heard
 BEARING_PULSES = 8  # an emitter's bearing so far counts as this many new ones
@@ -139,7 +140,7 @@ class Deinterleaver:
     def _found(self, train: Train) -> PulsedEmitter:
         """A new train's emitter: one that has hopped, turned or been misread, or a new one."""
         radar = PulsedEmitter(train)
-        for slot in likeness(self._gates, radar.gate()):
+        for slot in self._alike(radar.gate()):
             known = self.radars[slot]
             if known.absorb(radar):
                 return known
@@ -150,6 +151,22 @@ class Deinterleaver:
         self.radars.append(radar)
         self._gates = np.append(self._gates, radar.gate())
         return radar
+
+    def _alike(self, new: np.ndarray) -> list[int]:
+        """Those in a new one's direction with its width or its frequency, the likeliest first."""
+        gates = self._gates
+        predicted = {
+            "angle_deg": (gates["angle_deg"], gates["spread_deg"] + new["spread_deg"]),
+            "log_width": (gates["log_width"], WIDTH_SPREAD),
+            "freq_hz": (gates["freq_hz"], np.fmin(gates["spread_hz"], new["spread_hz"])),
+        }
+        either: Gaussians = {
+            "angle_deg": ([new["angle_deg"]] * 2, new["sigma_deg"]),
+            "log_width": (np.r_[new["log_width"], math.nan], 0),
+            "freq_hz": (np.r_[math.nan, new["freq_hz"]], 0),
+        }
+        pairs = ASSOCIATOR.gate(predicted, either)
+        return list(dict.fromkeys(pairs.track[np.argsort(-pairs.log_ratio)].tolist()))[:MAX_ALIKE]
 
     def _settle(self, radar: PulsedEmitter, pulses: Pulses) -> None:
         """Renews the emitter's gate and identity, and gives it these pulses."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...dsp.geometry import wrap_deg
 from ...dsp.result import Status
-from ..subbands import mean_bearing_deg
+from ..association import mean_bearing_deg
 from .intervals import middle, timing_error
 from .row import ListedEmitter
 from .scan import Envelope
@@ -21,7 +21,6 @@ RECENT_PULSES, RECENT_NS = 64, 0.5e9  # its bearing is from at most these
 LEAST_SPREAD_DEG = 0.15
 REVIEW_PULSES, REVIEW_NS = 4096, 2e9  # after which an emitter is tested again for being two
 LONGEST_PAUSE = 32  # PRIs; after more, a new frequency is a new emitter
-MAX_ALIKE = 4  # known emitters, tried as the sender of a new train
 # What an emitter's next PDWs should be like. `pri` is NaN unless it is steady.
 GATE = np.dtype(
     [
@@ -158,19 +157,6 @@ class PulsedEmitter:
         else:
             self._low_hz = self._high_hz = middle(freq_hz[-RECENT_PULSES:])
         return self._low_hz, self._high_hz
-
-
-def likeness(gates: NDArray[Any], new: NDArray[Any]) -> list[int]:
-    """The known emitters in a new one's direction that have its width or its frequency.
-
-    The likeliest come first.
-    """
-    apart_deg = np.nan_to_num(np.abs(wrap_deg(gates["angle_deg"] - new["angle_deg"])))
-    turn = apart_deg / (gates["spread_deg"] + new["spread_deg"] + new["sigma_deg"])
-    width = np.abs(gates["log_width"] - new["log_width"]) / 0.08
-    freq = np.abs(gates["freq_hz"] - new["freq_hz"]) / np.fmin(gates["spread_hz"], new["spread_hz"])
-    distance = np.maximum(turn, np.minimum(width, freq))
-    return [slot for slot in np.argsort(distance)[:MAX_ALIKE].tolist() if distance[slot] < 4]
 
 
 def _merged(some: Pulses, more: Pulses) -> Pulses:

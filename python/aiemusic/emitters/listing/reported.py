@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..association import Associator, Feature, Real, mean_bearing_deg
 from ..pulses.words import NO_EMITTER, PulseWords
-from ..subbands import band_of, joined, mean_bearing_deg
 from ..transmission import Transmission
+from .steady import MAX_SIGMA_DEG
 
 MAX_SIGNALS = 256  # in one block of bearings, the strongest first
 LEAST_BEARINGS = 3  # leave no doubt; noise makes one now and then
 MOST_MISSED = 1  # snapshots running, within one transmission
+# What real antennas add to a bearing's error, from one sub-band to the next.
+SUBBAND_DEG = 0.22
+DIRECTIONS = Associator(Feature("azimuth_deg", 360, circular=True))
 
 
 def reported(bearings: PulseWords) -> list[Transmission]:
@@ -23,13 +29,12 @@ def reported(bearings: PulseWords) -> list[Transmission]:
     times_ns, snapshot = np.unique(bearings.time_ns, return_inverse=True)
     period_ns = int(np.diff(times_ns).min()) if len(times_ns) > 1 else 1
     found = []
-    for group in joined(
-        freq_hz, width_hz, bearings.azimuth_deg, bearings.sigma_deg, power, MAX_SIGNALS
-    ):
+    for group in islice(_signals(bearings, freq_hz, width_hz, power), MAX_SIGNALS):
         for rows in _bursts(group, snapshot, freq_hz, width_hz[group[0]], power, period_ns / 1e9):
             heard = np.unique(snapshot[rows])
             latest = rows[snapshot[rows] >= heard[len(heard) // 2]]
-            centre_hz, variance = band_of(freq_hz[rows], power[rows])
+            centre_hz = float(np.average(freq_hz[rows], weights=power[rows]))
+            variance = np.average((freq_hz[rows] - centre_hz) ** 2, weights=power[rows])
             top = rows[power[rows].argmax()]
             transmission = Transmission(
                 sample_index=int(bearings.sample_index[rows].min()),
@@ -53,12 +58,32 @@ def reported(bearings: PulseWords) -> list[Transmission]:
     return found
 
 
+def _signals(
+    bearings: PulseWords, freq_hz: Real, width_hz: Real, power: Real
+) -> Iterator[NDArray[np.intp]]:
+    """The rows of each signal.
+
+    The strongest takes those in its gate, outward from its own sub-band for as long as they adjoin.
+    """
+    sigma_deg = SUBBAND_DEG + np.nan_to_num(bearings.sigma_deg).clip(max=MAX_SIGMA_DEG)
+    free = np.argsort(freq_hz, kind="stable")
+    while len(free):
+        top = free[power[free].argmax()]
+        sides = ({"azimuth_deg": (bearings.azimuth_deg[r], sigma_deg[r])} for r in (top, free))
+        near = np.sort(DIRECTIONS.gate(*sides).measurement)
+        # One sub-band may be missing between two, as where a stronger emitter lies.
+        run = np.r_[0, np.cumsum(np.diff(freq_hz[free[near]]) > 2.5 * width_hz[top])]
+        near = near[run == run[free[near] == top]]
+        yield free[near]
+        free = np.delete(free, near)
+
+
 def _bursts(
     rows: NDArray[np.intp],
     snapshot: NDArray[np.intp],
-    freq_hz: NDArray[np.float64],
+    freq_hz: Real,
     width_hz: float,
-    power: NDArray[np.float64],
+    power: Real,
     period_s: float,
 ) -> list[NDArray[np.intp]]:
     """Parts one direction's rows at its pauses, and where it hops to a neighbouring sub-band."""

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from ...dsp.geometry import wrap_deg
 from ...dsp.result import Status
 from ..pulses.bearings import OffsetBearings
-from ..subbands import bearing_gate_deg
 
 # A tile counts as the most of these numbers of samples that it has. More would only show how the
 # channels' noise levels differ.
 SAMPLE_COUNTS = np.array([4, 16, 64, 256])
 SECOND_SIGNAL_DB = 17.0  # the weakest that makes a segment mixed; see lib/survey/look-inl.h
+# A tile's bearing is an outlier beyond this from the median, plus so many standard errors.
+TILE_DEG, TILE_SIGMAS, MAX_SIGMA_DEG = 2.0, 6, 5.0
 
 Columns = dict[str, NDArray[Any]]
 
@@ -94,8 +95,9 @@ def _medians(
     distance = np.sum(np.abs(apart_deg), axis=2, where=is_there[:, None, :])
     central = np.where(is_there, distance, np.inf).argmin(axis=1)
     apart_deg, central = apart_deg[np.arange(len(rows)), central], first + central
-    gate_deg = bearing_gate_deg(sigma_deg[rows], sigma_deg[central, None])
-    agrees = is_there & (np.abs(apart_deg) <= 2 * gate_deg)
+    known_deg = np.nan_to_num(sigma_deg).clip(max=MAX_SIGMA_DEG)
+    gate_deg = TILE_DEG + TILE_SIGMAS * np.hypot(known_deg[rows], known_deg[central, None])
+    agrees = is_there & (np.abs(apart_deg) <= gate_deg)
     return central, azimuth_deg[central] + np.mean(apart_deg, axis=1, where=agrees)
 
 
