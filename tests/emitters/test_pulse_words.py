@@ -301,6 +301,17 @@ def test_what_strong_pulses_and_their_echoes_leave_is_no_steady_emitter():
     assert steady.freq_hz == pytest.approx([3.00468e9], abs=200)
 
 
+def test_a_steady_emitter_that_comes_on_between_two_regular_looks_is_timed():
+    array, count = am.Array.ula(4, freq_hz=3e9), 1_700_000
+    x = samples([], count, array, [JAMMER])
+    x[:, 700_000:] += samples([], count - 700_000, array, [(-30, 20, -0.3)], noise=0)
+    steady = words_of(x, array).steady
+    late = steady[steady.azimuth_deg < 0]
+    assert late.sample_index[0] == pytest.approx(700_000, abs=0.1e-3 * RATE)
+    assert late.sample_index[-1] + late.width_s[-1] * RATE == pytest.approx(count, abs=1e-3 * RATE)
+    assert late.azimuth_deg == pytest.approx(-30, abs=0.1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_how_the_stream_is_cut_changes_nothing(seed):
     x = radar_scene()[1].copy()

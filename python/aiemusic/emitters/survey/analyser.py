@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections import deque
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 
 from numpy.typing import ArrayLike
 
@@ -17,7 +18,9 @@ from ..pulses.finder import MAX_WIDTH_SAMPLES, NUM_BINS, THRESHOLD_DB, PulseFind
 from ..transmission import Transmission, as_words
 from .detector import PIECE_SAMPLES
 from .residue import LONGEST_FRAMES
-from .segments import Look, SegmentFinder, look_shape
+from .segments import SegmentFinder, look_shape
+
+STEADY_S = 0.05  # at most, between two looks at steady emitters that do not change
 
 
 class PulseAnalyser:
@@ -51,9 +54,8 @@ class PulseAnalyser:
         )
         self.array, self.max_width_samples = array, max_width_samples
         self._chunker = Chunker(array.num_elements, samp_rate, array.freq_hz)
-        self._segments = SegmentFinder(array, sector_deg, batch_s=0)
-        self._nulled: deque[tuple[int, int, int]] = deque()  # (start, stop, bins nulled)
-        self._held = PulseWords.of()
+        self._segments = SegmentFinder(array, sector_deg)
+        self.reset()
 
     @property
     def threshold_db(self) -> float:
@@ -66,16 +68,17 @@ class PulseAnalyser:
     @property
     def reach_samples(self) -> int:
         """A word depends on no sample further than this from its own `sample_index`."""
-        # Without a rate, the longest look is that of the highest.
+        # A look is compared with the one before. Without a rate, they may be the longest.
         shape = look_shape(self._pulses.samp_rate or math.inf, self.array.num_elements)
-        return self._pulses.reach_samples + math.prod(shape) // 2
+        return self._pulses.reach_samples + math.prod(shape)
 
     def reset(self) -> None:
         """Forgets the stream so far."""
         for stage in self._chunker, self._pulses, self._segments:
             stage.reset()
-        self._nulled.clear()
-        self._held = PulseWords.of()
+        self._look: list[Rest] = []  # what there is so far of a look in which something is nulled
+        self._nulled = 0  # the bins that were nulled in the look before
+        self._held = PulseWords.of()  # the pulses of that look so far
 
     def feed(self, x: Chunk | ArrayLike) -> PulseWords:
         """Takes a chunk, or complex samples (num_elements, any); gives the words that are ready."""
@@ -90,41 +93,53 @@ class PulseAnalyser:
         return self._listen(*self._pulses.flush(), is_last=True)
 
     def _listen(self, words: PulseWords, rest: list[Rest], is_last: bool = False) -> PulseWords:
-        """Surveys the rest only while something is nulled, since that doubles the work."""
-        looks = []
-        for chunk, nulled in rest:
-            looks += self._segments.feed(chunk) if nulled else self._segments.flush()
-            if nulled:
-                self._nulled.append((chunk.sample_index, chunk.stop_index, nulled))
-        if is_last:
-            looks += self._segments.flush()
-        if parts := [part for look in looks for part in self._steady(look)]:
-            words.steady = PulseWords.concatenate([words.steady or words[:0], as_words(parts)])
-        return self._in_step(words, any(look.is_last for look in looks))
-
-    def _steady(self, look: Look) -> Iterator[Transmission]:
-        """Brief parts, and those in other bins, are what subtracted pulses left."""
-        nulled = 0
-        while self._nulled and self._nulled[0][0] < look.stop_index:
-            _, stop_index, bins = self._nulled.popleft()
-            nulled |= bins
-            if stop_index > look.stop_index:
-                self._nulled.appendleft((look.stop_index, stop_index, bins))
-        rate = look.bin_hz * len(look.power)
-        for part, *_ in look.segments:
-            least_s = (
-                self.max_width_samples / rate if part.is_whole else LONGEST_FRAMES / look.bin_hz
-            )
-            is_long = part.width_s > least_s or (part.open_start and part.open_end)
-            own_bin = round((part.freq_hz - look.freq_hz) / rate * NUM_BINS) % NUM_BINS
-            if is_long and nulled >> own_bin & 1:
-                yield part
-
-    def _in_step(self, words: PulseWords, has_ended: bool) -> PulseWords:
         """A pulse waits for its look, so that a list always meets emitters in one order."""
+        parts = [part for chunk, nulled in rest for part in self._gather(chunk, nulled)]
+        if is_last:
+            parts += self._survey()
+        if parts:
+            words.steady = PulseWords.concatenate([words.steady or words[:0], as_words(parts)])
         held = PulseWords.concatenate([self._held, words])
-        until = (None if has_ended else self._segments.unseen) or (math.inf, words.until_ns)
-        is_due = held.sample_index < until[0]
-        due, self._held = held[is_due], held[~is_due]
-        due.steady, due.until_ns = words.steady, min(words.until_ns, until[1])
+        if not self._look:
+            self._held = PulseWords.of()
+            return held
+        first = self._look[0].chunk
+        waits = (held.sample_index >= first.sample_index) & (held.time_ns >= first.time_ns)
+        due, self._held = held[~waits], held[waits]
+        due.steady, due.until_ns = words.steady, min(words.until_ns, first.time_ns)
         return due
+
+    def _gather(self, chunk: Chunk, nulled: int) -> Iterator[Transmission]:
+        """Looks lie on the survey's grid, and end early at a break or when nothing is nulled."""
+        follows = self._look and chunk.sample_index == self._look[-1].chunk.stop_index
+        if chunk.breaks or not nulled or (self._look and not follows):
+            yield from self._survey()
+            self._nulled = 0
+        length = math.prod(look_shape(chunk.samp_rate, self.array.num_elements)) // 2
+        period = max(1, int(STEADY_S * chunk.samp_rate / length))
+        while nulled and len(chunk):
+            number, before = divmod(chunk.sample_index // chunk.step, length)
+            if self._look and not before:
+                yield from self._survey(is_due=(number - 1) % period == 0)
+            count = min(length - before, len(chunk))
+            self._look.append(Rest(chunk.part(0, count), nulled))
+            chunk = chunk.part(count)
+
+    def _survey(self, is_due: bool = True) -> Iterator[Transmission]:
+        """Ends the look. It costs more than the pulses did, so it is skipped if nothing is new."""
+        gathered, self._look = self._look, []
+        before, self._nulled = self._nulled, reduce(or_, (rest.nulled for rest in gathered), 0)
+        if not is_due and self._nulled == before:
+            return
+        looks = [look for chunk, _ in gathered for look in self._segments.feed(chunk)]
+        for look in [*looks, *self._segments.flush()]:
+            rate = look.bin_hz * len(look.power)
+            for part, *_ in look.segments:
+                # Brief parts, and those in other bins, are what subtracting the pulses has left.
+                least = (
+                    self.max_width_samples if part.is_whole else LONGEST_FRAMES * len(look.power)
+                )
+                is_long = part.width_s * rate > least or (part.open_start and part.open_end)
+                own_bin = round((part.freq_hz - look.freq_hz) / rate * NUM_BINS) % NUM_BINS
+                if is_long and self._nulled >> own_bin & 1:
+                    yield part

@@ -56,10 +56,8 @@ def look_shape(samp_rate: float, num_elements: int) -> tuple[int, int]:
 class SegmentFinder:
     """Takes chunks that are aligned and corrected, as `PulseFinder` gives them."""
 
-    def __init__(
-        self, array: Array, sector_deg: tuple[float, float] | None, batch_s: float = BATCH_S
-    ) -> None:
-        self._array, self._sector_deg, self._batch_s = array, sector_deg, batch_s
+    def __init__(self, array: Array, sector_deg: tuple[float, float] | None) -> None:
+        self._array, self._sector_deg = array, sector_deg
         self._shape = 0, 0, 0.0
         self.reset()
 
@@ -67,11 +65,6 @@ class SegmentFinder:
         """Forgets the stream so far."""
         self._stretch: Stretch | None = None
         self._shape = 0, 0, 0.0
-
-    @property
-    def unseen(self) -> tuple[int, int] | None:
-        """The index and time of the first sample that waits for its look, if any does."""
-        return (self._seen, self._stretch.time_ns(self._seen)) if self._stretch else None
 
     def feed(self, chunk: Chunk) -> list[Look]:
         """Gives the looks that are ready."""
@@ -83,7 +76,7 @@ class SegmentFinder:
         stretch.add(chunk)
         self._segmenter.feed(list(chunk.streams))
         self._untaken += len(chunk)
-        if self._untaken >= min(self._batch_s * stretch.samp_rate, BATCH_SAMPLES):
+        if self._untaken >= min(BATCH_S * stretch.samp_rate, BATCH_SAMPLES):
             looks += self._take(stretch)
         return looks
 
@@ -107,7 +100,7 @@ class SegmentFinder:
         if (shape := (num_bins, num_frames, BIN_HZ / self._bin_hz)) != self._shape:
             self._shape, self._segmenter = shape, _survey.Segmenter(size, *shape)
         self._segmenter.restart(chunk.sample_index // chunk.step)
-        self._untaken, self._seen = 0, chunk.sample_index
+        self._untaken = 0
 
     def _take(self, stretch: Stretch) -> list[Look]:
         taken, self._untaken = self._segmenter.take(), 0
@@ -124,8 +117,7 @@ class SegmentFinder:
                 by_look[number].append(segment)
         edges = stretch.indices(spans[:, :2])
         stamps = np.c_[stretch.times_ns(edges.ravel()).reshape(-1, 2), edges[:, 1]].tolist()
-        self._seen = int(edges[-1, 1])
-        stretch.forget(self._seen)
+        stretch.forget(int(edges[-1, 1]))
         return [
             Look(start_ns, end_ns, stop, stretch.carrier_hz, self._bin_hz, power, segments)
             for (start_ns, end_ns, stop), power, segments in zip(
