@@ -11,9 +11,8 @@
 #endif
 
 #include <cmath>
-#include <vector>
-
 #include <span>
+#include <vector>
 
 #include "common/lanes-inl.h"
 #include "receiver/receiver.h"
@@ -26,19 +25,22 @@ class Declipper {
   Declipper(const ReceiverPlan& plan, size_t num_samples)
       : plan_(plan),
         floats_(2 * num_samples),
-        pitch(hwy::RoundUpTo(num_samples, kAtOnce / 2 * kLanes)),
-        rails_(plan.channels.size()) {}
+        pitch(hwy::RoundUpTo(num_samples, kStep / 2) + kStep / 2),
+        samples(plan.num_elements * pitch),
+        rails_(plan.channels.size()),
+        cuts_(plan.channels.size() * (2 * pitch / kLanes + kAtOnce)) {}
 
   // The share of x's values that are clipped. If any are, `samples` is a copy of x with channels
   // `pitch` apart.
   float Take(const std::complex<float>* x) {
     const float share = FindRails(reinterpret_cast<const float*>(x)) / (rails_.size() * floats_);
     if (!share) return 0;
-    samples.clear(), samples.reserve(plan_.num_elements * pitch);
     for (size_t m = 0; m < plan_.num_elements; ++m) {
-      samples.insert(samples.end(), x + m * floats_ / 2, x + (m + 1) * floats_ / 2);
-      samples.resize((m + 1) * pitch);
+      float* row = reinterpret_cast<float*>(samples + m * pitch);
+      std::copy_n(reinterpret_cast<const float*>(x) + m * floats_, floats_, row);
+      std::fill(row + floats_, row + 2 * pitch, 0.0f);
     }
+    ListCuts();
     return share;
   }
 
@@ -53,10 +55,12 @@ class Declipper {
  private:
   using Values = Real<float>;
   static constexpr size_t kLanes = kWidth<float>, kAtOnce = 4;
+  static constexpr size_t kStep = std::max<size_t>(kLanes, 2);  // floats, in whole samples
   static constexpr Tag<float> d{};
 
   struct Rails {
     float high, low;
+    std::span<const uint32_t> cuts;  // where the vectors start that have a value on a rail
   };
 
   // How the values on one side of a channel lie at their peak.
@@ -75,34 +79,36 @@ class Declipper {
     visit(rest);
   }
 
-  // Of both sides of a channel, in two passes over it.
+  static HWY_INLINE size_t Count(Mask<float> lanes) { return hn::CountTrue(d, lanes.m); }
+
+  // Of both sides of a channel.
   void FindPiles(const float* values) {
     constexpr float kRounding = 1 - 1e-5f;  // values this close are one, in a noise-free signal
-    Values high = 0.0f, low = 0.0f;
-    ForEach(values, [&](Values v) HWY_ATTR { high = Max(high, v), low = Min(low, v); });
-    const float peaks[] = {LaneMax(high), LaneMax(-low)};
-    Values next[] = {0.0f, 0.0f}, at_peak[] = {0.0f, 0.0f};
+    Values most = 0.0f, least = 0.0f;
+    ForEach(values, [&](Values v) HWY_ATTR { most = Max(most, v), least = Min(least, v); });
+    const float high = LaneMax(most), low = -LaneMax(-least);
+    size_t at_high = 0, at_low = 0;
+    most = least = 0.0f;
     ForEach(values, [&](Values v) HWY_ATTR {
-      for (size_t side = 0; side < 2; ++side, v = -v) {
-        at_peak[side] += Where(v == peaks[side]);
-        next[side] = Max(next[side], Where(v < peaks[side] * kRounding, v));
-      }
+      at_high += Count(v == high), most = Select(v < high * kRounding, Max(most, v), most);
+      at_low += Count(v == low), least = Select(v > low * kRounding, Min(least, v), least);
     });
-    for (size_t side = 0; side < 2; ++side) {
-      Pile& pile = piles_.emplace_back(Pile{peaks[side], LaneSum(at_peak[side])});
-      if (pile.at_peak < 2) continue;
-      // A converter also gives values just short of a rail, and a square wave does not.
-      const float below = LaneMax(next[side]), sign = side ? -1 : 1;
-      if (!(below > plan_.limits.rail_near * pile.peak)) {
-        pile.at_peak = 0;
-        continue;
-      }
-      Values at_next = 0.0f;
+    const float below = LaneMax(most), above = -LaneMax(-least);
+    size_t at_below = 0, at_above = 0;
+    if (at_high > 1 || at_low > 1) {
       ForEach(values, [&](Values v) HWY_ATTR {
-        at_next += Where((v * sign <= below) & (v * sign >= below * kRounding));
+        at_below += Count((v <= below) & (v >= below * kRounding));
+        at_above += Count((v >= above) & (v <= above * kRounding));
       });
-      pile.at_next = LaneSum(at_next);
     }
+    AddPile(high, at_high, below, at_below), AddPile(-low, at_low, -above, at_above);
+  }
+
+  void AddPile(float peak, float at_peak, float next, float at_next) {
+    if (at_peak < 2) return piles_.push_back({peak, at_peak});
+    // A converter also gives values just short of a rail, and a square wave does not.
+    const bool has_near = next > plan_.limits.rail_near * peak;
+    piles_.push_back(has_near ? Pile{peak, at_peak, at_next} : Pile{peak});
   }
 
   // Whether values repeat wherever they lie, as those of a coarse converter do.
@@ -148,28 +154,49 @@ class Declipper {
       return is_rail ? pile.peak : INFINITY;
     };
     for (size_t i = 0; i < rails_.size(); ++i) {
-      rails_[i] = {rail(piles_[2 * i]), -rail(piles_[2 * i + 1])};
+      rails_[i] = {rail(piles_[2 * i]), -rail(piles_[2 * i + 1]), {}};
     }
     return count;
+  }
+
+  // Most vectors have no clipped value, and no sweep need visit them.
+  void ListCuts() {
+    uint32_t* end = cuts_;
+    for (size_t i = 0; i < rails_.size(); ++i) {
+      const float* row = reinterpret_cast<float*>(samples + plan_.channels[i] * pitch);
+      const Values high = rails_[i].high, low = rails_[i].low;
+      const uint32_t *first = end, zeros = 2 * pitch - kStep;
+      for (uint32_t t = 0; t < zeros; t += kStep) {
+        bool is_cut = false;
+        for (size_t v = 0; v < kStep / kLanes; ++v) {
+          const Values now = hn::Load(d, row + (end[v] = t + v));
+          is_cut |= Any((now >= high) | (now <= low));
+        }
+        end += is_cut * (kStep / kLanes);
+      }
+      while ((end - first) % kAtOnce) *end++ = zeros;
+      rails_[i].cuts = {first, end};
+    }
   }
 
   // Several vectors at once, so that no multiply-add waits for the one before it.
   HWY_INLINE void Predict(size_t i, const std::complex<float>* weights, Values& moved) {
     alignas(64) static constexpr float kTurn[] = {-1, 1, -1, 1, -1, 1, -1, 1,
                                                   -1, 1, -1, 1, -1, 1, -1, 1};
-    const auto [high, low] = rails_[i];
+    const auto [high, low, cuts] = rails_[i];
     const size_t n = rails_.size(), stride = 2 * pitch, *channels = plan_.channels.data();
-    float *x = reinterpret_cast<float*>(samples.data()), *own = x + channels[i] * stride;
-    for (size_t t = 0; t < stride; t += kAtOnce * kLanes) {
+    float *x = reinterpret_cast<float*>(&samples[0]), *own = x + channels[i] * stride;
+    for (size_t first = 0; first < cuts.size(); first += kAtOnce) {
       Values direct[kAtOnce], crossed[kAtOnce];
+      size_t at[kAtOnce];
 #pragma GCC unroll 4
-      for (size_t v = 0; v < kAtOnce; ++v) direct[v] = crossed[v] = 0.0f;
+      for (size_t v = 0; v < kAtOnce; ++v) direct[v] = crossed[v] = 0.0f, at[v] = cuts[first + v];
       for (size_t j = 0; j < n; ++j) {
-        const float* row = x + channels[j] * stride + t;
+        const float* row = x + channels[j] * stride;
         const Values real = weights[j].real(), imag = weights[j].imag();
 #pragma GCC unroll 4
         for (size_t v = 0; v < kAtOnce; ++v) {
-          const Values sample = hn::LoadU(d, row + v * kLanes);
+          const Values sample = hn::Load(d, row + at[v]);
           direct[v] = MulAdd(sample, real, direct[v]),
           crossed[v] = MulAdd(sample, imag, crossed[v]);
         }
@@ -182,12 +209,12 @@ class Declipper {
 #else
         const Values other = hn::Reverse2(d, crossed[v].v);
 #endif
-        const Values now = hn::LoadU(d, own + t + v * kLanes);
+        const Values now = hn::Load(d, own + at[v]);
         const Values wanted = now - MulAdd(other, hn::LoadU(d, kTurn + v * kLanes % 2), direct[v]);
         const Values next =
             Select(now >= high, Max(wanted, high), Select(now <= low, Min(wanted, low), now));
         moved = MulAdd(next - now, next - now, moved);
-        hn::StoreU(next.v, d, own + t + v * kLanes);
+        hn::Store(next.v, d, own + at[v]);
       }
     }
   }
@@ -196,11 +223,12 @@ class Declipper {
   const size_t floats_;
 
  public:
-  const size_t pitch;
-  std::vector<std::complex<float>> samples;
+  const size_t pitch;  // leaves a vector of zeros after each channel, to fill up a list of cuts
+  Buffer<std::complex<float>> samples;
 
  private:
   std::vector<Rails> rails_;
+  Buffer<uint32_t> cuts_;
   std::vector<Pile> piles_;
 };
 

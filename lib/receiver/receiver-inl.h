@@ -168,7 +168,7 @@ class Receiver {
     Declipper& declipper = *declippers_[lane];
     T moved = 0;
     while (sweeps--) moved += declipper.Sweep(weights_.data());
-    const std::complex<float>* x = samples.rows[lane] = declipper.samples.data();
+    const std::complex<float>* x = samples.rows[lane] = declipper.samples;
     gram_.SumSnapshot(lane, x, num_samples_, samples.pitch[lane] = declipper.pitch, x);
     return moved;
   }
