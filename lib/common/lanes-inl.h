@@ -12,10 +12,10 @@
 #include <complex>
 #include <cstring>
 #include <limits>
-#include <new>
 #include <numbers>
 #include <type_traits>
 
+#include "common/buffer.h"
 #include "hwy/highway.h"
 #include "hwy/contrib/math/math-inl.h"
 
@@ -365,28 +365,6 @@ HWY_INLINE void Transpose([[maybe_unused]] Vec<T> (&rows)[kWidth<T>]) {
   }
 #endif
 }
-
-// Aligned, uninitialised scratch memory. A call makes dozens, so small ones stay off the heap.
-template <typename Item>
-class Buffer {
- public:
-  explicit Buffer(size_t count)
-      : block_(count * sizeof(Item) <= kSmallBytes ? small_
-                                                   : ::operator new(count * sizeof(Item) + 64)) {}
-  Buffer(const Buffer&) = delete;
-  ~Buffer() {
-    if (block_ != small_) ::operator delete(block_);
-  }
-
-  HWY_INLINE operator Item*() const { return items_; }
-
- private:
-  static constexpr size_t kSmallBytes = 1024;
-
-  void* block_;
-  Item* items_ = reinterpret_cast<Item*>((reinterpret_cast<uintptr_t>(block_) + 63) / 64 * 64);
-  alignas(64) char small_[kSmallBytes];
-};
 
 // Brings the next group's samples into the outer cache a little at a time, from loops that would
 // otherwise leave the memory idle.

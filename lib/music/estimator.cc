@@ -28,6 +28,7 @@ void Work(const Plan& plan, const Sampling& sampling, const Input& in, const Out
                          EigenvaluesRead(plan, sampling, in) == plan.size;
   const bool only_double =
       plan.method == Method::kRoot || plan.method == Method::kCapon || near_zero;
+  Arena arena;
   std::unique_ptr<Pipeline<float>> singles;
   std::unique_ptr<Pipeline<double>> doubles;
   size_t waiting[kSingles + kDoubles], count = 0;
@@ -57,6 +58,7 @@ void Work(const Plan& plan, const Sampling& sampling, const Input& in, const Out
 }
 
 void Resume(const Plan& plan, const Sampling& sampling, const Searched& in, const Output& out) {
+  Arena arena;
   const std::unique_ptr<Resumer> resumer(new Resumer(plan, sampling, in, out));
   for (size_t first = 0; first < in.batch; first += kWidth<float>) {
     resumer->Run(first, std::min(kWidth<float>, in.batch - first));

@@ -95,6 +95,7 @@ class GaussNewton {
     Real<T>* last = step_ + unknowns;
     std::fill_n(last, unknowns, Real<T>(0));
     trust_ = Select(moving, T(1), trust_);
+    span_.is_rough = patience.tolerance >= kRough.tolerance;
     for (int round = 1;; ++round) {
       span_.Solve(paths, ridge_variance_, Owed(), weights);
       const Real<T> promise = Propose(unknowns);

@@ -187,7 +187,11 @@ class Span {
         inverse_priors_[j] = Select(may_be, T(n_ / plan_.criteria.dispersion_margin), 1 / kTiny<T>);
       }
       Fit(count, k, band, variance[k] * Share(k, first));
-      if (weights) Differentiate(count, k, band, weights[k]);
+      if (!weights) continue;
+      AddGradient(k, weights[k]);
+      // The ridge hardly bends a step, so for a rough one all vectors take the strongest one's.
+      if (is_rough && k > first) continue;
+      AddCurvature(count, band, k, is_rough ? first + signature_.size : k + 1, weights);
     }
   }
 
@@ -263,9 +267,19 @@ class Span {
     return Norm<T>(rest, n_);
   }
 
-  // With the amplitudes projected out (Kaufman, 1975) and d the slopes outside the span, a vector
-  // adds Re(d_p^H d_q conj(b_p) b_q) to the curvature, and Re(conj(b_p) d_p^H r) to the gradient.
-  HWY_INLINE void Differentiate(size_t count, size_t k, size_t band, Real<T> weight) {
+  // A vector adds Re(conj(b_p) d_p^H r) to the gradient, with d the slopes.
+  HWY_INLINE void AddGradient(size_t k, Real<T> weight) {
+    for (size_t p = 0; p < size * dims_; ++p) {
+      Complex<T> b = Amplitude(p >> (dims_ - 1), k) * weight;
+      Complex<T> pull = Dot<T>(slopes_ + p * n_, residuals + k * n_, n_);
+      gradient[p] = MulAdd(b.re, pull.re, MulAdd(b.im, pull.im, gradient[p]));
+    }
+  }
+
+  // With the amplitudes projected out (Kaufman, 1975) and d the slopes outside the span, each of
+  // these vectors adds Re(d_p^H d_q conj(b_p) b_q) to the curvature.
+  HWY_INLINE void AddCurvature(size_t count, size_t band, size_t first, size_t end,
+                               const Real<T>* weights) {
     const size_t unknowns = size * dims_;
     const Complex<T>* factor = factors_ + band * Row(room_);
     Complex<T>* inside = overlaps_ + unknowns * room_;
@@ -273,15 +287,15 @@ class Span {
       Complex<T>* own = inside + p * room_;
       for (size_t j = 0; j < count; ++j) own[j] = overlaps_[p * room_ + j];
       cholesky::ForwardSubstitute(factor, count, own);
-      Complex<T> b = Amplitude(p >> (dims_ - 1), k) * weight;
-      Complex<T> pull = Dot<T>(slopes_ + p * n_, residuals + k * n_, n_);
-      gradient[p] = MulAdd(b.re, pull.re, MulAdd(b.im, pull.im, gradient[p]));
       for (size_t q = 0; q <= p; ++q) {
-        Complex<T> outside = slope_gram_[Row(p) + q];
+        Complex<T> outside = slope_gram_[Row(p) + q], moment = Zero<T>();
         for (size_t j = 0; j < count; ++j) {
           outside = ConjMulSub(own[j], inside[q * room_ + j] * factor[Row(j) + j].re, outside);
         }
-        Complex<T> moment = ConjMulAdd(b, Amplitude(q >> (dims_ - 1), k), Zero<T>());
+        for (size_t k = first; k < end; ++k) {
+          moment = ConjMulAdd(Amplitude(p >> (dims_ - 1), k) * weights[k],
+                              Amplitude(q >> (dims_ - 1), k), moment);
+        }
         curvature[Row(p) + q] += MulSub(outside.im, moment.im, outside.re * moment.re);
       }
     }
@@ -301,6 +315,7 @@ class Span {
   Real<T> live_elements = T(n_);
   Real<T> elements;  // less the dimensions that other signals take
   size_t size = 0;
+  bool is_rough = false;  // whether the curvature is only for a step, and not for error bars
   Buffer<Frame<T>> frames;
   Buffer<Complex<T>> residuals;
   Buffer<Real<T>> residual;  // the squared norm of each
