@@ -24,7 +24,7 @@ class Components {
 
   Components(const Plan& plan, size_t room)
       : criteria_(plan.criteria),
-        bin_(2 * room),
+        unmixed_(room * kBlockSamples / kSubbands),
         traces_(room * kBlockSamples / kSubbands),
         last_(room),
         pairs_(Row(room)),
@@ -39,7 +39,13 @@ class Components {
       moments[i] = Moments<T>::None(), last_[i] = {Zero<T>(), T(0), T(0)};
     for (size_t at = 0; at < Row(r); ++at) pairs_[at] = {Zero<T>(), T(0), T(0), T(0)};
     for (size_t s = 0; s < kSubbands; ++s) {
-      for (size_t f = s * step; unmixing && f < (s + 1) * step; ++f) Unmix(spectra, f, unmixing);
+      for (size_t i = 0; unmixing && i < r; ++i) {
+        spectra.Combine(unmixing + i * r, r, s * step, (s + 1) * step, unmixed_ + i * step);
+      }
+      for (size_t at = 0; unmixing && at < step; ++at) {
+        Complex<T>* column = spectra.Bin(s * step + at);
+        for (size_t i = 0; i < r; ++i) column[i * spectra.bins] = unmixed_[i * step + at];
+      }
       for (size_t i = 0; i < r; ++i) Trace(spectra, s, i, noise[i]);
       for (size_t i = 1; unmixing && i < r; ++i) {
         for (size_t j = 0; j < i; ++j) Compare(i, j, step);
@@ -99,12 +105,6 @@ class Components {
   }
   HWY_INLINE Real<T>& Signal(size_t s, size_t i) const { return (&Power(s, i))[1]; }
 
-  HWY_INLINE void Unmix(const Spectra<T>& spectra, size_t f, const Complex<T>* unmixing) {
-    Complex<T>* column = spectra.Bin(f);
-    for (size_t j = 0; j < r_; ++j) bin_[j] = Conj(column[j * spectra.bins]);
-    for (size_t i = 0; i < r_; ++i) column[i * spectra.bins] = Dot<T>(bin_, unmixing + i * r_, r_);
-  }
-
   HWY_INLINE void Trace(const Spectra<T>& spectra, size_t s, size_t i, Real<T> noise) {
     const size_t step = spectra.bins / kSubbands;
     const Real<T> floor = noise * T(1.0 / spectra.bins);
@@ -140,8 +140,8 @@ class Components {
   const Criteria& criteria_;
   size_t r_ = 0;
   T length_ = 0;
-  Buffer<Complex<T>> bin_;
-  Buffer<Point> traces_;  // of one sub-band
+  Buffer<Complex<T>> unmixed_;  // of one sub-band
+  Buffer<Point> traces_;        // of the same
   Buffer<Bin> last_;
   Buffer<Pair> pairs_;
   Buffer<Real<T>> subband_powers_;

@@ -112,7 +112,7 @@ class Echoes {
   // Makes the spectra of the first `count` paths, each over the root of its power.
   void Hear(const Signature<T>& s, const Span<T>& span, const Spectra<T>& spectra, size_t count) {
     if (!spectra_) spectra_.reset(new Buffer<Complex<T>>((room_ + 1) * kBlockSamples));
-    const size_t r = s.num_waveforms, step = spectra.bins / s.bands, bins = spectra.bins;
+    const size_t r = s.num_waveforms, step = spectra.bins / s.bands;
     for (size_t i = num_heard_; i < count; num_heard_ = ++i) {
       const Real<T> unit = InverseSqrt(power[i]);
       Real<T> gain = T(0);
@@ -124,11 +124,7 @@ class Echoes {
             weights_[j] = MulAdd(b, s.waveforms[k * r + j], weights_[j]);
           gain += Norm(b);
         }
-        for (size_t f = band * step; f < (band + 1) * step; ++f) {
-          Complex<T> sum = Zero<T>();
-          for (size_t j = 0; j < r; ++j) sum = MulAdd(weights_[j], spectra.Bin(f)[j * bins], sum);
-          Spectrum(i)[f] = sum;
-        }
+        spectra.Combine(weights_, r, band * step, (band + 1) * step, Spectrum(i) + band * step);
       }
       purity_[i] = Inverse(MulAdd(gain, s.noise, T(1)));
     }

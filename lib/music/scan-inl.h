@@ -89,6 +89,7 @@ class Scanner {
 
   // The whole table, a point a vector. `out` needs a block to spare at each end.
   HWY_INLINE void Evaluate(const Table& table, Real<T>* out) const {
+    if (!subspace_.count) return void(std::fill_n(out, table.points, Real<T>(1)));
     const ptrdiff_t step = table.mirror == Mirror::kReversed ? -1 : 1;
     for (size_t first = 0; first < table.held; first += kAtOnce) {
       lookahead_.Fetch<2 * kAtOnce>();

@@ -68,6 +68,8 @@ class Spectra {
         window_(bins),
         places_(bins),
         phasors_(bins),
+        frequencies_(bins),
+        starts_(n_ * kLanes),
         staged_(n_ * kChunk),
         rows_(room * bins) {
     // Tukey's window, scaled so that a spectrum's bins add up to the waveform's power.
@@ -83,6 +85,7 @@ class Spectra {
     std::complex<double> phasor = -1;
     for (size_t f = 0; f < bins; ++f, phasor *= step) {
       places_[f] = fft.Place((f + bins / 2) % bins), phasors_[f] = phasor;
+      frequencies_[f] = f ? T(f) / bins - T(0.5) : T(0);
     }
   }
 
@@ -92,8 +95,12 @@ class Spectra {
 
   // Row k becomes the spectrum of the sum over elements m of conj(beams[k][m]) x[m].
   void Take(const Samples<T>& samples, size_t start, const Complex<T>* beams, size_t count) {
+    for (size_t at = 0; at < n_ * kLanes; ++at) {
+      const size_t lane = at % kLanes, offset = plan_.channels[at / kLanes] * samples.pitch[lane];
+      starts_[at] = reinterpret_cast<const float*>(samples.rows[lane] + offset + start);
+    }
     for (size_t t = 0; t < length; t += kChunk) {
-      for (size_t m = 0; m < n_; ++m) Stage(samples, m, start + t, std::min(kChunk, length - t));
+      for (size_t m = 0; m < n_; ++m) Stage(samples, m, t, std::min(kChunk, length - t));
       for (size_t k = 0; k < count; ++k) Project(beams + k * n_, t, rows_ + k * bins + t);
     }
     for (size_t k = 0; k < count; ++k) {
@@ -128,10 +135,29 @@ class Spectra {
 
   // Bins ascend in frequency, from half the sample rate below the carrier.
   HWY_INLINE Complex<T>* Bin(size_t f) const { return rows_ + places_[f]; }
-  HWY_INLINE T Frequency(size_t f) const { return f ? T(f) / bins - T(0.5) : T(0); }
+
+  // out[f - first] = the sum over the first `count` rows j of weights[j] times bin f of row j.
+  template <size_t kAtOnce = kRegisters / 4>
+  HWY_INLINE void Combine(const Complex<T>* weights, size_t count, size_t first, size_t end,
+                          Complex<T>* HWY_RESTRICT out) const {
+    for (; first + kAtOnce <= end; first += kAtOnce, out += kAtOnce) {
+      const Complex<T>* from[kAtOnce];
+      Complex<T> sums[kAtOnce];
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kAtOnce; ++i) from[i] = Bin(first + i), sums[i] = Zero<T>();
+      for (size_t j = 0; j < count; ++j) {
+        Complex<T> weight = weights[j];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < kAtOnce; ++i) sums[i] = MulAdd(weight, from[i][j * bins], sums[i]);
+      }
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kAtOnce; ++i) out[i] = sums[i];
+    }
+    if constexpr (kAtOnce > 1) Combine<1>(weights, count, first, end, out);
+  }
 
   HWY_INLINE void Add(Moments<T>& moments, size_t f, Real<T> power) const {
-    const T frequency = Frequency(f);
+    const T frequency = frequencies_[f];
     moments.sum += power, moments.squares = MulAdd(power, power, moments.squares);
     moments.first = MulAdd(power, frequency, moments.first);
     moments.second = MulAdd(power, frequency * frequency, moments.second);
@@ -162,11 +188,8 @@ class Spectra {
   HWY_INLINE void Stage(const Samples<T>& samples, size_t m, size_t start, size_t count) {
     Complex<T>* staged = staged_ + m * kChunk;
     Real<T>* parts = &staged->re;
-    const size_t channel = plan_.channels[m];
-    const auto from = [&](size_t lane) {
-      const std::complex<float>* x = samples.rows[lane] + channel * samples.pitch[lane] + start;
-      return reinterpret_cast<const float*>(x);
-    };
+    const float* const* starts = &starts_[m * kLanes];
+    const auto from = [&](size_t lane) { return starts[lane] + 2 * start; };
     size_t at = 0;
     for (; at + kLanes <= 2 * count; at += kLanes) {
       Vec<T> rows[kLanes];
@@ -238,7 +261,9 @@ class Spectra {
   std::vector<T> window_;
   std::vector<uint32_t> places_;
   std::vector<std::complex<T>> phasors_;
+  std::vector<T> frequencies_;  // of each bin, in cycles a sample
   std::vector<std::complex<float>> folded_;
+  Buffer<const float*> starts_;  // of the block, for each element and lane
   Buffer<Complex<T>> staged_, rows_;
 };
 

@@ -100,9 +100,12 @@ class Steerer {
   explicit Steerer(const Plan& plan)
       : plan_(plan),
         n_(plan.size),
+        positions_(n_),
         response_(plan.response.empty() ? 0 : 2 * n_),
         turns(n_),
-        rates(2 * n_) {}
+        rates(2 * n_) {
+    for (size_t m = 0; m < n_; ++m) std::ranges::copy(plan.positions[m], positions_[m].begin());
+  }
 
   // Fills `a`, and `slopes` with its derivative along each of the first kDims tangents.
   template <size_t kDims>
@@ -121,11 +124,13 @@ class Steerer {
         if (kDims) turns[m] = T(0), rates[m] = rate, slopes[m] = {-unit.im * rate, unit.re * rate};
       }
     } else {
+      Vector<T> turning[2];
+      for (size_t i = 0; i != kDims; ++i) turning[i] = Scaled(frame.tangents[i], radians);
       for (size_t m = 0; m < n_; ++m) {
-        const Vector<T> position = Splat<T>(plan_.positions[m]);
+        Vector<T> position{positions_[m][0], positions_[m][1], positions_[m][2]};
         Complex<T> unit = a[m] = Phasor(turns[m] = Dot(u, position));
         for (size_t i = 0; i != kDims; ++i) {
-          const Real<T> rate = rates[i * n_ + m] = Dot(frame.tangents[i], position) * radians;
+          const Real<T> rate = rates[i * n_ + m] = Dot(turning[i], position);
           slopes[i * n_ + m] = {-unit.im * rate, unit.re * rate};
         }
       }
@@ -162,6 +167,7 @@ class Steerer {
 
   const Plan& plan_;
   const size_t n_;
+  Buffer<std::array<T, 3>> positions_;
   Buffer<Complex<T>> response_;
 
  public:

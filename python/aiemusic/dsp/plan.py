@@ -182,8 +182,13 @@ def _lags(model: Model) -> tuple[Real, NDArray[np.int64]]:
             return np.outer(np.arange(1, span + 1), stride), pairs
     if model.has_response or model.dims == 2 or model.size > MAX_PAIRED_ELEMENTS:
         return np.zeros((0, 3)), np.zeros((0, 3), int)
-    pairs = np.transpose([to, start, 1 + np.arange(len(to))])
-    return model.positions[to] - model.positions[start], pairs
+    # In a symmetric array several pairs have one offset, or its opposite.
+    offsets = model.positions[to] - model.positions[start]
+    signed = np.round(np.r_[offsets, -offsets], 12) + 0.0
+    forward, backward = np.unique(signed, axis=0, return_inverse=True)[1].reshape(2, -1)
+    _, first, lag = np.unique(np.maximum(forward, backward), True, True)
+    to, start = np.where(forward < backward, [start, to], [to, start])
+    return (model.positions[to] - model.positions[start])[first], np.c_[to, start, 1 + lag]
 
 
 def _check_table(points: float, model: Model, what: str) -> None:
