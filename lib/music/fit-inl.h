@@ -60,7 +60,7 @@ class PathFit {
     const Mask<T> is_tight = (signals_ > T(2)) & (signals_ + T(2) >= span.live_elements);
     thorough_ = signature_.is_alone & ((signals_ < T(3)) | is_tight);
     seeds_ = signature_.rank - Where(is_tight);
-    belief_ = first_residual_ = last_residual_ = T(0), is_solved_ = AllIf<T>(false);
+    belief_ = near_belief_ = first_residual_ = last_residual_ = T(0), is_solved_ = AllIf<T>(false);
     Grow(lanes, least);
     if (const Mask<T> stuck = lanes & IsStuck(); Any(stuck)) Restart(stuck);
     if (kept_.size) Measure(kept_.count > T(0));
@@ -111,8 +111,10 @@ class PathFit {
       const Mask<T> keep = is_owed | (proven & AllIf<T>(!first));
 
       const Real<T> evidence = judge_.Evidence(left, judge_.vectors_before);
-      const Real<T> belief = Min(Where(near, evidence) * T(2 / sampling_.path_evidence), T(1));
+      const Real<T> belief = Min(evidence * T(2 / sampling_.path_evidence), T(1));
       belief_ = Select(trying, Where(!keep, Max(belief_, belief)), belief_);
+      near_belief_ =
+          Select(trying, Where(!keep, Max(near_belief_, Where(near, belief))), near_belief_);
       Keep(trying & keep, Select(is_owed, grown_.count, bright));
       evident = Select(trying & proven, bright, evident);
       explains_vectors = explains_vectors | (trying & explained & (grown_.count <= s.rank));
@@ -317,19 +319,22 @@ class PathFit {
     const Real<T> unsure = Max(Real<T>(criteria_.sure_freedom) / freedom - T(1), T(0));
     const Real<T> widen = Where(paths.count > T(1), unsure * newton.errors * newton.weights[0]);
     newton.Spread(paths, (widen + SharedErrors()) * used / newton.weights[0]);
-    WidenForEchoes(plan_, span, paths, Where(!s.few, newton.errors * newton.weights[0]), belief_);
+    WidenForEchoes(plan_, span, paths, Where(!s.few, newton.errors * newton.weights[0]),
+                   near_belief_, paths.count > owed);
     FlagPoorFits(plan_, s, span, paths, lanes);
     if (plan_.spare_minima && s.bands == 1) starts_.FindRivals(paths, rivals, lanes);
 
-    // A bearing is in doubt by as much as the latent paths have moved it.
+    // Latent paths may be echoes, or scatter. So they move a bearing only as far as they are
+    // believed, and it is in doubt by as much.
     kept_.TakeInOrder(grown_, paths.count, order_, ordered);
     for (size_t i = 0; Any(has_latent) && i < paths.size; ++i) {
       Path<T>& path = paths.list[i];
       const Real<T> gap = SquaredDistance(path.place, kept_.list[i].place);
       const Mask<T> moved = has_latent & (gap < T(plan_.beamwidth * plan_.beamwidth / 4));
-      path.spread.a += Where(moved, gap);
-      if (plan_.dims == 2) path.spread.c += Where(moved, gap);
-      path.place = Select(moved, kept_.list[i].place, path.place);
+      const Real<T> share = Where(moved, belief_);
+      path.spread.a += gap * share;
+      if (plan_.dims == 2) path.spread.c += gap * share;
+      path.place = Moved(path.place, Moved(kept_.list[i].place, path.place, T(-1)), share);
     }
   }
 
@@ -355,7 +360,7 @@ class PathFit {
   PathStarts<T> starts_;
   Buffer<Real<T>> kept_residual_, strengths_, order_;
   Real<T> kept_elements_, reported_;
-  Real<T> belief_;                          // that the latent paths are echoes
+  Real<T> belief_, near_belief_;            // that a latent path is an echo, and a near one
   Real<T> seeds_;                           // how many of the nulls may start paths
   Real<T> signals_;                         // how many vectors stand for signals
   Real<T> first_residual_, last_residual_;  // with a path for each vector, and with all

@@ -15,9 +15,10 @@ namespace aiemusic::HWY_NAMESPACE {
 // An echo near its source turns the wavefront more than it bends it. So a residual that may be an
 // echo's hides a larger error than channel errors do, and so does a pair that the ridge holds.
 // `limited` is the share of the variance that is not noise, and `belief` is that in such an echo.
+// The ridge holds only paths that share a vector.
 template <typename T>
 void WidenForEchoes(const Plan& plan, const Span<T>& span, Paths<T>& paths, Real<T> limited,
-                    Real<T> belief) {
+                    Real<T> belief, Mask<T> has_echo) {
   const Real<T> hidden = belief * limited * span.residual[0] *
                          T(plan.criteria.hidden_echo_error * plan.beamwidth * plan.beamwidth);
   for (size_t i = 0; i < paths.size; ++i) {
@@ -25,8 +26,8 @@ void WidenForEchoes(const Plan& plan, const Span<T>& span, Paths<T>& paths, Real
     for (size_t j = 0; j < paths.size; ++j) {
       if (j != i) alike = Max(alike, Norm(Dot<T>(span.Steering(i), span.Steering(j), plan.size)));
     }
-    const Real<T> widen =
-        MulAdd(Sqrt(alike) * limited, T(plan.criteria.pair_widening / plan.size), T(1));
+    const Real<T> widen = MulAdd(Where(has_echo, Sqrt(alike) * limited),
+                                 T(plan.criteria.pair_widening / plan.size), T(1));
     auto& [a, b, c] = paths.list[i].spread;
     a = MulAdd(a, widen, hidden);
     if (plan.dims == 2) b = b * widen, c = MulAdd(c, widen, hidden);

@@ -34,6 +34,7 @@ class PathFit:
         self.overloaded = s.is_alone and not s.few and self._is_crowd()
         if self.overloaded:  # The vectors are then fitted by their power, as a beam would.
             s.few, s.samples = True, s.rank
+        self._owed = s.rank
         self._signals = 1 if s.few else s.rank
         # With two noise dimensions or fewer, a sidelobe's null is as deep as a source's.
         tight = self._signals > 2 and bool(self._signals + 2 >= live.sum())
@@ -43,7 +44,7 @@ class PathFit:
         self._kept = self._grown = self._begin(NO_PLACES)  # The second has the latent paths too.
         self.reported = self.evident = 0  # The second is how many there is evidence for.
         self.explains_vectors = False  # whether a path for each vector leaves only noise
-        self._belief = 0.0  # that the latent paths are echoes
+        self._belief = self._near_belief = 0.0  # that a latent path is an echo, and a near one
         self._first_left = self._last_left = 0.0  # with a path for each vector, and with all
         solved = self._grow(least)
         # Strong echoes can put the highest peaks where their sidelobes add.
@@ -68,10 +69,12 @@ class PathFit:
         span, places = trial.span, trial.places.copy()
         final = trial._replace(errors=Errors.measure(span, count))
         spreads, rivals = self._spreads(final, trial.weights), _rivals(trial)
-        # A bearing is in doubt by as much as the latent paths have moved it.
+        # Latent paths may be echoes, or scatter. So they move a bearing only as far as they are
+        # believed, and it is in doubt by as much.
         for i, moved in enumerate(self._grown.places[order] if latent else ()):
             if (gap := np.linalg.norm(moved - places[i])) < model.beamwidth / 2:
-                places[i], spreads[i] = moved, spreads[i] + gap**2 * np.eye(model.dims)
+                places[i] += self._belief * (moved - places[i])
+                spreads[i] += self._belief * gap**2 * np.eye(model.dims)
         array_variance = 0 if s.few else final.errors.measured + s.known
         return Solution(span, places, spreads, _poor(span), final.weights, array_variance, rivals)
 
@@ -152,12 +155,14 @@ class PathFit:
             else:
                 owed = count <= least or self._is_source(old, new, proven)
             if keep := owed or (proven and len(old.places) > 0):
-                self._kept, self._belief, self.reported = new, 0.0, count if owed else bright
-            elif near:
+                self._kept, self.reported = new, count if owed else bright
+                self._belief = self._near_belief = 0.0
+            else:
                 vectors = independent_vectors(old.span, len(old.places))
                 evidence = self._evidence(new, _cost_ratio(old, new), vectors)
                 belief = min(2 * evidence / path_evidence(model.beams, few=False), 1)
                 self._belief = max(self._belief, belief)
+                self._near_belief = max(self._near_belief, belief * near)
             solved = explained and bright == count
             self._first_left = left if count <= self._signals else self._first_left
             self._last_left = left if count <= 2 or proven or not s.few else self._last_left
@@ -278,8 +283,8 @@ class PathFit:
         # An echo near its source turns the wavefront more than it bends it. So a residual that may
         # be an echo's hides a larger error than channel errors do, as does a pair the ridge holds.
         limited *= not s.few
-        hidden = self._belief * limited * span.residual[0] * CRITERIA.hidden_echo_error
-        alike = span.overlaps.max(axis=1)
+        hidden = self._near_belief * limited * span.residual[0] * CRITERIA.hidden_echo_error
+        alike = span.overlaps.max(axis=1) * (count > self._owed)
         blocks = np.einsum("iaib->iab", covariance.reshape(count, model.dims, count, model.dims))
         widened = blocks * (1 + CRITERIA.pair_widening * alike * limited)[:, None, None]
         return list(widened + hidden * model.beamwidth**2 * np.eye(model.dims))

@@ -80,7 +80,7 @@ def converge(
         if not len(places):
             break
         weights = 1 / variances(s, errors.measured)
-        curvature, gradient = span.normal_equations(weights)
+        curvature, gradient = span.normal_equations(weights, patience == ROUGH)
         step = np.linalg.solve(curvature, gradient)
         trust *= RETREAT if step @ last < 0 else 1
         last = trust * step / max(1, np.abs(step).max() / (LONGEST_MOVE * model.beamwidth))

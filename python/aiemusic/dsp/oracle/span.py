@@ -70,14 +70,16 @@ class PathSpan:
         b = self._solvers[0] @ v
         return b[self._first :], float(np.sum(np.abs(v * self.live - self._columns @ b) ** 2))
 
-    def normal_equations(self, weights: Real) -> tuple[Real, Real]:
+    def normal_equations(self, weights: Real, is_rough: bool = False) -> tuple[Real, Real]:
         """Gauss-Newton's, along each path's tangents, with the amplitudes projected out."""
         s, model = self.signature, self.signature.model
         d = np.vstack([stages.slopes(model, p, s.ratio) for p in self.places]).T
         d, b = d * self.live[:, None], np.repeat(self.amplitudes, model.dims, axis=0)
         # A path is known to half a beamwidth from its start, which holds still one that has faded.
         curvature = 2 / model.beamwidth**2 * np.eye(len(b))
-        for weight, solver, own in zip(weights, self._solvers, b.T, strict=True):
+        # The ridge hardly bends a step, so for a rough one all vectors take the strongest one's.
+        solvers = [self._solvers[0]] * len(weights) if is_rough else self._solvers
+        for weight, solver, own in zip(weights, solvers, b.T, strict=True):
             outside = d.conj().T @ (d - self._columns @ (solver @ d))
             curvature += weight * (outside * np.outer(own.conj(), own)).real
         return curvature, (b.conj() * (d.conj().T @ self.residuals)).real @ weights
