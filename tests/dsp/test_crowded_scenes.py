@@ -60,6 +60,20 @@ def test_in_diffuse_scatter_the_strongest_bearing_is_as_good_as_a_beamformers(sa
     assert shares[0] >= shares[1] - 0.01 > 0.9
 
 
+@pytest.mark.parametrize("array", [am.Array.ula(4), am.Array.uca(8, radius_wavelengths=0.52)])
+def test_coherent_scatter_pulls_a_bearing_no_further_than_a_beamformers(array, rng):
+    size, shares = array.num_elements, []
+    for _ in range(10):
+        truth = rng.uniform(-50, 50, (BATCH, 1))
+        scatter = steering(array, rng.uniform(-180, 180, (BATCH, 30))) @ gaussian(rng, BATCH, 30, 1)
+        field = steering(array, truth) + scatter / np.sqrt(30 * 4)
+        x = 10 * field * gaussian(rng, BATCH, 1, 64) + gaussian(rng, BATCH, size, 64)
+        both = strongest_deg(am.Music(array).estimate(x)), beamformer_deg(x, array)
+        shares.append([np.mean(miss_deg(found, truth[:, 0]) < 5) for found in both])
+    ours, plain = np.mean(shares, axis=0)
+    assert ours >= plain - 0.02 > 0.75
+
+
 def test_brief_scatter_all_round_a_circle_is_overload_and_gives_the_beams_bearing(rng):
     ring, truth = am.Array.uca(8, radius_wavelengths=0.6), rng.uniform(-180, 180, (BATCH, 1))
     scatter = steering(ring, rng.uniform(-180, 180, (BATCH, 40))) @ gaussian(rng, BATCH, 40, 16)
