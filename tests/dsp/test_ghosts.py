@@ -143,9 +143,14 @@ def test_narrow_noise_gives_no_bearing_and_hides_no_signal(array, share):
 @pytest.mark.parametrize("offset", [1, 100])
 def test_a_dc_offset_is_flagged_or_removed(array, even, offset):
     air = Air(array)
-    x = air.source(35, 25) + air.noise() + offset * (1 + 1j if even else air.each_channel())
+    x = np.concatenate(
+        [
+            air.source(35, 25) + air.noise() + offset * (1 + 1j if even else air.each_channel())
+            for _ in range(10)
+        ]
+    )
     assert share_exact(air.estimate(x), [35], 1) >= 0.95
-    removed = air.estimate(x, remove_dc=True)
+    removed = air.estimate(x[:BATCH], remove_dc=True)
     assert share_exact(removed, [35], 0.3) == 1 and not removed.status.any()
 
 
