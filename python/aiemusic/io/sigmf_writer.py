@@ -49,8 +49,8 @@ class _Stream:
         dataset = {"core:dataset": self.data.name} if self._header_bytes else {}
         top = json.dumps(file.get_global_info() | dataset, indent=2)
         # New files, so that any program that is reading the old ones can finish them.
-        for old in self.data, self.meta:
-            old.resolve().unlink(missing_ok=True)
+        for old in filter(Path.is_file, (self.data, self.meta)):
+            old.resolve().unlink()
         self.data.write_bytes(bytes(self._header_bytes))
         self.meta.write_bytes(
             f'{{"global": {top},\n"annotations": [],\n"captures": ['.encode() + _TAIL
