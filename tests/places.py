@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from gnuradio import aiemusic as am
+from gnuradio.aiemusic.dsp.signature import SpatialSignature
 from gnuradio.aiemusic.emitters.locating.earth import WGS84
 
 SITES = {"North": (52.26, 0.10), "West": (52.19, 0.02), "East": (52.18, 0.19)}
@@ -119,6 +120,20 @@ def drive(emitters, legs=BLOCK, seconds=80, array=RING, response=None, speed_m_s
     places = [on_earth(point_m) for point_m in car_m[::128]]
     heading_deg = (90 - np.angle(facing[::128], deg=True)) % 360
     return SimpleNamespace(x=x.astype("c8"), array=array, places=places, heading_deg=heading_deg)
+
+
+def signatures(array, emitter_m, route_m, gains=1, freq_hz=CARRIER_HZ, is_calibrated=False):
+    """Sightings from a car in the open, one a second, from path lengths alone."""
+    facing = np.exp(1j * np.angle(np.gradient(route_m)))
+    antennas_m = route_m[:, None] + np.outer(facing, array.positions_m[:, :2] @ [1, 1j])
+    vectors = gains * np.exp(-2j * np.pi * abs(emitter_m - antennas_m) / array.wavelength_m)
+    seen = []
+    for time_s, (point_m, vector) in enumerate(zip(route_m, vectors, strict=True)):
+        covariance = np.outer(vector, vector.conj()) / len(vector)
+        signature = SpatialSignature(array.positions_wavelengths, covariance, is_calibrated)
+        more = {"heading_deg": 90 - np.angle(facing[time_s], deg=True), "signature": signature}
+        seen.append(am.Sighting("Van", *on_earth(point_m), 0, 3, time_s, freq_hz, **more))
+    return seen
 
 
 def write_drive(path, driven, poses="nmea"):

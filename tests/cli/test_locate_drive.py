@@ -13,8 +13,10 @@ from places import (
     apart_m,
     drive,
     holds,
+    located,
     on_earth,
     phases_off_deg,
+    signatures,
     write_drive,
 )
 
@@ -78,6 +80,34 @@ def test_a_line_on_a_short_straight_road_serves_only_if_it_is_calibrated(hunted,
     assert_found(hunted(drive([300 + 400j], **road)), [300 + 400j], 80)
     assert hunted(drive([300 + 400j], response=np.diag(PHASES[:4]), **road), status=1) == []
     assert "has not turned enough" in caplog.text
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_unknown_phases_on_a_straight_road_give_no_wrong_fix(size):
+    rng, line = np.random.default_rng(size), am.Array.ula(size, spacing_m=0.3, freq_hz=CARRIER_HZ)
+    for _ in range(20):
+        gains, fox_m = np.exp(2j * np.pi * rng.random(size)), 600 * np.exp(1j * rng.uniform(0, 7))
+        seen = signatures(line, fox_m, np.arange(-300, 300, 15), gains)
+        assert all(holds(fix, on_earth(fox_m)) for fix in located(seen, interval_s=100).fixes)
+
+
+def test_a_pair_on_a_straight_road_is_trusted_only_with_a_calibration():
+    pair, east_m = am.Array.ula(2, spacing_m=0.3, freq_hz=CARRIER_HZ), np.arange(-130, 130, 10)
+    for is_calibrated in (False, True):
+        locator = located(
+            signatures(pair, FOX, east_m, 1, is_calibrated=is_calibrated), interval_s=99
+        )
+        assert bool(locator.sightings) == is_calibrated
+        assert ("is not used" in locator.reasons.get(CARRIER_HZ, "")) != is_calibrated
+
+
+def test_one_emitters_calibration_serves_another_that_is_heard_only_on_a_straight():
+    round_m = 300 * np.exp(1j * np.arange(0, 6, 0.1))
+    first = signatures(RING, FOX, round_m, PHASES)
+    later = signatures(RING, 300j, np.arange(-130, 130, 10), PHASES, freq_hz=CARRIER_HZ + 1e5)
+    assert not located(later, interval_s=100).fixes
+    fixes = located(later + first, interval_s=100).fixes
+    assert_found(sorted(fixes, key=lambda fix: fix.freq_hz), [FOX, 300j])
 
 
 def test_an_emitter_that_moves_is_followed(hunted):

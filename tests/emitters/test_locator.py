@@ -1,4 +1,5 @@
 import pickle
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -126,7 +127,7 @@ def test_one_vehicle_finds_an_emitter_through_its_bias_and_wild_bearings():
             here = moved(moved(FIRST, 225, 2000), 90, 70 * time_s)
             off_deg = bias_deg + rng.normal(0, 2) + (rng.random() < 0.1) * rng.uniform(0, 360)
             seen.append(am.Sighting("Van", *here, bearing_deg(here, FIRST) + off_deg, 2.0, time_s))
-        (fix,) = located(seen, interval_s=5).fixes
+        (fix,) = located(seen, interval_s=50).fixes
         inside += holds(fix, FIRST) and fix.major_m < 150
     assert inside >= 27
 
@@ -228,6 +229,46 @@ def test_a_straight_road_says_that_it_would_not_show_motion():
     locator = located(seen, interval_s=100)
     assert_fixes(locator, [FIRST])
     assert "taken to stand still" in locator.reasons[1e8]
+
+
+def heard_all_round(count, seconds):
+    return [
+        sighting(name, moved(FIRST, 12 * k + 90, 40 * t), t, freq_hz=1e8 + 1e5 * k)
+        for t in range(seconds)
+        for k in range(count)
+        for name in SITES
+    ]
+
+
+def test_a_crowd_takes_turns_and_ends_with_every_fix_however_it_is_fed():
+    seen, locator = heard_all_round(30, 20), am.Locator()
+    locator.favourite_hz = 1e8 + 7e5
+    news = locator.feed(seen)
+    turns = Counter(round(fix.freq_hz) for fix in news)
+    assert len(turns) == 30 and len(news) < 30 * 20 / 3
+    assert turns.pop(100_700_000) >= 18 and max(turns.values()) - min(turns.values()) <= 1
+    again = am.Locator()
+    again.favourite_hz = locator.favourite_hz
+    assert repr([fix for one in seen for fix in again.feed([one])]) == repr(news)
+    locator.flush()
+    for k, fix in enumerate(sorted(locator.fixes, key=lambda fix: fix.freq_hz)):
+        assert apart_m(fix, moved(FIRST, 12 * k + 90, 40 * 19)) < 5
+
+
+def test_a_burst_is_located_while_other_frequencies_go_on():
+    burst = [sighting(name, SECOND, freq_hz=2e8) for name in SITES]
+    (fix,) = (f for f in am.Locator().feed(burst + heard_all_round(1, 2)) if f.freq_hz == 2e8)
+    assert apart_m(fix, SECOND) < 5
+
+
+@pytest.mark.parametrize("course_deg", [0, 120, 240])
+def test_a_car_follows_someone_who_walks(course_deg):
+    rng, seen = np.random.default_rng(course_deg), []
+    for t in range(0, 300, 2):
+        here, there = moved(FIRST, 2.3 * t, 300), moved(moved(FIRST, 45, 800), course_deg, 1.5 * t)
+        seen.append(am.Sighting("Van", *here, bearing_deg(here, there) + rng.normal(0, 3), 3, t))
+    (fix,) = located(seen, interval_s=1000).fixes
+    assert holds(fix, there) and fix.speed_m_s == pytest.approx(1.5, abs=0.5)
 
 
 def test_the_likelihood_has_its_closed_form():

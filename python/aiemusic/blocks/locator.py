@@ -19,7 +19,7 @@ from ..emitters.locating.plane import BIAS_DEG, TOO_FEW
 from ..emitters.locating.sightings import MAX_SLOTS
 from ..emitters.observer import Heard, Row
 from ..emitters.self_calibration import SelfCalibration
-from ..emitters.station import STALE_S, Station
+from ..emitters.station import Station
 from ..io.maps import checked_map_path, write_map
 from .base import log
 from .calibration_tag import calibration_from_pmt, calibration_to_pmt
@@ -30,7 +30,7 @@ from .station import StationBlock
 from .station_queue import StationQueue
 from .tuning import CalibrationSource
 
-SAVE_S = 1.0  # by the clock, between two writings of the map
+SAVE_S, SAVE_CORES = 1.0, 0.01  # the map is written at most this often, and with this much work
 EXPLAIN_S = 10.0  # a first fix may well take this long
 OFFER_S = 10.0  # of the stream, between two calibrations
 PORTS = ("tracks", "signatures", "words", "emitters")
@@ -41,8 +41,8 @@ class locator(StationBlock):
 
     It may be a station itself. It then places the `signatures` of a MUSIC block, or `words` and
     `emitters`, by its `position` and `heading`. They leave on `sightings`, for a map, a log or
-    another locator's `tracks`. What they show of the array leaves on `calibration`, for the MUSIC
-    block's `command`. The first five settings are those of `Locator`.
+    another locator's `tracks`. What they show of the array leaves on `calibration`, for the
+    `command` of the blocks upstream. The first five settings are those of `Locator`.
 
     Args:
         path: a .geojson or .kml file to keep up to date.
@@ -78,10 +78,11 @@ class locator(StationBlock):
                 Calibration.load(self._calibration_path)  # nothing else is ever replaced
         when_idle(self, self.locator.interval_s, self._on_idle, *PORTS)
         self._queue = StationQueue(MAX_SLOTS * self.locator.interval_s)
-        self._unsaved, self._saved_s = False, -math.inf
+        self._unsaved, self._save_s = False, -math.inf
         self._explained: tuple[float, set[str]] = 0.0, set()
         self._origin: Row = {}  # the calibration and the channels behind its own signatures
-        self._offered: SelfCalibration | None = None
+        self._shown: SelfCalibration | None = None
+        self.self_calibration: SelfCalibration | None = None  # the last that it has sent upstream
         self._offered_s = self._now_s = -math.inf
         self.message_input("tracks", self._on_track)
         self.bearings_input("signatures", self._on_signature)
@@ -103,9 +104,9 @@ class locator(StationBlock):
         self._on_idle(math.inf)
 
     def _on_idle(self, silent_s: float) -> None:
-        if silent_s > STALE_S:
-            self._share(self.locator.observer.flush())
-        self._send(self.locator.feed(self._queue.drain()) + self.locator.flush())
+        self._share(self.locator.observer.flush())
+        pause_s = silent_s if silent_s == math.inf else self.locator.interval_s / 2
+        self._send(self.locator.feed(self._queue.drain()) + self.locator.flush(pause_s))
         self._offer(at_once=True)
         self._save()
 
@@ -127,8 +128,9 @@ class locator(StationBlock):
     def _share(self, rows: list[Row]) -> None:
         for row in rows:
             if sighting := Sighting.of(row):
-                more = {"azimuth_deg": row["azimuth_deg"], "state": "updated"}
-                self.publish("sightings", to_pmt(sighting.to_dict() | more))
+                if self.is_connected("sightings"):
+                    more = {"azimuth_deg": row["azimuth_deg"], "state": "updated"}
+                    self.publish("sightings", to_pmt(sighting.to_dict() | more))
                 self._take(sighting)
             elif math.isnan(row["latitude_deg"] + row["bearing_deg"]):
                 self.warn("it has no position or no heading, so what it hears itself is not used")
@@ -153,7 +155,7 @@ class locator(StationBlock):
         self._send(self.locator.feed(self._queue.put(sighting)))
         self._now_s = sighting.time_s
         self._offer()
-        if time.monotonic() - self._saved_s >= SAVE_S:
+        if time.monotonic() >= self._save_s:
             self._save()
 
     def _offer(self, at_once: bool = False) -> None:
@@ -162,20 +164,23 @@ class locator(StationBlock):
             return
         shown, self._offered_s = self.locator.self_calibrations.get(self.station.name), self._now_s
         given = self.locator.observer.calibration
-        if shown is None or shown is self._offered or not (self._origin or given):
+        if shown is None or shown is self._shown or not (self._origin or given):
             return
-        if self._offered is None:
+        if self._shown is None:
             log.warning("locator: the array has calibrated its own %s", shown.describe())
         if self._origin:
             given = calibration_from_pmt(to_pmt(self._origin["calibration"]))
         assert given
-        self._offered = shown
+        self._shown = shown
         channels = self._origin.get("channels", np.arange(len(given.gains)))
         try:
             found = shown.applied_to(given, channels)
         except ValueError as error:  # A dead channel has no gain, and yet the fixes are sound.
             return self.warn(f"its self-calibration is not passed on: {error}", "calibration")
-        self.publish("calibration", to_pmt({"self_calibration": calibration_to_pmt(found)}))
+        # A new calibration breaks the stream upstream, so a slight change is not worth sending.
+        if not (self.self_calibration and shown.repeats(self.self_calibration)):
+            self.self_calibration = shown
+            self.publish("calibration", to_pmt({"self_calibration": calibration_to_pmt(found)}))
         if self._calibration_path:
             found.save(self._calibration_path)
 
@@ -191,5 +196,7 @@ class locator(StationBlock):
 
     def _save(self) -> None:
         if self._path and self._unsaved:
+            began_s = time.thread_time()
             write_map(self._path, self.locator.fixes, self.locator.sightings)
-            self._unsaved, self._saved_s = False, time.monotonic()
+            rest_s = max(SAVE_S, (time.thread_time() - began_s) / SAVE_CORES)
+            self._unsaved, self._save_s = False, time.monotonic() + rest_s

@@ -16,7 +16,7 @@ from ..dsp.checks import finite
 from ..dsp.music import Music
 from ..dsp.signature import uncalibrated
 from ..emitters.locating import Sighting
-from ..emitters.locating.bearings import resolve
+from ..emitters.locating.bearings import calibration_of
 from ..emitters.locating.locator import FREQ_GATE_HZ
 from ..emitters.locating.plane import BIAS_DEG
 from ..emitters.locating.sightings import Memory
@@ -154,8 +154,8 @@ def calibrate_turning(args: argparse.Namespace) -> tuple[Calibration, str]:
     for sighting in drive.sightings():
         memory.add(memory.band(sighting), sighting)
     band = max(memory.bands, key=lambda band: len(band.lines), default=None)
-    heard = {line: line.slots[-1] for line in band.lines} if band else {}
-    shown = resolve(heard, BIAS_DEG, known, insist=True)[1].get("")
+    heard = [line.slots[-1] for line in band.lines if line.slots[-1].signature] if band else []
+    shown = calibration_of(heard, known, insist=True) if heard else None
     if not (shown and shown.fits and shown.response is not None):
         raise ValueError(
             "the recording does not determine a calibration; one transmitter must be in sight "

@@ -136,6 +136,7 @@ def run(args: argparse.Namespace) -> int:
         freq_gate_hz=args.freq_gate_hz,
         bias_deg=bias_deg,
     )
+    locator.cores = math.inf
     if drives and not args.every:
         locator.unchanged_share = UNWATCHED_SHARE
     merged, heard = heapq.merge(*logs, *tables, key=lambda sighting: sighting.time_s), set[str]()

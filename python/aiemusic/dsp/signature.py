@@ -18,7 +18,7 @@ AZIMUTHS_DEG = np.arange(360.0)  # of a steering table's rows
 LOAD = 0.02  # of the trace: about what coupling and a fair calibration leave unexplained
 MAX_ARRIVALS = 4
 FAINTEST = 0.15  # of the highest peak of a spectrum; lower ones are mostly its side lobes
-ALIKE = 0.98  # the coherence of two steering vectors that no real array tells apart
+ALIKE = 1 - LOAD / FAINTEST  # with this coherence, one wave raises a peak at both steering vectors
 MAX_SENT_ELEMENTS = 48  # a larger array's signature would not fit a spreadsheet's cell
 EVERY = slice(None)
 
@@ -32,25 +32,28 @@ class SpatialSignature:
 
     positions_wavelengths: Real  # (num_elements, 3)
     covariance: Complex  # (num_elements, num_elements), with a trace of 1
+    is_calibrated: bool = False  # whether any were known
 
     def packed(self) -> NDArray[np.float32]:
-        """The positions, then the real parts on and above the diagonal and the imaginary below."""
+        """The positions; the covariance, imaginary below the diagonal; and 1 if calibrated."""
         square = np.triu(self.covariance.real) + np.tril(self.covariance.imag, -1)
-        return np.r_[self.positions_wavelengths.ravel(), square.ravel()].astype(np.float32)
+        parts = self.positions_wavelengths.ravel(), square.ravel(), [self.is_calibrated]
+        return np.concatenate(parts, dtype=np.float32)
 
     @classmethod
     def unpacked(cls, numbers: Any) -> SpatialSignature:
         """From `packed`, or from the same numbers as text with spaces between them."""
         values = np.array(numbers.split() if isinstance(numbers, str) else numbers, float).ravel()
-        size = (math.isqrt(4 * len(values) + 9) - 3) // 2
-        if size * (size + 3) != len(values) or not 2 <= size <= MAX_ELEMENTS:
+        size = (math.isqrt(4 * len(values) + 5) - 3) // 2
+        if size * (size + 3) + 1 != len(values) or not 2 <= size <= MAX_ELEMENTS:
             raise ValueError(f"no array has a signature of {len(values)} numbers")
-        square = values[3 * size :].reshape(size, size)
+        square = values[3 * size : -1].reshape(size, size)
         if not (np.isfinite(values).all() and square.diagonal().min() >= 0 < square.trace()):
             raise ValueError("a signature must be a covariance, of finite numbers")
-        lower = np.triu(square, 1).T + 1j * np.tril(square, -1)
+        below = np.tri(size, k=-1)
+        lower = below * (square.T + 1j * square)
         covariance = lower + lower.conj().T + np.diag(square.diagonal())
-        return cls(values[: 3 * size].reshape(size, 3), covariance / square.trace())
+        return cls(values[: 3 * size].reshape(size, 3), covariance / square.trace(), values[-1] > 0)
 
     @property
     def steering(self) -> Complex:
@@ -130,15 +133,30 @@ def described(
     array, gains = given.array, given.gains[channels]
     if array.freq_hz and freq_hz > 0 and not array.pattern:
         array = array.at_frequency(freq_hz)
-    covariance = covariance / np.outer(gains, gains.conj())
-    covariance /= covariance.trace().real or 1.0
-    found = arrivals(covariance[None], unit(Response(array, given)(AZIMUTHS_DEG)[:, channels]))
+    steering = unit(Response(array, given)(AZIMUTHS_DEG)[:, channels])
+    found = arrivals(_without(gains, covariance)[None], steering)
     names = "azimuth_deg", "mirror_azimuth_deg", "sigma_deg"
     row = {name: float(column[0, 0]) for name, column in zip(names, found, strict=False)}
+    return row | signed(covariance, given, freq_hz, channels)
+
+
+def signed(
+    covariance: Complex, given: Calibration, freq_hz: float, channels: Any = EVERY
+) -> dict[str, Any]:
+    """The `signature` of `described` alone, or nothing."""
+    array, gains = given.array, given.gains[channels]
     if array.pattern or given.has_table or len(gains) > MAX_SENT_ELEMENTS:
-        return row
+        return {}
+    covariance = _without(gains, covariance)
     if given.coupling is not None:
         undo = np.linalg.inv(given.coupling[channels][:, channels])
         covariance = undo @ covariance @ undo.conj().T
-    signature = SpatialSignature(array.positions_wavelengths[channels], covariance)
-    return row | {"signature": signature.packed()}
+    retune = freq_hz / array.freq_hz if array.freq_hz and freq_hz > 0 else 1.0
+    positions = retune * array.positions_wavelengths[channels]
+    return {"signature": SpatialSignature(positions, covariance, any(gains != 1)).packed()}
+
+
+def _without(gains: Complex, covariance: Complex) -> Complex:
+    """With a trace of 1."""
+    covariance = covariance / np.outer(gains, gains.conj())
+    return np.asarray(covariance / (covariance.trace().real or 1.0))

@@ -164,12 +164,15 @@ class Station:
     def columns(self, time_s: ArrayLike, azimuth_deg: ArrayLike) -> dict[str, Real]:
         """For snapshots' azimuths: its pose, `bearing_deg` and a line array's `mirror_deg`."""
         pose, azimuth_deg = self.at(np.add(time_s, self._lag_s)), np.asarray(azimuth_deg, float)
-        broadside_deg = None if self.array is None else self.array.broadside_deg
-        behind_deg = 2 * (math.nan if broadside_deg is None else broadside_deg) + 180 - azimuth_deg
         return pose._asdict() | {
             "bearing_deg": true_bearing_deg(azimuth_deg, pose.heading_deg),
-            "mirror_deg": true_bearing_deg(behind_deg, pose.heading_deg),
+            "mirror_deg": true_bearing_deg(self.mirrored_deg(azimuth_deg), pose.heading_deg),
         }
+
+    def mirrored_deg(self, azimuth_deg: Real) -> Real:
+        """The azimuths that its array cannot tell from these: NaN, unless that is a line."""
+        broadside_deg = None if self.array is None else self.array.broadside_deg
+        return 2 * (math.nan if broadside_deg is None else broadside_deg) + 180 - azimuth_deg
 
     @property
     def _reading_s(self) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -144,8 +145,8 @@ class Map(Panel):
         # Signatures are slow to turn into bearings, since their array may need calibrating.
         if time.monotonic() - self._resolved_s >= RESOLVE_S:
             signed = [{line: s for line, s in band.items() if s.signature} for band in heard]
-            peaks = (peak for band in signed for peak in resolve(band, BIAS_DEG)[0])
-            self._peaks = [peak.sighting for peak in peaks if peak.share == 1]
+            peaks = (p for band in signed[::-1] for p in resolve(band, math.nan, BIAS_DEG, {})[0])
+            self._peaks = [*islice((p.sighting for p in peaks if p.share == 1), MAX_LINES)]
             self._resolved_s = time.monotonic() if any(signed) else -math.inf
         plain = [s for band in heard for s in band.values() if not s.signature]
         return (plain + self._peaks)[-MAX_LINES:]

@@ -18,7 +18,7 @@ from .sightings import STEP_M, Line, Sighting
 
 STRETCH_M = 100.0  # of road, along which the same walls bend the bearings alike
 MANY_REPEATS = 48  # more make a line no surer
-BATCH_VALUES = 1 << 18
+MAX_MAPPED, BATCH_VALUES = 64, 1 << 18  # looks behind a map, and cells times rays at a time
 
 
 class LineOfBearing(NamedTuple):
@@ -34,48 +34,59 @@ class LineOfBearing(NamedTuple):
 
 def resolve(
     heard: Mapping[Line, Sighting],
+    freq_hz: float,
     bias_deg: float,
-    known: tuple[float, float] | None = None,
-    insist: bool = False,
+    cures: Mapping[str, SelfCalibration],
 ) -> tuple[list[LineOfBearing], dict[str, SelfCalibration]]:
     """The bearings by look, and what each station's signatures show of its array.
 
-    `known` is the emitter's latitude and longitude. It and `insist` are for `self_calibrate`.
+    `cures` are what other signals have shown, for a station that these leave in doubt.
     """
-    most, signed, bearings = Counter[int](), defaultdict(list), []
+    most, bearings, calibrations = Counter[int](), [], {}
+    signed: dict[tuple[str, int], dict[Line, Sighting]] = defaultdict(dict)
     for line in heard:
         most[line.place.number] = max(most[line.place.number], min(line.repeats, MANY_REPEATS))
     for line, sighting in heard.items():
         if sighting.signature:
-            signed[line.station, line.source].append(line)
+            signed[line.station, line.source[1]][line] = sighting
         else:  # Clutter does not repeat itself, and a track has shown that it is none.
             share = 1.0 if line.track else min(line.repeats / most[line.place.number], 1.0)
             bearings.append(LineOfBearing(sighting, line.place.number, bias_deg, share, line=line))
-    calibrations = {}
-    for (name, _), lines in signed.items():
-        peaks, calibrations[name] = _peaks(
-            {line: heard[line] for line in lines}, bias_deg, known, insist
-        )
-        bearings += peaks
+    for (name, size), own in signed.items():
+        shown = calibrations[name] = calibration_of([*own.values()])._replace(freq_hz=freq_hz)
+        if not shown.fits and name in cures and cures[name].serves(freq_hz, size):
+            shown = cures[name]
+        bearings += _peaks(own, shown, bias_deg) if shown.fits else []
     return sorted(bearings, key=lambda bearing: bearing.look), calibrations
 
 
-def _peaks(
-    heard: dict[Line, Sighting], bias_deg: float, known: tuple[float, float] | None, insist: bool
-) -> tuple[list[LineOfBearing], SelfCalibration]:
-    signatures = [sighting.signature for sighting in heard.values() if sighting.signature]
-    covariances, steering = np.array([s.covariance for s in signatures]), signatures[-1].steering
-    *places, heading_deg = np.transpose([(*s.place, s.heading_deg) for s in heard.values()])
+def calibration_of(
+    heard: Sequence[Sighting], known: tuple[float, float] | None = None, insist: bool = False
+) -> SelfCalibration:
+    """From one station's signatures. `known` is the emitter's latitude and longitude."""
+    *places, heading_deg, time_s = np.transpose(
+        [(*s.place, s.heading_deg, s.time_s) for s in heard]
+    )
     flat = FlatMap.around(*places)
     origin_m, north_deg = flat.project(*places)
     point_m = complex(flat.project(*known)[0]) if known else None
-    pose = origin_m, heading_deg + north_deg, _stretches(origin_m, np.zeros(len(heard), int))
-    shown = self_calibrate(covariances, steering, *pose, point_m, insist)
-    if not shown.fits:
-        return [], shown
+    pose = (
+        origin_m,
+        heading_deg + north_deg,
+        time_s,
+        _stretches(origin_m, np.zeros(len(heard), int)),
+    )
+    return self_calibrate([s.signature for s in heard if s.signature], *pose, point_m, insist)
+
+
+def _peaks(
+    heard: dict[Line, Sighting], shown: SelfCalibration, bias_deg: float
+) -> list[LineOfBearing]:
+    signatures = [sighting.signature for sighting in heard.values() if sighting.signature]
+    steering = signatures[-1].steering
     if shown.response is not None:
         steering = unit(steering @ shown.response.T)
-    found = arrivals(covariances, steering)
+    found = arrivals(np.array([signature.covariance for signature in signatures]), steering)
     sharp_deg = np.nanquantile(found.sigma_deg[:, 0], 0.25)
     # What even the sharper signatures fail to fit is the array's own error, which lasts.
     own_deg = sharp_deg * math.sqrt(abs(shown.misfit) / (shown.misfit + LOAD))
@@ -95,7 +106,7 @@ def _peaks(
                 bearings.append(
                     LineOfBearing(peak, line.place.number, bias_deg, share, worth, line)
                 )
-    return bearings, shown
+    return bearings
 
 
 def rays_of(flat: FlatMap, bearings: Sequence[LineOfBearing]) -> Rays:
@@ -120,6 +131,8 @@ def rays_of(flat: FlatMap, bearings: Sequence[LineOfBearing]) -> Rays:
 
 def likelihood(rays: Rays, points_m: Points, blur_m: float) -> Real:
     """The log-likelihood ratio of an emitter at each point, with each look either sound or wild."""
+    looks = rays.look[rays.firsts]
+    rays = rays[np.isin(rays.look, looks[:: math.ceil(len(looks) / MAX_MAPPED)])]
     total, blur_m = np.zeros(points_m.size), max(blur_m, 1e-9)
     step = max(1, BATCH_VALUES // len(rays))
     for first in range(0, len(total), step):

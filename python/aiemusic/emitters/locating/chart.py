@@ -16,7 +16,7 @@ from .sightings import Sighting
 
 LEAST_SPAN_M = 1000.0  # around a lone station
 MARGIN = 0.15
-MAX_HEAT_BANDS, MAX_HEAT_RAYS = 8, 96  # which keeps the heat map quick enough for a window
+MAX_HEAT_BANDS = 8  # which keeps the heat map quick enough for a window
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,7 @@ class Chart:
         grid_m = east_m + 1j * north_m[:, None]
         band = np.unique(np.nan_to_num(self.freq_hz), return_inverse=True)[1]
         for number in np.argsort(-np.bincount(band))[:MAX_HEAT_BANDS]:
-            rays = self.rays[band == number]
-            some = np.unique(np.linspace(0, len(rays) - 1, MAX_HEAT_RAYS).astype(int))
-            score = likelihood(rays[some], grid_m, cell_m)
+            score = likelihood(self.rays[band == number], grid_m, cell_m)
             heat = np.maximum(heat, (score - score.min()) / (np.ptp(score) or 1.0))
         return heat
 

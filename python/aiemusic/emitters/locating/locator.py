@@ -29,11 +29,20 @@ from .rays import CrossFix, ErrorPrior, NoFix, refine
 from .sightings import MAX_SLOTS, BandLines, Line, Memory, Sighting
 
 MAX_RANGE_M = 5e6  # on a flat map, bearings that cross further off may be anywhere
+FLAT_M = 5e3  # this near its centre, the map bends no bearing that matters
 LEAST_SIGNATURES = 20  # fewer may be a stray part of a signal's spectrum, and blame no array
+RECENT_S = 120.0  # a receiver may have been retuned since a signal was heard
 MAX_FIXES = 32  # kept for one frequency
 # The last solution stands until this share of the lines are new, or have moved by this many sigmas.
 UNCHANGED_SHARE, UNCHANGED_SIGMAS = 0.03, 0.02
 WINDOW_S, HISTORY_S, FREQ_GATE_HZ = 2.0, 3600.0, 1e3  # the defaults
+# Work is reckoned from the data and never timed, so that a replay gives the same answers. These are
+# the costs on one core of a slow computer: of a band's turn, and of each sighting that it averages;
+TURN_S, SIGHTING_S = 5e-4, 1e-5
+# and of a solution, by the root of its number of lines, and for each value in a signature.
+LINES_S, VALUE_S = 2.5e-3, 6e-4
+CORES, MAX_CREDIT_S = 0.035, 0.2  # the work that a second of the stream pays for, and can save up
+FAVOURED_TURNS = 10
 
 Heard = dict[Line, Sighting]
 
@@ -87,14 +96,13 @@ Placed = tuple[Fix, list[LineOfBearing]]
 class _Progress:
     """How far one band has been solved."""
 
-    due_s: dict[str, float] = field(default_factory=dict)  # each station's unused last time
+    time_s: float = math.nan  # of its last finished interval
     heard: Heard = field(default_factory=dict)  # what the last solution came from
     is_stale: bool = False  # whether anything has changed since, however little
     bearings: list[LineOfBearing] = field(default_factory=list)  # the directions that those allow
     arrays: dict[str, SelfCalibration] = field(default_factory=dict)
     found: list[Placed] = field(default_factory=list)  # the solution
     known: dict[int, Placed] = field(default_factory=dict)
-    time_s: float = math.nan
     reason: str = ""
 
 
@@ -110,6 +118,11 @@ class Locator:
         station: places what comes with no position, such as words and listed emitters. With its
             `array`, words are located by their signatures.
         calibration: of that array.
+
+    Attributes:
+        cores: about how much of a core its solutions may take, in the bearings' own time. If that
+            is too little, the frequencies take turns. `math.inf` solves each in every interval.
+        favourite_hz: the frequency that then gets ten turns for each of another's, or NaN.
     """
 
     def __init__(
@@ -131,6 +144,7 @@ class Locator:
             raise ValueError(f"station must be a Station, got {station!r}")
         self.observer = Observer(station or Station(), as_calibration(calibration))
         self.unchanged_share = UNCHANGED_SHARE  # more saves time where only the last fixes matter
+        self.cores, self.favourite_hz = CORES, math.nan
         self._identities = 0
         self.reset()
 
@@ -139,6 +153,11 @@ class Locator:
         self._memory = Memory(self.interval_s, self.history_s, self.freq_gate_hz, self.bias_deg)
         self.observer.reset()
         self._progress: WeakKeyDictionary[BandLines, _Progress] = WeakKeyDictionary()
+        self._open: dict[BandLines, float] = {}  # the last time of each in the unfinished interval
+        # Each of these waits for its turn, and has done for so many intervals.
+        self._waiting: WeakKeyDictionary[BandLines, int] = WeakKeyDictionary()
+        self._slot = self._latest_slot = -math.inf
+        self._credit_s = 0.0
 
     @property
     def fixes(self) -> list[Fix]:
@@ -180,10 +199,15 @@ class Locator:
 
     @property
     def self_calibrations(self) -> dict[str, SelfCalibration]:
-        """For each station whose signatures have shown its array to be off, the surest cure."""
-        found = (item for progress in self._progress.values() for item in progress.arrays.items())
-        cures = [(name, c) for name, c in found if c.fits and c.response is not None]
-        return dict(sorted(cures, key=lambda cure: -cure[1].misfit))
+        """For each station whose array has proved to be off, the surest of the latest cures."""
+        latest_s = max((progress.time_s for progress in self._progress.values()), default=0.0)
+        cures = [
+            (progress.time_s > latest_s - RECENT_S, -cure.misfit, name, cure)
+            for progress in self._progress.values()
+            for name, cure in progress.arrays.items()
+            if cure.fits and cure.response is not None
+        ]
+        return {name: cure for *_, name, cure in sorted(cures, key=lambda item: item[:2])}
 
     @property
     def reasons(self) -> dict[float, str]:
@@ -214,42 +238,63 @@ class Locator:
                 continue
             if not math.isfinite(sighting.time_s):
                 sighting = sighting._replace(time_s=0.0)
+            if (slot := sighting.time_s // self.interval_s) != self._slot:
+                self._slot, passed = slot, 0.0
+                if not -MAX_SLOTS <= slot - self._latest_slot <= 0:  # a late station earns nothing
+                    passed, self._latest_slot = abs(slot - self._latest_slot), slot
+                news += self._work(min(passed, MAX_SLOTS) * self.interval_s)
             band = self._memory.band(sighting)
-            progress = self._progress.get(band) or self._progress.setdefault(band, _Progress())
-            due_s = progress.due_s.get(sighting.station, sighting.time_s)
-            if due_s // self.interval_s != sighting.time_s // self.interval_s:
-                news += self._solve(band, progress, due_s)
             self._memory.add(band, sighting)
-            progress.due_s[sighting.station] = sighting.time_s
-            if len(progress.due_s) > len(band.places):
-                progress.due_s = {k: t for k, t in progress.due_s.items() if k in band.places}
+            self._open[band] = sighting.time_s
         return news
 
-    def flush(self) -> list[Fix]:
-        """Uses the bearings of the unfinished intervals, as at the end of a stream."""
+    def flush(self, pause_s: float = math.inf) -> list[Fix]:
+        """Uses every bearing so far, as at the end of a stream, or as far as a pause allows."""
         news = self._take(self.observer.flush())
-        for band, progress in list(self._progress.items()):
-            while progress.due_s:
-                news += self._solve(band, progress, min(progress.due_s.values()), True)
-            if progress.is_stale:
-                news += self._solve(band, progress, progress.time_s, True)
+        for band in (band for band, progress in self._progress.items() if progress.is_stale):
+            self._waiting.setdefault(band, 0)
+        news += self._work(pause_s, is_last=True)
+        if pause_s == math.inf and self.self_calibrations:  # which are final only now
+            for band, progress in self._progress.items():
+                if not all(shown.fits for shown in progress.arrays.values()):
+                    self._waiting[band] = 0
+            news += self._work(pause_s, is_last=True)
+        return news
+
+    def _work(self, passed_s: float, is_last: bool = False) -> list[Fix]:
+        """Ends the interval, and gives turns to as many bands as the time that passed pays for."""
+        for band, time_s in self._open.items():
+            self._progress.setdefault(band, _Progress()).time_s = time_s
+            self._waiting.setdefault(band, 0)
+        self._open, news, cures = {}, [], self.self_calibrations
+        self._credit_s = min(self._credit_s, MAX_CREDIT_S) + (passed_s and passed_s * self.cores)
+        waits = {
+            b: (1 + n) * FAVOURED_TURNS ** b.holds(self.favourite_hz)
+            for b, n in self._waiting.items()
+        }
+        for band in sorted(waits, key=waits.__getitem__, reverse=True):
+            self._waiting[band] += 1
+            if self._credit_s > 0:
+                del self._waiting[band]
+                news += self._solve(band, cures, is_last)
         return news
 
     def _solve(
-        self, band: BandLines, progress: _Progress, time_s: float, is_last: bool = False
+        self, band: BandLines, cures: dict[str, SelfCalibration], is_last: bool
     ) -> list[Fix]:
         """The last answer depends on the bearings alone, not on when earlier ones were solved."""
-        slot = time_s // self.interval_s
-        progress.due_s = {k: t for k, t in progress.due_s.items() if t // self.interval_s != slot}
+        progress = self._progress[band]
+        time_s, progress.is_stale = progress.time_s, True
         heard = band.heard(time_s, self.window_s, self.history_s)
-        progress.time_s, progress.is_stale = time_s, True
+        self._credit_s -= TURN_S + SIGHTING_S * sum(len(line.slots) - 1 for line in heard)
         if is_last or self._changes(heard, progress.heard) > self.unchanged_share * len(heard):
             progress.heard, progress.is_stale = heard, False
-            tuned = {line: s._replace(freq_hz=band.freq_hz) for line, s in heard.items()}
-            progress.bearings, progress.arrays = resolve(tuned, self.bias_deg)
+            progress.bearings, progress.arrays = resolve(heard, band.freq_hz, self.bias_deg, cures)
             progress.found, progress.reason = _find(progress.bearings)
-            for name, shown in progress.arrays.items():
-                if not shown.fits and band.count >= LEAST_SIGNATURES:
+            self._credit_s -= _cost_s(heard)
+            used = {bearing.sighting.station for bearing in progress.bearings}
+            for name in progress.arrays:
+                if name not in used and band.count >= LEAST_SIGNATURES:
                     progress.reason = f"station {name!r} is not used: {UNFIT}"
             if len({line.place for line in heard}) < 2 <= len(band.places):
                 progress.reason = (
@@ -303,6 +348,12 @@ def ranked(fixes: Iterable[Fix]) -> list[Fix]:
     return sorted(fixes, key=lambda fix: (-fix.evidence_db, fix.fix))
 
 
+def _cost_s(heard: Heard) -> float:
+    """Of solving for these."""
+    size = max((line.source[1] for line in heard), default=0) * (len(heard) > 1)
+    return LINES_S * math.sqrt(len(heard)) + VALUE_S * size**2
+
+
 def _find(bearings: list[LineOfBearing]) -> tuple[list[Placed], str]:
     """The emitters that these show, with no identity yet, and why any other is no fix."""
     if not bearings:
@@ -320,14 +371,12 @@ def _placed(
     found: Found, flat: FlatMap, bearings: list[LineOfBearing], prior: ErrorPrior
 ) -> Placed:
     """On the Earth. Bearings are exactly straight only on a map that is centred on the emitter."""
-    cross, velocity_m_s, _ = found.fit
-    if math.isfinite(found.scale):
-        centred = flat.moved_to(cross.point_m)
+    cross, velocity_m_s = found.fit.fix, found.fit.velocity_m_s
+    place = flat.moved_to(cross.point_m)
+    if abs(cross.point_m) > FLAT_M and math.isfinite(found.scale) and not velocity_m_s:
         with suppress(NoFix):
-            rays = rays_of(centred, bearings)
-            cross, velocity_m_s, _ = refine(rays, 0j, found.scale, prior, velocity_m_s or None)
-            flat = centred
-    cross, place = cross.widened(found.spread_m2), flat.moved_to(cross.point_m)
+            exact = refine(rays_of(place, bearings), 0j, found.scale, prior)
+            place = place.moved_to(exact.fix.point_m)
     axis_deg = float(cross.major_bearing_deg - flat.project(*place)[1]) % 180
     used = [bearing for bearing, is_used in zip(bearings, cross.used, strict=True) if is_used]
     fix = Fix(

@@ -9,7 +9,9 @@ of all the hypotheses that hold it.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +24,17 @@ from ..limits import MIN_SIGMA_DEG
 from .earth import Points, Real, toward
 from .rays import (
     DIVERGE,
+    DRIVING_M_S,
     ELLIPSE_SIGMAS,
+    MOVING_LOG_ODDS,
     PARALLEL,
-    SPEED_SIGMA_M_S,
+    WALKING_M_S,
     CrossFix,
     ErrorPrior,
     Fit,
     NoFix,
     Rays,
+    belief_in,
     refine,
 )
 
@@ -44,11 +49,10 @@ UNSTATED = ErrorPrior({2 ** (k / 2): -0.5 * (k / 3) ** 2 for k in range(-6, 7)},
 HAND_HELD = UNSTATED._replace(factor=HAND_HELD_SIGMA_DEG / TYPICAL_SIGMA_DEG, freedom=2.0)
 SEEN, MISSED = 2.0, 0.5  # the beta prior on the share of stretches that see an emitter
 WILD, STRETCHES = 0.2, 3.0  # the gamma prior on clutter: so many bearings in so many stretches
-UNSEEN_LOG_ODDS = -3.0  # of an emitter that moves, or of one more than any look has bearings for
+UNSEEN_LOG_ODDS = -3.0  # of one emitter more than any look has bearings for
 FIRST_LOG_ODDS = 3.5  # that there is any emitter, given that something was heard
 LEAST_CONFIDENCE = 0.95
 LEAST_PATH = 6  # stretches of a moving station's, before an emitter's motion is looked for
-WALKING_M_S = 1.5
 SAME_SIGMAS = 5.0  # places this close are one
 MAX_PAIRS, MAX_LOOKS, MAX_CANDIDATES, BEAM = 256, 128, 60, 48  # these bound the search's cost
 HOPELESS = 12.0  # a hypothesis this far below the best, in log ratio, is not extended
@@ -57,6 +61,7 @@ MAX_EMITTERS = 16  # on one frequency
 TOO_FEW = "a fix needs bearings from two places or more"
 SEVERAL = "the bearings cross in several places that fit as well; take one from somewhere else"
 MAY_MOVE = "the emitter is taken to stand still, since this route would not show it to move"
+MOVES = "the emitter may be moving, which fits as well as a place that stands; turn more often"
 SCATTERED = "the bearings agree on no place better than chance would have them"
 
 
@@ -67,17 +72,13 @@ class Found(NamedTuple):
     confidence: float  # the probability that there is an emitter here
     log_ratio: float  # of the bearings' likelihood with it, to that with none
     scale: float  # on the error bars; NaN for an ellipse that takes in several crossings
-    spread_m2: Real  # of the places close by that other hypotheses have for it
 
 
 class _Candidate(NamedTuple):
     point_m: complex
-    velocity_m_s: complex | None
+    velocity_m_s: complex
     scale: float
-    log_odds: float  # before the bearings, against a place that stands still
-
-    def log_ratios(self, rays: Rays) -> Real:
-        return rays.log_ratio(rays.miss_deg(self.point_m, self.velocity_m_s or 0j), self.scale)
+    log_odds: float  # of that scale and velocity, before the bearings
 
 
 def cross_fix(
@@ -149,7 +150,7 @@ def cross_fix(
     if not found:
         raise NoFix(reason)
     known[known] = found[0].fit.fix.used
-    return found[0].fit.fix.widened(found[0].spread_m2)._replace(used=known)
+    return found[0].fit.fix._replace(used=known)
 
 
 def checked_bias_deg(bias_deg: object) -> float:
@@ -174,46 +175,69 @@ def explain(rays: Rays, prior: ErrorPrior, most: int = MAX_EMITTERS) -> tuple[li
     rng, looks = np.random.default_rng(0), rays.look[rays.firsts]
     few = rays[np.isin(rays.look, rng.permutation(looks)[:MAX_LOOKS])]
     try:
-        points_m, scale = _candidates(few, _crossings(rays, rng), prior)
+        candidates = _candidates(few, *_crossings(rays, rng), prior)
     except NoFix as refusal:
         return [], str(refusal)
-    candidates = [_Candidate(point_m, None, scale, 0.0) for point_m in points_m]
     is_path = few.age_s.any() and few.vote[few.firsts] @ few.moves[few.firsts] >= LEAST_PATH
-    mover, is_motion_seen = _mover(few, candidates[0], prior) if is_path else (None, True)
-    candidates += [mover] if mover else []
+    if is_path:
+        with suppress(NoFix):
+            candidates += _candidates(few, *_crossings(few, rng, 4), prior)[:1]
     points_m = np.array([c.point_m for c in candidates])
-    ratios = np.array([c.log_ratios(few) for c in candidates])
-    gains, scores = _gains(few, ratios, np.array([[c.scale] for c in candidates]))
-    scores += [c.log_odds for c in candidates]
+    scales = np.array([[c.scale] for c in candidates])
+    ratios = few.log_ratio(few.miss_deg(points_m, [c.velocity_m_s for c in candidates]), scales)
+    gains, scores = _gains(few, ratios, scales)
+    scores += [c.log_odds - candidates[0].log_odds for c in candidates]
     members, log_ratios = _hypotheses(few, ratios, scores, most)
     chances, alone = softmax(log_ratios), _log_ratios(few, gains, scores)
     shared = (gains * few.vote) @ (gains > 0).T
 
-    def fitted(k: int) -> Fit:
-        return refine(rays, points_m[k], candidates[k].scale, prior, candidates[k].velocity_m_s)
+    def fitted(k: int, paces_m_s: Sequence[float] = ()) -> list[Fit]:
+        """As the candidate moves, and at each other pace that can be fitted."""
+        point_m, velocity_m_s, scale, _ = candidates[k]
+        fits = [refine(rays, point_m, scale, prior, velocity_m_s, DRIVING_M_S * bool(velocity_m_s))]
+        for pace_m_s in () if velocity_m_s else paces_m_s:
+            with suppress(NoFix):
+                fits.append(refine(rays, fits[0].fix.point_m, scale, prior, 0j, pace_m_s))
+        return fits
 
     found, reason = [], "" if log_ratios.argmax() else SCATTERED
     for k in np.flatnonzero(members[log_ratios.argmax()]):
         # In each hypothesis, the place that has the most of this one's bearings stands for it.
         overlap = members * shared[k]
         stands = np.bincount(overlap.argmax(axis=1), chances * overlap.any(axis=1), len(points_m))
+        rivals = stands > stands.max() / 20
         try:
-            fit = fitted(k)
-            near = stands * (fit.fix.sigmas_to(points_m) < SAME_SIGMAS)
-            if (confidence := min(near.sum(), 1.0)) >= LEAST_CONFIDENCE:
+            fits = fitted(k, (WALKING_M_S, DRIVING_M_S) if is_path else ())
+            near = stands * np.any([f.fix.sigmas_to(points_m) < SAME_SIGMAS for f in fits], axis=0)
+            if near.sum() >= LEAST_CONFIDENCE:
                 steps_m = (points_m - points_m[k])[:, None].view(float)
-                spread_m2 = (near * steps_m.T) @ steps_m
-                found.append(Found(fit, confidence, alone[k], candidates[k].scale, spread_m2))
-            elif (rivals := stands > stands.max() / 20) @ stands < LEAST_CONFIDENCE:
+                fit = _likeliest(fits, (near * steps_m.T) @ steps_m)
+                found.append(Found(fit, min(near.sum(), 1.0), alone[k], candidates[k].scale))
+                is_blind = not 0 < fits[-1].speed_sigma_m_s < WALKING_M_S / 2
+                reason = reason or (
+                    MAY_MOVE if is_path and is_blind and not fit.velocity_m_s else ""
+                )
+            elif rivals @ stands < LEAST_CONFIDENCE:
                 reason = SCATTERED
+            elif rivals[-1] and candidates[-1].velocity_m_s:
+                reason = MOVES
             else:
-                fix = _spanning([fitted(r).fix for r in np.flatnonzero(rivals)], rays)
-                fit, none_m2 = Fit(fix, 0j, np.empty(0)), np.zeros((2, 2))
-                found.append(Found(fit, rivals @ stands, alone[k], math.nan, none_m2))
+                fix = _spanning([fitted(r)[0].fix for r in np.flatnonzero(rivals)], rays)
+                found.append(Found(Fit(fix), rivals @ stands, alone[k], math.nan))
         except NoFix as refusal:
             reason = str(refusal)
-    is_assumed = not is_motion_seen and any(not one.fit.velocity_m_s for one in found)
-    return found, reason or MAY_MOVE * is_assumed
+    return found, reason
+
+
+def _likeliest(fits: list[Fit], spread_m2: Real) -> Fit:
+    """The fit of the likeliest pace, in an ellipse that reaches any other not ruled out."""
+    chances = softmax([fit.log_odds for fit in fits])
+    best = fits[chances.argmax()]
+    for chance, fit in zip(chances, fits, strict=True):
+        step_m = np.subtract(fit.fix[:2], best.fix[:2])
+        if chance > 1 - LEAST_CONFIDENCE:
+            spread_m2 += np.outer(step_m, step_m) / ELLIPSE_SIGMAS**2
+    return best._replace(fix=best.fix.widened(spread_m2))
 
 
 def _gains(rays: Rays, log_ratio: Real, scale: float | Real) -> tuple[Real, Real]:
@@ -237,64 +261,53 @@ def _log_ratios(rays: Rays, gains: Real, scores: Real) -> Real:
     return scores + gains @ rays.vote + clutter((gains == 0) @ weight) - clutter(weight.sum())
 
 
-def _alone(rays: Rays, miss_deg: Real, scale: float) -> Real:
-    """The log ratio of the hypothesis that holds each of these places and no other."""
-    return _log_ratios(rays, *_gains(rays, rays.log_ratio(miss_deg, scale), scale))
+def _candidates(
+    rays: Rays, points_m: Points, velocities_m_s: Points, prior: ErrorPrior
+) -> list[_Candidate]:
+    """The distinct peaks that these emitters lead to, the best first."""
+    size, belief = 4 if velocities_m_s.any() else 2, belief_in(DRIVING_M_S)
+    states = np.stack([points_m, velocities_m_s], axis=1)
 
+    def alone(miss_deg: Real, scale: float) -> Real:
+        """The log ratio of the hypothesis that holds each of them and no other."""
+        ratios = _log_ratios(rays, *_gains(rays, rays.log_ratio(miss_deg, scale), scale))
+        return ratios + prior.scales[scale] - np.abs(states[:, 1] / DRIVING_M_S) ** 2 / 2
 
-def _candidates(rays: Rays, points_m: Points, prior: ErrorPrior) -> tuple[Points, float]:
-    """The distinct peaks that these points lead to, the best first; and the errors' scale."""
-    miss_deg = rays.miss_deg(points_m)
-    scale = max(prior.scales, key=lambda s: _alone(rays, miss_deg, s).max() + prior.scales[s])
-    order = np.argsort(-_alone(rays, miss_deg, scale), kind="stable")
-    points_m = _distinct(rays, points_m[order], scale)
+    miss_deg = rays.miss_deg(*states.T)
+    log_ratios = {scale: alone(miss_deg, scale) for scale in prior.scales}
+    scale = max(log_ratios, key=lambda scale: log_ratios[scale].max())
+    states = states[_distinct(rays, states, log_ratios[scale], scale)]
     for _ in range(4):
-        miss_deg, step_m = rays.miss_deg(points_m), points_m[:, None] - rays.origin_m
-        slope = (np.degrees(1.0) * -1j * step_m / (np.abs(step_m) ** 2 + 1e-12))[..., None]
-        weight = rays.soundness(miss_deg, scale) * rays.vote / rays.sigma_deg**2
-        weighted = (slope.view(float) * weight[..., None]).swapaxes(1, 2)
-        # The damping keeps a step short beside the range.
-        normal = (
-            weighted @ slope.view(float)
-            + np.eye(2) / np.abs(step_m).max(axis=1)[:, None, None] ** 2
-        )
-        points_m = points_m + np.linalg.solve(normal, weighted @ miss_deg[..., None])[..., 0] @ [
-            1,
-            1j,
-        ]
-    log_ratios = _alone(rays, rays.miss_deg(points_m), scale)
-    return _distinct(rays, points_m[np.argsort(-log_ratios, kind="stable")], scale), scale
+        miss_deg, steps_m = rays.miss_deg(*states.T), rays.steps_m(*states.T)
+        slopes = rays.slopes(steps_m)[..., :size]
+        weight = rays.soundness(miss_deg, scale) * rays.vote / (scale * rays.sigma_deg) ** 2
+        weighted = (slopes * weight[..., None]).swapaxes(1, 2)
+        normal = weighted @ slopes + belief[:size, :size]
+        # The damping keeps a step short beside the range, and sound for one that is right at hand.
+        damping = np.abs(steps_m).max(axis=1) ** -2 + 1e-12 * normal.max(axis=(1, 2))
+        covariance = np.linalg.inv(normal + damping[:, None, None] * np.eye(size))
+        pull = weighted @ miss_deg[..., None] - (states.view(float) @ belief)[:, :size, None]
+        states.view(float)[:, :size] += (covariance @ pull)[..., 0]
+    # A velocity is charged for the share of all velocities that it rules out.
+    log_odds = np.log(np.linalg.det(covariance[:, 2:, 2:] / DRIVING_M_S**2)) / 2
+    log_odds += MOVING_LOG_ODDS * (size == 4)
+    best = _distinct(rays, states, alone(rays.miss_deg(*states.T), scale) + log_odds, scale)
+    log_odds += prior.scales[scale] - np.abs(states[:, 1] / DRIVING_M_S) ** 2 / 2
+    return [_Candidate(states[k, 0], states[k, 1], scale, log_odds[k]) for k in best]
 
 
-def _distinct(rays: Rays, points_m: Points, scale: float) -> Points:
-    """Less each point that the rays cannot tell from an earlier one."""
-    angles = np.angle(points_m[:, None] - rays.origin_m[rays.firsts])
-    units = np.c_[np.cos(angles), np.sin(angles)]
+def _distinct(rays: Rays, states: Points, log_ratios: Real, scale: float) -> list[int]:
+    """The likeliest first, less each that the rays cannot tell from a likelier one."""
+    steps_m = rays.steps_m(*states.T)[:, rays.firsts]
+    units = np.ascontiguousarray(steps_m / (np.abs(steps_m) + 1e-12)).view(float)
     apart_rad2 = 2 - 2 * units @ units.T / len(rays.firsts)
-    is_near = apart_rad2 < np.radians(scale * np.median(rays.sigma_deg)) ** 2
-    left: list[int] = []
-    for k in range(len(points_m)):
-        if len(left) < MAX_CANDIDATES and not is_near[k, left].any():
+    is_apart = apart_rad2 * np.average(np.radians(scale * rays.sigma_deg) ** -2, 0, rays.vote) > 1
+    left, is_free = list[int](), np.ones(len(states), bool)
+    for k in np.argsort(-log_ratios, kind="stable").tolist():
+        if is_free[k] and len(left) < MAX_CANDIDATES:
             left.append(k)
-    return points_m[left]
-
-
-def _mover(rays: Rays, still: _Candidate, prior: ErrorPrior) -> tuple[_Candidate | None, bool]:
-    """The best emitter at a steady velocity, and whether the path would show a slow one to move."""
-    best, most, is_seen, point_m, velocity_m_s = None, -math.inf, False, still.point_m, 0j
-    # Wide error bars at first let every bearing draw it.
-    for scale in sorted(STATED.scales, reverse=True):
-        with suppress(NoFix):
-            fit = refine(rays, point_m, scale, prior, velocity_m_s)
-            point_m, velocity_m_s = fit.fix.point_m, fit.velocity_m_s
-            log_odds = UNSEEN_LOG_ODDS + prior.scales[scale] - prior.scales[still.scale]
-            log_odds += math.log(fit.speed_sigmas_m_s.prod() / SPEED_SIGMA_M_S**2)
-            log_odds -= abs(velocity_m_s / SPEED_SIGMA_M_S) ** 2 / 2
-            log_ratio = _alone(rays, rays.miss_deg([point_m], velocity_m_s), scale)[0] + log_odds
-            if log_ratio > most:
-                best, most = _Candidate(point_m, velocity_m_s, scale, log_odds), log_ratio
-                is_seen = fit.speed_sigmas_m_s.max() < WALKING_M_S
-    return best, is_seen
+            is_free &= is_apart[k]
+    return left
 
 
 def _hypotheses(
@@ -337,26 +350,27 @@ def _spanning(places: list[CrossFix], rays: Rays) -> CrossFix:
     return fix
 
 
-def _crossings(rays: Rays, rng: np.random.Generator) -> Points:
-    """Where pairs of rays, or their mirrors, meet ahead of both."""
+def _crossings(rays: Rays, rng: np.random.Generator, size: int = 2) -> tuple[Points, Points]:
+    """Where pairs of rays, or their mirrors, meet ahead of both. Four give a velocity too."""
     angle_deg = np.r_[rays.bearing_deg, rays.mirror_deg]
     known = np.flatnonzero(np.isfinite(angle_deg))
-    heading, owner = toward(angle_deg[known]), known % len(rays)
-    if len(known) ** 2 <= 4 * MAX_PAIRS:
-        one, other = np.triu_indices(len(known), 1)
+    if len(known) ** size <= 4 * MAX_PAIRS:
+        sets = np.array([*combinations(known, size)], int).reshape(-1, size)
     else:
-        share = (rays.vote * rays.share)[owner]
-        one, other = rng.choice(len(known), (2, 2 * MAX_PAIRS), p=share / share.sum())
-    apart = rays.stretch[owner[one]] != rays.stretch[owner[other]]
-    one, other = one[apart], other[apart]
-    base_m = rays.origin_m[owner[other]] - rays.origin_m[owner[one]]
-    sine = (heading[one].conj() * heading[other]).imag
-    crosses = np.abs(sine) > 1e-9
+        share = (rays.vote * rays.share)[known % len(rays)]
+        sets = rng.choice(known, (2 * MAX_PAIRS, size), p=share / share.sum())
+    sets = sets[np.diff(np.sort(rays.stretch[sets % len(rays)])).all(axis=1)]
+    heading, origin_m = toward(angle_deg[sets]), rays.origin_m[sets % len(rays)]
+    age_s = rays.age_s[sets % len(rays)]
+    # No step from a ray's origin to the emitter has a part across the ray.
+    across = np.stack([1j * heading, -1j * heading * age_s], axis=-1).view(float)[..., :size]
+    crosses = np.abs(np.linalg.det(across)) > 1e-9
     if not crosses.any():
         raise NoFix(PARALLEL)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        along_m = (base_m.conj() * heading[np.array([other, one])]).imag / sine
-    ahead = crosses & (along_m > 0).all(axis=0)
-    if not ahead.any():
+    states = np.zeros((len(sets), 2), complex)
+    offsets_m = (heading.conj() * origin_m).imag[crosses, :, None]
+    states.view(float)[crosses, :size] = np.linalg.solve(across[crosses], offsets_m)[..., 0]
+    along_m = (heading.conj() * (states[:, :1] - states[:, 1:] * age_s - origin_m)).real
+    if not (ahead := crosses & (along_m > 0).all(axis=1)).any():
         raise NoFix(DIVERGE)
-    return rays.origin_m[owner[one[ahead]]] + along_m[0, ahead] * heading[one[ahead]]
+    return states[ahead, 0], states[ahead, 1]

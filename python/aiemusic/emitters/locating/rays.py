@@ -16,7 +16,8 @@ from .earth import Points, Real, compass_deg, toward
 CONFIDENCE = 0.95
 ELLIPSE_SIGMAS = math.sqrt(chdtri(2, 1 - CONFIDENCE))
 SOUND_ODDS = 9.0  # that a bearing is of an emitter, and not wild
-SPEED_SIGMA_M_S = 10.0  # of an emitter that moves
+WALKING_M_S, DRIVING_M_S = 1.5, 10.0  # the standard deviation of a velocity, on either axis
+MOVING_LOG_ODDS = -2.5  # of each, against an emitter that stands
 WANDER_M = 3.0  # a moving station's GPS error, which tells when it drives close by
 LASTING = 0.1  # of a bearing's variance, at the least, is common to a stretch of road
 MAX_STEPS = 30
@@ -118,9 +119,19 @@ class Rays:
         """Errors last, so all the looks of a stretch together count as one."""
         return np.asarray(self.worth / np.bincount(self.stretch[self.firsts])[self.stretch])
 
-    def miss_deg(self, point_m: ArrayLike, velocity_m_s: complex = 0j) -> Real:
+    def steps_m(self, point_m: ArrayLike, velocity_m_s: ArrayLike) -> Points:
+        """From each origin to where each emitter then was: (..., rays)."""
+        point_m, velocity_m_s = np.asarray(point_m)[..., None], np.asarray(velocity_m_s)[..., None]
+        return np.asarray(point_m - velocity_m_s * self.age_s - self.origin_m)
+
+    def slopes(self, steps_m: Points) -> Real:
+        """Of each bearing, by the place east and north and by the velocity: (..., rays, 4)."""
+        slope = np.degrees(1.0) * -1j * steps_m / (np.abs(steps_m) ** 2 + 1e-12)
+        return np.stack([slope, -slope * self.age_s], axis=-1).view(float)
+
+    def miss_deg(self, point_m: ArrayLike, velocity_m_s: ArrayLike = 0j) -> Real:
         """Each bearing, or its mirror if nearer, less the direction of each point: (..., rays)."""
-        step_m = np.asarray(point_m)[..., None] - (self.origin_m + velocity_m_s * self.age_s)
+        step_m = self.steps_m(point_m, velocity_m_s)
         miss_deg = np.angle(step_m * toward(self.bearing_deg).conj(), deg=True).astype(float)
         if not self.has_mirrors:
             return miss_deg
@@ -148,8 +159,9 @@ class Fit(NamedTuple):
     """Where an emitter is at the time of the latest bearing, and how it moves."""
 
     fix: CrossFix
-    velocity_m_s: complex
-    speed_sigmas_m_s: Real  # along the velocity's principal axes, if it was fitted
+    velocity_m_s: complex = 0j
+    log_odds: float = 0.0  # of that motion, against its standing still
+    speed_sigma_m_s: float = 0.0  # along the velocity's least known axis
 
 
 def refine(
@@ -157,26 +169,26 @@ def refine(
     point_m: complex,
     scale: float,
     prior: ErrorPrior,
-    velocity_m_s: complex | None = None,
+    velocity: complex = 0j,
+    pace_m_s: float = 0.0,
 ) -> Fit:
     """Gauss-Newton steps from a point, by generalised least squares on the rays that agree.
 
-    The velocity is fitted too, if one is given to start from.
+    The velocity, in metres a second, is fitted too if the emitter is believed to have a pace.
     """
-    size, velocity = (2, 0j) if velocity_m_s is None else (4, velocity_m_s)
-    belief = np.diag([0, 0, SPEED_SIGMA_M_S**-2, SPEED_SIGMA_M_S**-2][:size])
+    size, belief = (4, belief_in(pace_m_s)) if pace_m_s else (2, np.zeros((2, 2)))
     stated = 1.0 if prior.is_least else scale
     for _ in range(MAX_STEPS):
         miss_deg = rays.miss_deg(point_m, velocity)
         sound = rays.soundness(miss_deg, scale)
         used = sound > 0.5
-        step_m = point_m - velocity * rays.age_s - rays.origin_m
+        step_m = rays.steps_m(point_m, velocity)
         if len(np.unique(rays.stretch[used])) < 2 or not step_m.all():
             raise NoFix(DIVERGE)
-        slope = np.degrees(1.0) * -1j / step_m.conj()
-        columns = [slope.real, slope.imag, -slope.real * rays.age_s, -slope.imag * rays.age_s]
+        columns = rays.slopes(step_m).T
         count = used * np.where(rays.moves, rays.vote * sound, 1.0)
-        variance = (stated * rays.noise_deg) ** 2 + rays.moves * np.abs(WANDER_M * slope) ** 2
+        wander_deg = np.degrees(WANDER_M / np.abs(step_m))
+        variance = (stated * rays.noise_deg) ** 2 + rays.moves * wander_deg**2
         normal = _normal_equations(rays, [*columns[:size], miss_deg], count / variance)
         if np.linalg.det(normal[:2, :2]) <= 1e-12 * np.trace(normal[:2, :2]) ** 2:
             raise NoFix(PARALLEL)
@@ -208,7 +220,19 @@ def refine(
     if ELLIPSE_SIGMAS**2 * least * np.linalg.eigvalsh(covariance_m2)[-1] > range_m**2:
         raise NoFix(PARALLEL)
     fix = CrossFix.of(point_m, factor * covariance_m2, sigmas, used)
-    return Fit(fix, velocity, np.sqrt(np.linalg.eigvalsh(covariance[2:, 2:])))
+    if not pace_m_s:
+        return Fit(fix)
+    # The odds are the ratio of the velocity's densities at zero, before and after (Savage-Dickey).
+    variances, axes = np.linalg.eigh(factor * covariance[2:, 2:] / stated**2)
+    variances = np.minimum(variances, pace_m_s**2)
+    squares = ([velocity.real, velocity.imag] @ axes) ** 2 / variances
+    log_odds = MOVING_LOG_ODDS + (squares + np.log(variances / pace_m_s**2)).sum() / 2
+    return Fit(fix, velocity, log_odds, math.sqrt(variances[-1]))
+
+
+def belief_in(pace_m_s: float) -> Real:
+    """The precision of a place and a velocity, before any bearing."""
+    return np.diag([0, 0, pace_m_s**-2, pace_m_s**-2])
 
 
 def _normal_equations(rays: Rays, columns: list[Real], weight: Real) -> Real:

@@ -105,6 +105,7 @@ class Place:
     since_s: float = math.nan
     radius_m: float = STEP_M
     left: bool = False
+    lines: list[Line] = field(default_factory=list)
 
     def holds(self, sighting: Sighting) -> bool:
         if sighting.signature and abs(turn_deg(sighting.heading_deg, self.heading_deg)) > STEP_DEG:
@@ -157,9 +158,14 @@ class BandLines:
 
     freq_hz: float
     features: Real  # (4, 2): what `ASSOCIATOR` compares, and its standard error
-    count: int = 0  # of the sightings behind those
+    matches: int = 0  # of the sightings behind those
+    count: int = 0  # of all its sightings
     lines: list[Line] = field(default_factory=list)
     places: dict[str, Place] = field(default_factory=dict)  # where each station is now
+
+    def holds(self, freq_hz: float) -> bool:
+        """Whether a signal at this frequency may be one of its own."""
+        return bool(abs(freq_hz - self.freq_hz) <= GATE_SIGMAS * self.features[0, 1])
 
     def heard(self, time_s: float, window_s: float, history_s: float) -> dict[Line, Sighting]:
         """The bearings of that moment, and those from places that their station has since left."""
@@ -180,82 +186,95 @@ class Memory:
     ) -> None:
         self._interval_s, self._history_s = interval_s, history_s
         self._gate_hz, self._bias_deg = freq_gate_hz, bias_deg
-        self.bands: list[BandLines] = []  # the most lately heard last
-        self._numbers, self._added, self._last = count(), 0, b""
+        self.bands: dict[BandLines, None] = {}  # the most lately heard last
+        self._cells: dict[tuple[int, ...], BandLines] = {}  # where the last signals went
+        self._numbers, self._added = count(), 0
 
     def band(self, sighting: Sighting) -> BandLines:
         """That of the signals which are likeliest to be the same as this one, or a new one."""
         features = self._features(sighting)
-        if features.tobytes() == self._last:
-            return self.bands[-1]
-        names = [feature.name for feature in ASSOCIATOR.features]
-        known = np.reshape([band.features for band in self.bands], (-1, 4, 2)).transpose(1, 2, 0)
-        sides = (dict(zip(names, side, strict=True)) for side in (known, features[..., None]))
-        match = ASSOCIATOR.gate(*sides).many_to_one().track
-        band = self.bands.pop(match[0]) if len(match) else BandLines(sighting.freq_hz, features)
+        # Signals that differ by less than their errors are matched only once.
+        cell = tuple(-1 if v != v else int(v / 2 ** math.floor(math.log2(s))) for v, s in features)
+        if (band := self._cells.get(cell)) not in self.bands:
+            if len(self._cells) >= MAX_BANDS:
+                self._cells.clear()
+            band = self._cells[cell] = self._match(sighting.freq_hz, np.array(features))
+        assert band
         band.count += 1
-        band.features = np.where(np.isnan(band.features), features, band.features)
-        band.features += np.nan_to_num(features - band.features) / min(band.count, MAX_LINES)
         band.freq_hz += (sighting.freq_hz - band.freq_hz) / min(band.count, MAX_LINES)
-        self.bands, self._last = [*self.bands[1 - MAX_BANDS :], band], features.tobytes()
+        self.bands[band] = self.bands.pop(band, None)
         return band
 
-    def _features(self, sighting: Sighting) -> Real:
-        sizes = np.array([sighting.bandwidth_hz, sighting.width_s, sighting.interval_s])
-        logs = np.log(
-            np.where((sizes > 0) & (sizes < [math.inf, MAX_PULSE_S, math.inf]), sizes, np.nan)
-        )
+    def _match(self, freq_hz: float, features: Real) -> BandLines:
+        bands, names = list(self.bands), [feature.name for feature in ASSOCIATOR.features]
+        known = np.reshape([band.features for band in bands], (-1, 4, 2)).transpose(1, 2, 0)
+        sides = (dict(zip(names, side, strict=True)) for side in (known, features[..., None]))
+        match = ASSOCIATOR.gate(*sides).many_to_one().track
+        band = bands[match[0]] if len(match) else BandLines(freq_hz, features)
+        band.matches += 1
+        band.features = np.where(np.isnan(band.features), features, band.features)
+        band.features += np.nan_to_num(features - band.features) / min(band.matches, MAX_SLOTS)
+        return band
+
+    def _features(self, sighting: Sighting) -> list[tuple[float, float]]:
+        sizes = sighting.bandwidth_hz, sighting.width_s, sighting.interval_s
+        limits = zip(sizes, (math.inf, MAX_PULSE_S, math.inf), strict=True)
+        logs = [math.log(size) if 0 < size < most else math.nan for size, most in limits]
         is_known = math.isfinite(sighting.freq_hz + self._gate_hz)
         freq_hz = sighting.freq_hz if is_known else 0.0
         # A track has the frequency that was tuned to. Any other is somewhere in its own band.
         own_hz = 0.0 if sighting.track else CARRIER_TOLERANCE * abs(freq_hz)
-        own_hz = sighting.bandwidth_hz / 2 if np.isfinite(logs[0]) else own_hz
+        own_hz = sighting.bandwidth_hz / 2 if math.isfinite(logs[0]) else own_hz
         gate_hz = max(self._gate_hz if is_known else 0.0, own_hz, 1e-3)
-        return np.transpose([[freq_hz, *logs], [gate_hz / GATE_SIGMAS / 2**0.5, *LOG_SIGMAS]])
+        return [(freq_hz, gate_hz / GATE_SIGMAS / 2**0.5), *zip(logs, LOG_SIGMAS, strict=True)]
 
     def add(self, band: BandLines, sighting: Sighting) -> None:
         """`time_s` must be known."""
         is_stated = 0 <= sighting.sigma_deg < math.inf
         sigma_deg = max(sighting.sigma_deg, MIN_SIGMA_DEG) if is_stated else TYPICAL_SIGMA_DEG
         sighting = sighting._replace(sigma_deg=sigma_deg)
-        band.lines = [
-            line
-            for line in band.lines
-            if abs(sighting.time_s - line.slots[-1].time_s) <= self._history_s
-            or line.station != sighting.station
-        ]
         place, source = self._place(band, sighting), _source(sighting)
         gate_deg = math.inf if any(source) else _gate_deg(sigma_deg, self._bias_deg)
         near = {
             line: apart_deg
-            for line in band.lines
-            if line.place is place and line.source == source
+            for line in place.lines
+            if line.source == source and self._is_recent(line, sighting)
             if (apart_deg := abs(turn_deg(sighting.bearing_deg, line.slots[-1].bearing_deg)))
             < gate_deg
         }
         if near:
             max(near, key=lambda line: (line.repeats, -near[line])).add(sighting, self._interval_s)
         else:
-            band.lines.append(Line(place, sighting, is_stated))
+            place.lines.append(Line(place, sighting, is_stated))
+            band.lines.append(place.lines[-1])
             if len(band.lines) > MAX_LINES:
-                _thin(band)
+                _thin(band, [line for line in band.lines if self._is_recent(line, sighting)])
         self._added += 1
+        if len(self.bands) > MAX_BANDS:
+            del self.bands[next(iter(self.bands))]
         if self._added % (MAX_SLOTS_IN_ALL // 64) == 0:
             sizes = [sum(line.size for line in b.lines) for b in self.bands]
             while sum(sizes[:-1]) > MAX_SLOTS_IN_ALL:
-                del sizes[0], self.bands[0]
+                del sizes[0], self.bands[next(iter(self.bands))]
+            self._cells = {cell: b for cell, b in self._cells.items() if b in self.bands}
+
+    def _is_recent(self, line: Line, now: Sighting) -> bool:
+        """By its own station's clock."""
+        age_s = abs(now.time_s - line.slots[-1].time_s)
+        return line.station != now.station or age_s <= self._history_s
 
     def _place(self, band: BandLines, sighting: Sighting) -> Place:
         old = band.places.get(sighting.station)
         if old is not None and old.holds(sighting):
             return old
-        before = [line for line in band.lines if line.station == sighting.station]
-        for line in (line for line in before if line.place is old):
-            line.place.left = True
-            line.slots = deque(filter(None, [line.at(line.slots[-1].time_s, 0.0)]), MAX_SLOTS)
+        if old is not None:
+            old.left = True
+            for line in old.lines:
+                line.slots = deque(filter(None, [line.at(line.slots[-1].time_s, 0.0)]), MAX_SLOTS)
         # Someone who goes round the same few sites comes back to each.
-        same = (p for line in before if (p := line.place).latitude_deg == sighting.latitude_deg)
-        place = next((p for p in same if p.holds(sighting)), None)
+        same = (line for line in band.lines if line.place.latitude_deg == sighting.latitude_deg)
+        own = (line.place for line in same if line.station == sighting.station)
+        place = next((place for place in own if place.holds(sighting)), None)
         is_quick = sighting.signature and old and sighting.time_s - old.since_s < STRIDE_S
         pose = *sighting.place, sighting.heading_deg, sighting.time_s
         place = place or Place(next(self._numbers), *pose, STRIDE_M if is_quick else STEP_M)
@@ -319,17 +338,19 @@ def _steady_mean(newest_first: list[Sighting]) -> Sighting:
     return kept
 
 
-def _thin(band: BandLines) -> None:
-    """Drops a quarter of the lines: the poorer of a path's closest pairs, or else the stalest."""
-    path = sorted((line for line in band.lines if line.place.left), key=lambda line: line.station)
+def _thin(band: BandLines, lines: list[Line]) -> None:
+    """Keeps most of these lines: not the poorer of a path's closest pairs, or else the stalest."""
+    path = sorted((line for line in lines if line.place.left), key=lambda line: line.station)
     if len(path) > MAX_LINES // 2:
         pairs = list(zip(path[::2], path[1::2], strict=False))
         pairs.sort(key=lambda pair: abs(pair[1].slots[-1].time_s - pair[0].slots[-1].time_s))
         dropped = [max(pair, key=lambda line: line.slots[-1].sigma_deg) for pair in pairs]
     else:
-        here = [line for line in band.lines if not line.place.left]
+        here = [line for line in lines if not line.place.left]
         dropped = sorted(here, key=lambda line: line.slots[-1].time_s)
-    gone = set(dropped[: MAX_LINES // 4])
-    band.lines = [line for line in band.lines if line not in gone]
+    kept = set(lines) - set(dropped[: max(len(lines) - MAX_LINES * 3 // 4, 0)])
+    for place in {line.place for line in band.lines}:
+        place.lines = [line for line in place.lines if line in kept]
+    band.lines = [line for line in lines if line in kept]
     stations = {line.station for line in band.lines}
     band.places = {name: place for name, place in band.places.items() if name in stations}
