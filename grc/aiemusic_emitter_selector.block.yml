@@ -46,6 +46,9 @@ inputs:
 - domain: message
   id: select
   optional: true
+- domain: message
+  id: command
+  optional: true
 
 outputs:
 - domain: stream
@@ -77,5 +80,6 @@ documentation: |-
 
   emitters: from the Survey or the Emitter List.
   select (optional): an emitter's number, a (name . number) pair, or a dictionary with emitter.
+  command (optional): from a Locator's calibration, which then corrects the beam.
 
 file_format: 1

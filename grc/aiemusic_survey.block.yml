@@ -41,6 +41,9 @@ inputs:
 - domain: message
   id: position
   optional: true
+- domain: message
+  id: command
+  optional: true
 
 outputs:
 - domain: message
@@ -74,6 +77,7 @@ documentation: |-
   Converter offset: behind a frequency converter, what to add to the rx_freq tag.
 
   position: from a GPS Source. With its heading, bearings are true, and an emitter stays one while the vehicle turns.
+  command: from a Locator's calibration, which then corrects the bearings.
   emitters: a dictionary for each emitter that has been heard again, at most once an update period. One that has left the list comes once more, with a confidence of 0.
   words: batches of transmissions, each with its emitter. In Python, aiemusic.words_from_pmt reads one.
   spectrum: the power and the azimuth in each frequency bin, ten times a second.

@@ -162,6 +162,26 @@ def test_a_recording_is_calibrated_by_the_button_and_its_pulses_share_rows(tmp_p
         assert (row["bearing_deg"], row["mirror_deg"]) == pytest.approx((60, 320), abs=1.5)
 
 
+def test_a_car_calibrates_itself_and_its_list_then_has_true_bearings(tmp_path):
+    drive = """speed_m_s = 150
+        route_deg = [[52.0, 5.0], [52.0, 5.016], [52.01, 5.016], [52.01, 5.0]]
+        phase_error_deg = [0, 140, -75, 30, -160]"""
+    with Site(tmp_path, site_text(drive).replace("heading_deg = 30", "")) as site:
+        eventually(lambda: "calibrated its own" in site.health("Calibration")["text"])
+        (line, *_) = eventually(
+            lambda: [
+                line
+                for line in site.get("bearings")
+                for row in site.get("emitters")
+                if (row["emitter"], row["status"]) == (line["track"], "ok")
+            ]
+        )
+        (fix,) = eventually(lambda: site.get("fixes"))
+    here = line["latitude_deg"], line["longitude_deg"]
+    assert abs((line["bearing_deg"] - way(here, FOX)[0] + 180) % 360 - 180) < 10
+    assert way(FOX, (fix["latitude_deg"], fix["longitude_deg"]))[1] < fix["major_m"]
+
+
 def test_the_benchmark_lists_its_emitters():
     figures = station.measure(num_emitters=2, num_new=1, seconds=3)
     assert len(figures["delays_s"]) == 1 and figures["delays_s"][0] > 0 < figures["cores"]

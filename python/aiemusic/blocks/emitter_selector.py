@@ -26,7 +26,8 @@ class emitter_selector(Block):
     """A stream in for each element. Out: one emitter's IQ, for a demodulator; else zeros.
 
     Messages in: `emitters`, from a survey; and `select`, an identity, a (name . identity) pair or
-    a dictionary with `emitter`. The other settings are those of `EmitterSelector`.
+    a dictionary with `emitter`; and `command`, as for a survey. The other settings are those of
+    `EmitterSelector`.
 
     Args:
         emitter: its identity in the list; 0 is none.
@@ -53,6 +54,7 @@ class emitter_selector(Block):
         self._rows: dict[int, ListedEmitter] = {}
         self.set_emitter(emitter)
         self.message_input("emitters", self._on_emitter)
+        self.message_input("command", self._inlet.take_self_calibration)
         self.message_input("select", self._on_select)
 
     @property

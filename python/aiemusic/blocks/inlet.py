@@ -11,9 +11,12 @@ from typing import Any
 
 import pmt
 
+from ..dsp.calibration import Calibration
 from ..dsp.geometry import Array
 from ..stream.chunk import Break, Chunk
 from .base import Block, Buffers
+from .calibration_tag import calibration_from_pmt
+from .messages import from_pmt, to_pmt
 from .tag_follower import FOLLOWED, Carrier, TagFollower
 from .tags import GAP, HEADING, STRAYS, TIME, TIMING, Tag, UnreadTags, as_tag
 
@@ -59,6 +62,20 @@ class Inlet:
         self._next = 0
         self._are_alike = True  # all inputs have had the same tags, so the first stands for all
         self._breaks = Break.NONE
+        self._array = array
+        self._self_calibration: Calibration | None = None  # for chunks that bring none
+
+    def take_self_calibration(self, message: Any) -> None:
+        """The handler of a `command` port, for what a locator sends upstream."""
+        try:
+            command = from_pmt(message)
+            if not isinstance(command, dict) or set(command) != {"self_calibration"}:
+                raise ValueError("it must come from a Locator's calibration output")
+            if (found := calibration_from_pmt(to_pmt(command["self_calibration"]))) and self._array:
+                found.check(self._array)
+            self._self_calibration, self._breaks = found, self._breaks | Break.RETUNE
+        except ValueError as error:
+            self._block.warn(f"command ignored: {error}", "command")
 
     def chunks(self, input_items: Buffers, most: int | None = None) -> Iterator[Chunk]:
         """The samples that all inputs hold, `most` at most. Read to the end, which consumes them.
@@ -151,6 +168,7 @@ class Inlet:
     ) -> Chunk:
         breaks, self._breaks = self._breaks, Break.NONE
         rows = [stream[start:stop] for stream in streams]
+        state = state | {"calibration": state["calibration"] or self._self_calibration}
         return Chunk(rows, first + start, breaks=breaks, bursts=bursts, **state)
 
     def _length(self, value: Any) -> int | None:

@@ -33,6 +33,7 @@ SPECTRUM_LOOKS = 8  # at most, so that a spectrum costs no more when the stream 
 class survey(StationBlock):
     """A stream in for each element. The first four settings are those of `Survey`.
 
+    A locator's `calibration` may go to `command`, and corrects the bearings from then on.
     Messages out: `words` and `emitters`, as from an emitter list; and ten times a second
     `spectrum`, a dictionary with the fields of `RfSpectrum`.
 
@@ -60,6 +61,7 @@ class survey(StationBlock):
         self._looks: deque[Look] = deque(maxlen=SPECTRUM_LOOKS)
         self._shown_s = -math.inf
         self.arrange_buffers(BATCH_SAMPLES)
+        self.message_input("command", self._inlet.take_self_calibration)
         self.message_output("spectrum")
 
     @property

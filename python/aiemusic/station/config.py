@@ -110,12 +110,13 @@ _TUNED: dict[str, Any] = {
 _KRAKEN = {"host": (text, "127.0.0.1"), "data_port": (_port, None), "control_port": (_port, None)}
 _FILE = {"path": (text, ...), "repeat": (flag, False), "datatype": (text, None)}
 _DRIVE = {"route_deg": (_as_given, None), "speed_m_s": (positive, 15.0)}
+_SCENE = {"emitters": (_list_of(_as_given), []), "phase_error_deg": (_as_given, 0.0)}
 _SOURCES: dict[str, dict[str, Any]] = {
     "kraken": _TUNED | _KRAKEN,
     "uhd": _TUNED | {"device": (text, None), "external_clock": (flag, False)},
     "soapy": _TUNED | {"device": (text, ...)},
     "recording": {"freq_hz": (hertz, None), "samp_rate": (hertz, None), **_FILE},
-    "simulator": _TUNED | _DRIVE | {"emitters": (_list_of(_as_given), [])},
+    "simulator": _TUNED | _DRIVE | _SCENE,
 }
 
 

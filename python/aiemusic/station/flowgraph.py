@@ -1,11 +1,11 @@
 """A site's flowgraph, and its controls."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pmt
 from gnuradio import gr
 
@@ -15,13 +15,10 @@ from ..blocks.emitter_selector import emitter_selector
 from ..blocks.gps_source import gps_source
 from ..blocks.locator import locator
 from ..blocks.messages import to_pmt
-from ..blocks.pulse_messages import words_to_pmt
 from ..blocks.survey import survey
 from ..dsp.calibration import Calibration
 from ..dsp.checks import finite, whole_number
 from ..emitters.locating import Sighting
-from ..emitters.observer import LONGEST_S
-from ..emitters.pulses.words import NO_EMITTER, PulseWords
 from ..emitters.station import Station
 from .audio import CHANNEL_RATE, MODES, Speaker
 from .config import Config, flag, hertz, naming, one_of, table
@@ -31,8 +28,6 @@ from .radio import open_radio
 BATCH_S, BUFFER_S = 0.1, 0.4  # of samples; the buffer also rides out a stall
 GIVE_UP_S = 30.0  # on a frequency of the scan that the radio does not reach
 SAME_HZ = 1e3  # as near as a radio tunes to what it was asked
-ROUND_S = 0.9  # the locator hears once in this time of each emitter that is not followed
-LOCATED_A_SECOND = 12  # on a crowded band a round takes longer, which bounds the locator's work
 
 _COMMAND = table(
     freq_hz=(hertz, None),
@@ -61,7 +56,7 @@ def _batching(kind: Any) -> Any:
 
 
 class Flowgraph:
-    """source -> survey -> monitor -> locator, and source -> selector -> speaker."""
+    """source -> survey -> monitor and locator, and source -> selector -> speaker."""
 
     def __init__(self, config: Config) -> None:
         self.config, self.top = config, gr.top_block("station")
@@ -73,8 +68,7 @@ class Flowgraph:
                 radio.tune(freq_hz)
                 self.freq_hz = freq_hz
         self.followed, self.is_scanning = 0, bool(config.scan.freqs_hz)
-        self._visits, self._leave_s, self._round_ends_s = 0, 0.0, 0.0
-        self._located: set[int] = set()  # the emitters that the locator has heard of in this round
+        self._visits, self._leave_s = 0, 0.0
         self._steering = threading.Lock()
         array, given = radio.array, config.position
         station = Station(
@@ -101,8 +95,10 @@ class Flowgraph:
         self.top.msg_connect(self.survey, "emitters", self.selector, "emitters")
         for port in ("emitters", "words", "spectrum"):
             self.top.msg_connect(self.survey, port, self.monitor, port)
-        for port in ("words", "tracks"):
-            self.top.msg_connect(self.monitor, port, self.locator, port)
+        self.top.msg_connect(self.survey, "words", self.locator, "words")
+        self.top.msg_connect(self.monitor, "tracks", self.locator, "tracks")
+        for block in (self.survey, self.selector):
+            self.top.msg_connect(self.locator, "calibration", block, "command")
         with naming("position.gps"):
             gps = given.gps and gps_source(given.gps, given.boresight_deg)
         if positions := gps or (radio.gives_position and radio.block):
@@ -154,30 +150,12 @@ class Flowgraph:
             elif abs(self.monitor.tuning.get("freq_hz", 0) - wanted_hz) < SAME_HZ:
                 self._leave_s = min(self._leave_s, now_s + plan.dwell_s)
 
-    def follow(self, words: PulseWords) -> None:
-        """Sets the sound's level, and gives the locator each emitter's strongest word of these.
-
-        The locator loses little by that, and is passed over while it is busy, so that no
-        queue of its own holds up the radio.
-        """
-        if row := self.monitor.rows.get(self.followed):
+    def follow(self) -> None:
+        """Call it often. It sets the sound's level, and what the locator puts first."""
+        row = self.monitor.rows.get(self.followed)
+        self.locator.locator.favourite_hz = row.freq_hz if row else math.nan
+        if row:
             self.speaker.set_carrier_db(row.power_db)
-        if (now_s := time.monotonic()) >= self._round_ends_s:
-            self._round_ends_s = now_s + max(ROUND_S, len(self._located) / LOCATED_A_SECOND)
-            self._located.clear()
-        heard = PulseWords.concatenate(
-            [words[words.width_s < LONGEST_S], words.steady or words[:0]]
-        )
-        heard = heard[~np.isin(heard.emitter, [NO_EMITTER, *self._located - {self.followed}])]
-        heard = heard[np.argsort(-heard.snr_db)]
-        heard = heard[np.unique(heard.emitter, return_index=True)[1]]
-        if len(heard) and not self.locator.nmsgs(pmt.intern("words")):
-            self._located.update(heard.emitter.tolist())
-            # The locator waits for the GPS's next reading, and so knows the heading better.
-            heard.heading_deg[:] = np.nan
-            chosen = PulseWords.of()
-            chosen.steady = heard
-            self.monitor.publish("words", words_to_pmt(chosen))
 
     def cross(self, sightings: Sequence[Sighting]) -> None:
         """Gives the locator another station's bearings, whose times count from now."""

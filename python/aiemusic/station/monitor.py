@@ -11,6 +11,7 @@ import numpy as np
 from ..blocks.messages import from_pmt
 from ..blocks.pulse_messages import emitter_from_values, words_from_pmt
 from ..blocks.station import StationBlock
+from ..blocks.station_queue import FIRST_DATE_S
 from ..dsp.result import Status
 from ..emitters.heading import true_bearing_deg
 from ..emitters.listing import ListedEmitter
@@ -20,8 +21,7 @@ from ..stream.clock import NS_PER_S
 from .history import Row
 
 ON_AIR_S = 1.5  # an emitter that was heard this lately is on the air
-FIRST_DATE_S = 1e9  # an earlier time counts from the start of its stream
-SLIP_S = 2.0  # by which such a stream may fall behind the clock before it is dated anew
+SLIP_S = 2.0  # by which a stream with no dates may fall behind the clock before it is dated anew
 LONGEST_PULSE_S = 1e-3
 MAX_MESSAGES = 1024  # that wait to be taken, while the disk stalls
 MAX_BINS = 1024  # in the spectrum that is shown
@@ -31,7 +31,7 @@ DIGITS = {"hz": 1, "db": 2, "deg": 7, "m": 1, "s": 9}  # by unit; the rest get t
 class Monitor(StationBlock):
     """Messages in: a survey's `emitters`, `words` and `spectrum`, and a calibrator's `status`.
 
-    Its outputs `words` and `tracks` are for whoever feeds the locator. Any thread may read it.
+    Its output `tracks` is for other stations' bearings. Any thread may read it.
     """
 
     def __init__(self, station: Station) -> None:
@@ -47,7 +47,6 @@ class Monitor(StationBlock):
         self.message_input("words", lambda message: self._words.append(words_from_pmt(message)))
         self.message_input("spectrum", self._on_spectrum)
         self.message_input("status", lambda message: self.calibrated.update(from_pmt(message)))
-        self.message_output("words")
         self.message_output("tracks")
 
     @property
@@ -134,13 +133,12 @@ class Monitor(StationBlock):
     def _placed(self, columns: Row, time_s: Any) -> list[Row]:
         """Columns as rows, with the station's place at each time, and a line array's mirror."""
         with self.lock:
-            pose, array = self.station.at(time_s), self.station.array
-        broadside_deg = array.broadside_deg if array else None
-        off_deg = columns["azimuth_deg"] - (math.nan if broadside_deg is None else broadside_deg)
+            pose = self.station.at(time_s)
+        off_deg = columns["azimuth_deg"] - self.station.mirrored_deg(columns["azimuth_deg"])
         columns = columns | {
             "latitude_deg": pose.latitude_deg,
             "longitude_deg": pose.longitude_deg,
-            "mirror_deg": (columns["bearing_deg"] + 2 * off_deg + 180) % 360,
+            "mirror_deg": (columns["bearing_deg"] + off_deg) % 360,
         }
         rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
         named = {"station": self.station.name}

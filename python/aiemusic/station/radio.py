@@ -119,7 +119,8 @@ def _simulator(config: Config, source: Config, array: Array) -> Radio:
         emitters.append(fields | {"azimuth_deg": 0.0, "freq_offset_hz": offset_hz})
     route_deg = source.route_deg or [position.latitude_deg, position.longitude_deg]
     scene = array, emitters, places_deg, route_deg, source.samp_rate, source.speed_m_s
-    block = station_source(*scene, position.heading_deg or 0.0, throttle=True)
+    heading_deg, errors_deg = position.heading_deg or 0.0, source.phase_error_deg
+    block = station_source(*scene, heading_deg, throttle=True, phase_error_deg=errors_deg)
     block.set_gain_db(source.gain_db)
     return Radio(block, array, source.samp_rate, block.set_freq_hz, block.set_gain_db, True)
 

@@ -102,6 +102,7 @@ class RunningSite:
             "health": checks,
             "emitters": rows,
             "fixes": self.places.fixes,
+            "doubts": self.places.doubts,
             "others": [plain(s.to_dict()) for p in self.peers for s in p.sightings],
         }
 
@@ -132,7 +133,7 @@ class RunningSite:
         with self._logging:
             if monitor.tuning:
                 ongoing, words = graph.survey.ongoing, monitor.take_words()
-                graph.follow(words if None not in monitor.pose.values() else PulseWords.of())
+                graph.follow()
                 self.history.write(monitor.transmissions(PulseWords.concatenate([words, ongoing])))
 
 

@@ -62,6 +62,8 @@ def health(graph: Flowgraph, has_ended: bool) -> list[Row]:
         fit = "bad", monitor.calibrated["text"]
     elif fault := usual(CALIBRATION_FLAGS):
         fit = "warn", fault
+    elif shown := graph.locator.self_calibration:
+        fit = "ok", f"It has calibrated its own {shown.describe()}"
     elif graph.calibration or (graph.calibrator and graph.calibrator.calibration):
         fit = "ok", "Calibrated"
     elif graph.config.source.kind in ("uhd", "soapy") or graph.calibrator:
@@ -79,6 +81,7 @@ class Places:
         self.track: deque[tuple[float, float]] = deque(maxlen=TRACK_POINTS)
         self.found: list[Fix] = []  # in Unix time
         self.fixes: list[Row] = []  # the same, with the way to each
+        self.doubts: list[Row] = []  # why a frequency has no fix, or what its fix assumes
         self.likelihood: Row | None = None
         self._grid_made = -math.inf, 0  # when, and for which followed emitter
         self.wanted_s = -math.inf  # when a client last asked for the likelihood
@@ -90,7 +93,11 @@ class Places:
         is_placed = here[0] is not None
         if is_placed and (not self.track or _way(self.track[-1], here)[1] > TRACK_STEP_M):
             self.track.append(here)
-        fixes = graph.locator.fixes[:MAX_FIXES]
+        with graph.locator.lock:
+            fixes, reasons = graph.locator.fixes[:MAX_FIXES], graph.locator.locator.reasons
+        self.doubts = [
+            plain({"freq_hz": hz, "text": reasons[hz]}) for hz in [*reasons][-MAX_FIXES:]
+        ]
         self.found = [replace(fix, time_s=fix.time_s + monitor.epoch_s) for fix in fixes]
         self.fixes = [_described(fix, here if is_placed else None) for fix in self.found]
         now_s, (made_s, made_for) = time.monotonic(), self._grid_made

@@ -147,9 +147,10 @@ function showHunt() {
   $("relative").textContent = subject && ahead !== null ? turnText(direction(subject) - ahead) : "";
   const hasWay = fix && fix.distance_m !== null;
   $("distance").textContent = hasWay ? `◆ ${metres(fix.distance_m)}` : "";
-  $("direction").textContent = hasWay
-    ? `Fix at ${degrees(fix.bearing_deg)}, ±${metres(fix.major_m)}`
-    : "No fix yet. It takes bearings from two places.";
+  const motion = fix?.speed_m_s ? `, moving ${fix.speed_m_s.toFixed(1)} m/s toward ${degrees(fix.course_deg)}` : "";
+  const way = hasWay ? `Fix at ${degrees(fix.bearing_deg)}, ±${metres(fix.major_m)}${motion}` : "No fix yet";
+  const doubt = subject && state.doubts.find((one) => isOnChannel(subject, one));
+  $("direction").textContent = doubt ? `${way}: ${doubt.text}` : way;
   drawCompass(state, subject, fix);
   drawPlaces(state, subject, fix);
 }

@@ -1,12 +1,18 @@
-"""A whole station in its own process, on a busy band, with browsers' requests and a listener."""
+"""A whole station in its own process, in a car on a busy band, with browsers and a listener."""
 
 import asyncio
 import json
 import os
+import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
+from itertools import count
+from operator import xor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,7 +28,6 @@ ARRAY = Array.uca(5, 0.2, CARRIER_HZ)
 SITE = f"""
 version = 1
 array = {{ elements = 5, radius_m = 0.2 }}
-position = {{ latitude_deg = 52, longitude_deg = 5, heading_deg = 0 }}
 [source]
 kind = "recording"
 path = "band.raw"
@@ -30,7 +35,10 @@ datatype = "ci8"
 repeat = true
 samp_rate = {RATE}
 freq_hz = {CARRIER_HZ}
+[position]
+gps = "tcp://127.0.0.1:%d"
 """
+NORTH_MINUTES_S = 0.008  # 15 m/s
 QUIET_S = 3  # before the first newcomer; another follows each second
 
 
@@ -40,9 +48,10 @@ def measure(num_emitters: int = 30, num_new: int = 5, seconds: float = 40) -> di
         for k in range(num_emitters)
     ]
     new = [Emitter(50.0 * k, -5, 70e3 * (k + 1), "fm", bandwidth_hz=8e3) for k in range(num_new)]
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as gps:
+        threading.Thread(target=_drive, args=[gps], daemon=True).start()
         _record(Path(folder, "band.raw"), crowd, new)
-        Path(folder, "site.toml").write_text(SITE)
+        Path(folder, "site.toml").write_text(SITE % gps.getsockname()[1])
         command = [sys.executable, "-m", "gnuradio.aiemusic", "station", "site.toml"]
         command += ["--bind", "127.0.0.1:0"]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
@@ -55,10 +64,20 @@ def measure(num_emitters: int = 30, num_new: int = 5, seconds: float = 40) -> di
 
 
 def table(figures: dict[str, Any]) -> Iterator[str]:
-    yield f"A station: 5 antennas at 2.4 MS/s, {figures['emitters']} emitters, {BROWSERS} browsers"
+    yield f"In a car: 5 antennas at 2.4 MS/s, {figures['emitters']} emitters, {BROWSERS} browsers"
     yield "  {cores:.2f} of a core, at {of_real_time:.2f} of real time".format(**figures)
     yield "  a new emitter shows in {:.2f} s at the most".format(max(figures["delays_s"]))
     yield "  memory {early_mb:.0f} MB half way, and {late_mb:.0f} MB at the end".format(**figures)
+
+
+def _drive(gps: socket.socket) -> None:
+    """A GPS on a road to the north. The emitters keep their azimuths, as distant ones would."""
+    with suppress(OSError), gps.accept()[0] as link:
+        for second in count():
+            now, minutes = time.gmtime(), second * NORTH_MINUTES_S % 60
+            body = time.strftime(f"GPRMC,%H%M%S,A,52{minutes:07.4f},N,00500.0,E,29,0,%d%m%y,,", now)
+            link.sendall(f"${body}*{reduce(xor, body.encode()):02X}\r\n".encode())
+            time.sleep(1)
 
 
 def _record(path: Path, crowd: list[Emitter], new: list[Emitter]) -> None:
