@@ -127,12 +127,12 @@ class Rig:
         self.listen("survey", survey, "emitters", field("azimuth_deg"), AZIMUTH_DEG, 1)
         self.join(source, own := self.make("emitter_selector", ARRAY, RATE_HZ, 12.5e3, 1))
         self.send(survey, "emitters", own)
-        self.top.connect(own, heard := blocks.vector_sink_c())
-        levels = lambda: [abs(x) for x in heard.data()[::100] if x]  # noqa: E731
+        self.top.connect(own, blocks.keep_one_in_n(8, 100), heard := blocks.vector_sink_c())
+        levels = lambda: [abs(x) for x in heard.data() if x]  # noqa: E731
         self.probes["emitter_selector"] = levels, 10, 3
         self.join(source, beam := self.make("beamformer", ARRAY, [AZIMUTH_DEG]))
-        self.top.connect(beam, sink := blocks.vector_sink_c())
-        self.probes["beamformer"] = lambda: np.abs(sink.data()[::500]), 10, 3
+        self.top.connect(beam, blocks.keep_one_in_n(8, 500), sink := blocks.vector_sink_c())
+        self.probes["beamformer"] = lambda: np.abs(sink.data()), 10, 3
 
         line, switched = am.Array.ula(4), self.make("switch_framer", 4, [30, 20, 20, 20], cycles=16)
         visits = np.repeat(line.steering(AZIMUTH_DEG), [30, 20, 20, 20]) * 1j ** np.arange(90)
@@ -330,6 +330,7 @@ def until_signalled(heimdall, feed):
 
 if __name__ == "__main__":
     pace.STEP_S = 0.1  # so many sources at their usual pace would keep Python busy
+    gc.freeze()  # so that a collection need not search all that was imported
     application = QtWidgets.QApplication([])
     frame = am.Scene(ARRAY, [am.Emitter(AZIMUTH_DEG, 20)], KRAKEN_RATE_HZ).samples(1000)
     with MockHeimdall(freq_hz=int(ARRAY.freq_hz)) as mock:

@@ -128,14 +128,13 @@ def test_help_offers_every_bench_and_the_default_shape(make):
     assert "ELEMENTS=8 SAMPLES=128" in said
 
 
-@pytest.mark.parametrize(
-    "words", ["AIEMUSIC=false", "INTERFACE=gmio SEARCH=table SAMPLES=64 BLOCKS=2"]
-)
-def test_the_simulators_main_program_passes_under_emulation(make, words):
-    status, said = make("emulate", *words.split())
-    assert status == 0, said
-    assert "PASSED: record matches" in said
-    assert "PASSED: spectrum matches" in said
+def test_the_simulators_main_program_passes_under_emulation(make):
+    """One tree serves both, so that the emulation is compiled once."""
+    for words in "AIEMUSIC=false", "INTERFACE=gmio SEARCH=table ELEMENTS=4 SAMPLES=64 BLOCKS=2":
+        status, said = make("emulate", *words.split())
+        assert status == 0, said
+        assert "PASSED: record matches" in said
+        assert "PASSED: spectrum matches" in said
 
 
 def test_the_stored_golden_data_are_those_that_the_oracle_gives_now(make, tmp_path):
