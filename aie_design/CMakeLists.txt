@@ -5,6 +5,7 @@ add_library(aie_emulation STATIC
   emulation/src/adf.cpp emulation/src/allocation.cpp emulation/src/budgets.cpp
   emulation/src/core.cpp emulation/src/meter.cpp emulation/src/netlist.cpp
   emulation/src/routing.cpp emulation/src/runtime.cpp emulation/src/timing.cpp)
+set_target_properties(aie_emulation PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(aie_emulation PUBLIC . emulation/include)
 # Whether a multiply-accumulate is fused is the emulation's choice, not the host compiler's.
 target_compile_options(aie_emulation PUBLIC -ffp-contract=off $<$<CONFIG:Release>:-O2>)

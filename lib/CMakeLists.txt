@@ -19,7 +19,7 @@ target_compile_options(aiemusic_common PUBLIC -fno-strict-aliasing -fno-math-err
 # Builds the module _NAME from SOURCES and bindings/NAME.cc, with OPTIONS for the compiler.
 function(aiemusic_add_kernels name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS")
-  aiemusic_add_module(_${name} ${arg_SOURCES} ${PROJECT_SOURCE_DIR}/python/aiemusic/bindings/${name}.cc)
+  aiemusic_add_module(_${name} ${PROJECT_SOURCE_DIR}/python/aiemusic/bindings/${name}.cc ${arg_SOURCES})
   target_link_libraries(_${name} PRIVATE aiemusic_common)
   target_compile_options(_${name} PRIVATE ${arg_OPTIONS})
 endfunction()
