@@ -1,7 +1,7 @@
 """Running flowgraphs in tests, always with a deadline."""
 
+import inspect
 import os
-import shutil
 import subprocess
 import sys
 from functools import cache
@@ -10,12 +10,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pmt
+import pytest
 import yaml
 from gnuradio import aiemusic as am
 from gnuradio import blocks, gr
 from gnuradio.aiemusic.blocks.base import Block
 from gnuradio.aiemusic.blocks.messages import to_pmt
 from gnuradio.aiemusic.blocks.runner import run as run_flowgraph
+from gnuradio.grc.core import Constants, Messages
+from gnuradio.grc.core.platform import Platform
 
 DEADLINE_S = 120
 
@@ -100,24 +103,28 @@ def write_grc(folder, block_list, connections, **options):
 
 
 @cache
-def _compiler_home():
-    """Shared, because most of the compiler's time goes into the block cache that it keeps there."""
-    return TemporaryDirectory()
+def companion():
+    """Companion's library of blocks, which takes longer to load than a flowgraph to compile."""
+    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as folder:
+        # Keeps its block cache out of the user's home: on Debian 12, and on 13.
+        patch.setattr(Constants, "CACHE_FILE", f"{folder}/cache.json", raising=False)
+        patch.setenv("XDG_CACHE_HOME", folder)
+        conda = "install_prefix" in inspect.signature(Platform.Config).parameters
+        more = {"install_prefix": gr.prefix()} if conda else {}
+        platform = Platform(version=gr.version(), prefs=gr.prefs(), **more)
+        platform.build_library()
+    return platform
 
 
 def compile_grc(grc_file, folder):
-    """The generated script's path. Raises ValueError with the compiler's words."""
-    done = run_script(
-        shutil.which("grcc"),
-        "-o",
-        Path(folder).resolve(),
-        Path(grc_file).resolve(),
-        cwd=_compiler_home().name,
-    )
-    name = yaml.safe_load(Path(grc_file).read_text())["options"]["parameters"]["id"]
-    if done.returncode:
-        raise ValueError(done.stdout + done.stderr)
-    return Path(folder) / f"{name}.py"
+    """As grcc does. Gives the script's path, or raises ValueError with the compiler's words."""
+    said, paths = [], (str(Path(path).resolve()) for path in (grc_file, folder))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Messages, "MESSENGERS_LIST", [said.append])
+        _, script = companion().load_and_generate_flow_graph(*paths)
+    if not script:
+        raise ValueError("".join(said))
+    return Path(script)
 
 
 def run_script(script, *args, cwd=None, timeout_s=DEADLINE_S):

@@ -1,18 +1,15 @@
 """What every block's dialog owes a new user, checked with the Companion's own library."""
 
 import ast
-import inspect
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
-from flowgraphs import run_script
+from flowgraphs import companion, run_script
 from gnuradio import aiemusic as am
 from gnuradio import gr
-from gnuradio.grc.core import Constants
-from gnuradio.grc.core.platform import Platform
 from recordings import write_sigmf
 from scenes import ROOT
 from servers import Port
@@ -31,17 +28,8 @@ AWKWARD = 'it\'s a "b" \\n %s {0} ${id} é\\'
 
 
 @pytest.fixture(scope="module")
-def platform(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        # Keeps its block cache out of the user's home: on Debian 12, and on 13.
-        folder = tmp_path_factory.mktemp("grc")
-        patch.setattr(Constants, "CACHE_FILE", str(folder / "cache.json"), raising=False)
-        patch.setenv("XDG_CACHE_HOME", str(folder))
-        conda = "install_prefix" in inspect.signature(Platform.Config).parameters
-        more = {"install_prefix": gr.prefix()} if conda else {}
-        platform = Platform(version=gr.version(), prefs=gr.prefs(), **more)
-        platform.build_library()
-    return platform
+def platform():
+    return companion()
 
 
 def canvas(platform, placed):

@@ -43,6 +43,10 @@ def check_page(prefix, work):
         site.heard(145.5e6)
 
 
+def texts(folder, pattern):
+    return {path.name: path.read_text() for path in folder.glob(pattern)}
+
+
 def check_installed(prefix, python, work, home, **env):
     assert am.simd_target() in call(prefix / "bin/aiemusic", "demo", cwd=work)
     script = "from gnuradio import aiemusic as am; [getattr(am, n) for n in am.__all__]; print(am)"
@@ -51,13 +55,12 @@ def check_installed(prefix, python, work, home, **env):
     check_page(prefix, work)
     share = prefix / "share/gnuradio"
     env |= {"GRC_BLOCKS_PATH": str(share / "grc/blocks"), "HOME": str(home)}
-    assert sorted(os.listdir(share / "grc/blocks")) == sorted(
-        f.name for f in ROOT.glob("grc/*.yml")
-    )
-    examples = sorted((share / "examples/aiemusic").glob("*.grc"))
-    assert len(examples) == len(list(ROOT.glob("examples/*.grc"))) > 0
-    call(python, shutil.which("grcc"), "-o", work, *examples, cwd=work, **env)
-    assert len(list(work.glob("*.py"))) >= len(examples)
+    # Other tests compile the checkout's files, so one example shows that these copies are found.
+    examples = share / "examples/aiemusic"
+    assert texts(share / "grc/blocks", "*") == texts(ROOT / "grc", "*.yml")
+    assert texts(examples, "*.grc") == texts(ROOT / "examples", "*.grc")
+    call(python, shutil.which("grcc"), "-o", work, examples / "1_two_emitters.grc", cwd=work, **env)
+    assert "aiemusic" in next(work.glob("*.py")).read_text()
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +74,13 @@ def new_venv(path):
     return path / "bin/python"
 
 
+def installed_files(prefix):
+    paths = [*prefix.glob("share/gnuradio/**/*"), *prefix.glob("lib/*/*/gnuradio/aiemusic/**/*")]
+    kept = [path for path in paths if path.is_file() and path.suffix != ".pyc"]
+    assert {path.suffix for path in kept} > {".py", ".so", ".yml", ".grc", ".js"}
+    return {path.relative_to(prefix): hash(path.read_bytes()) for path in kept}
+
+
 def test_cmake_install(tmp_path, home):
     build, prefix = Path(am.__file__).parents[3], tmp_path / "my prefix"
     said = call("cmake", "--install", build, "--prefix", prefix, cwd=tmp_path)
@@ -82,10 +92,6 @@ def test_cmake_install(tmp_path, home):
 def test_pip_install_from_git_and_from_the_wheel(tmp_path, home):
     """Pip keeps the wheel that it builds for a pinned commit, so one build serves both."""
     commit, cache = call("git", "rev-parse", "HEAD", cwd=ROOT).strip(), tmp_path / "cache"
-    sources = {
-        "git": lambda: f"git+{ROOT.as_uri()}@{commit}",
-        "wheel": lambda: next(cache.rglob("*.whl")),
-    }
     # The same commands as those of ./run, so that the compiler cache knows them.
     build = {
         "CMAKE_ARGS": f"-DAIEMUSIC_WERROR={os.environ.get('CI', 'OFF')}",
@@ -96,11 +102,15 @@ def test_pip_install_from_git_and_from_the_wheel(tmp_path, home):
         "CCACHE_BASEDIR": str(tmp_path),
         "TMPDIR": str(tmp_path),
     }
-    for name, source in sources.items():
-        python, work = new_venv(tmp_path / name), tmp_path / f"{name}-work"
-        work.mkdir()
-        call(python, "-m", "pip", "install", "--cache-dir", cache, source(), cwd=work, **build)
-        check_installed(tmp_path / name, python, work, home)
+    (work := tmp_path / "work").mkdir()
+    python, source = new_venv(tmp_path / "git"), f"git+{ROOT.as_uri()}@{commit}"
+    call(python, "-m", "pip", "install", "--cache-dir", cache, source, cwd=work, **build)
+    check_installed(tmp_path / "git", python, work, home)
+    # The wheel gives the same files, and they run where they are.
+    wheel = next(cache.rglob("*.whl"))
+    call(new_venv(tmp_path / "wheel"), "-m", "pip", "install", wheel, cwd=work)
+    assert installed_files(tmp_path / "wheel") == installed_files(tmp_path / "git")
+    assert am.simd_target() in call(tmp_path / "wheel/bin/aiemusic", "demo", cwd=work)
 
 
 def with_numpy_2(folder):

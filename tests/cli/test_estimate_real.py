@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from estimating import command
+from estimating import estimate
 from scenes import DATA, needs_data
 
 pytestmark = needs_data
@@ -11,7 +11,7 @@ N210_DEG = {"m60": -55.14, "m45": -44.91, "m30": -27.06, "p00": -0.17, "p30": 31
 
 @pytest.mark.parametrize(("name", "azimuth_deg"), N210_DEG.items())
 def test_usrp_n210(name, azimuth_deg):
-    found = command(
+    found = estimate(
         DATA / "usrp_n210" / f"az_{name}.sigmf-meta", "--samples", "all", "--sources", 1
     )
     assert found["azimuth_deg"] == pytest.approx([azimuth_deg], abs=0.1)
@@ -19,13 +19,16 @@ def test_usrp_n210(name, azimuth_deg):
 
 def test_usrp_x440_sweep():
     path = DATA / "usrp_x440" / "sweep.npz"
-    found = command(path, "--spacing-wavelengths", 0.5, "--sources", 1)
+    found = estimate(path, "--spacing-wavelengths", 0.5, "--sources", 1)
     assert np.sqrt(np.mean((found["azimuth_deg"] - np.load(path)["placed_deg"]) ** 2)) < 4.5
 
 
 def test_lofar_sky():
     path = DATA / "lofar_rs509" / "sky.npz"
-    found, sky = command(path, "--covariance", 195312, "--elevation", "--sources", 3), np.load(path)
+    found, sky = (
+        estimate(path, "--covariance", 195312, "--elevation", "--sources", 3),
+        np.load(path),
+    )
     (az, el), (true_az, true_el) = (
         np.radians([d["azimuth_deg"], d["elevation_deg"]]) for d in (found, sky)
     )
@@ -38,5 +41,5 @@ def test_ti_radar_targets():
     options = (
         "--spacing-wavelengths 0.5 --samples all --sources 2 --subarray-size 40 --forward-backward"
     )
-    found = command(DATA / "ti_cascade" / "two_targets.npz", *options.split())
+    found = estimate(DATA / "ti_cascade" / "two_targets.npz", *options.split())
     assert found["azimuth_deg"] == pytest.approx([0, 7], abs=0.2)

@@ -232,17 +232,22 @@ def test_the_core_fills_every_field_as_it_is_declared():
         assert (array.dtype, array.shape) == (field.dtype, result.widths.shape(name, len(x)))
 
 
+@cache
+def oracle_spectrum(name, num_bins):
+    music, x, _ = prepared(name)
+    return oracle.estimate(music.array, x[:3], **CASES[name][2], num_bins=num_bins).spectrum
+
+
 @pytest.mark.parametrize("name", ["both precisions", "circle", "coupling"])
 def test_spectrum_ends_anywhere_in_a_vector(name, target):
     music, x, _ = prepared(name)
     for num_bins in range(1, 36):
-        want = oracle.estimate(music.array, x[:3], **CASES[name][2], num_bins=num_bins)
         got = music.replace(num_bins=num_bins).estimate(x[:3])
-        np.testing.assert_allclose(got.spectrum, want.spectrum, atol=2e-4)
+        np.testing.assert_allclose(got.spectrum, oracle_spectrum(name, num_bins), atol=2e-4)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_shapes(seed, target):
+@cache
+def random_shape(seed):
     rng = np.random.default_rng(seed)
     elements, samples = rng.integers(3, 20), rng.integers(20, 600)
     array = am.Array.ula(elements, rng.uniform(0.3, 0.5))
@@ -251,7 +256,13 @@ def test_random_shapes(seed, target):
     angles = rng.uniform(-10, 10, (rng.integers(1, 20), 2)) + np.array([-35, 30])
     x = scenes.snapshots(array, angles, rng.uniform(10, 70, 2), samples=samples, seed=seed)
     options = {"num_bins": rng.integers(2, 700)}
-    assert_same(am.Music(array, **options).estimate(x), oracle.estimate(array, x, **options))
+    return am.Music(array, **options), x, oracle.estimate(array, x, **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_shapes(seed, target):
+    music, x, expected = random_shape(seed)
+    assert_same(music.estimate(x), expected)
 
 
 @pytest.mark.parametrize("knows_rate", [True, False])
@@ -276,6 +287,13 @@ def test_random_realistic_scenes(knows_rate):
     assert np.mean(alike) >= 0.97
 
 
+@cache
+def random_batch(seed, knows_rate):
+    scene, num_samples = random_scene(seed)
+    music = am.Music(scene.array, samp_rate=scene.samp_rate if knows_rate else None)
+    return music, scene.snapshots(9, num_samples)
+
+
 @pytest.mark.parametrize("knows_rate", [True, False])
 def test_a_row_does_not_depend_on_its_batch(knows_rate, target):
     """Rows share a vector's lanes, and each loop runs until the last of them is done.
@@ -285,15 +303,12 @@ def test_a_row_does_not_depend_on_its_batch(knows_rate, target):
     """
     gaps = []
     for seed in range(60):
-        scene, num_samples = random_scene(seed)
-        music = am.Music(scene.array, samp_rate=scene.samp_rate if knows_rate else None)
-        x = scene.snapshots(9, num_samples)
+        music, x = random_batch(seed, knows_rate)
         batch = music.estimate(x)
         for i in range(len(x)):
             got, want = music.estimate(x[i : i + 1]), batch[i : i + 1]
             for name in ("num_sources", "signal", "status", "source_status", "channel_status"):
-                where = f"{name} of row {i} in scene {seed}"
-                np.testing.assert_array_equal(getattr(got, name), getattr(want, name), where)
+                assert np.array_equal(getattr(got, name), getattr(want, name)), (name, i, seed)
             error_deg = (got.azimuth_deg - want.azimuth_deg + 180) % 360 - 180
             in_sigmas = np.abs([error_deg, got.sigma_deg - want.sigma_deg]) / want.sigma_deg
             gaps.append(in_sigmas[..., : want.num_sources[0]].max(initial=0))

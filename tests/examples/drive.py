@@ -13,7 +13,6 @@ import runpy
 import sys
 from pathlib import Path
 
-from flowgraphs import collect
 from gnuradio import aiemusic as am
 from PyQt5 import QtCore
 
@@ -29,7 +28,7 @@ class Watched(generated[script.stem]):
         super().__init__(**parameters)
         for name, block in vars(self).items():
             if hasattr(block, "subscribe"):
-                collectors[name] = collect(block)
+                block.subscribe(collectors.setdefault(name, []).append)
             elif isinstance(block, am.survey):
                 surveys[name] = block
         self.due_s = seconds
@@ -49,12 +48,12 @@ class Watched(generated[script.stem]):
             self.due_s = self.source.nitems_written(0) / self.samp_rate + seconds
 
 
-def elapsed_s(collector):
-    parts = [part for part in list(collector.parts) if len(part)]
+def elapsed_s(reports):
+    parts = [part for part in list(reports) if len(part)]
     return parts[-1].time_s[-1] - parts[0].time_s[0] if parts else 0
 
 
 main(top_block_cls=Watched)
-found = {name: joined() for name, joined in collectors.items()}
+found = {name: am.Report.concatenate(parts) for name, parts in collectors.items()}
 found |= {name: survey.emitters for name, survey in surveys.items()}
 Path("reports.pickle").write_bytes(pickle.dumps(found))
