@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import threading
 import uuid
 from bisect import bisect_right
 from collections import deque
@@ -149,21 +150,20 @@ def _result(client: Any, future: Any) -> Any:
     """A cluster may start its workers on demand, so having none is no error."""
     from distributed import KilledWorker
 
-    had_workers = True
-    while True:
-        try:
-            return future.result(timeout=PATIENCE_S)
-        except TimeoutError:
-            if future.status == "error":
-                raise
-            if not (has_workers := bool(client.nthreads())) and had_workers:
-                address = client.scheduler.address
-                log.warning("%s has no workers; waiting for `dask worker %s`", address, address)
-            had_workers = has_workers
-        except KilledWorker as error:
-            raise RuntimeError(
-                f"a part of the recording ended every worker that tried it: {error}"
-            ) from None
+    # Not the timeout of `result`, which can strike while the rows are fetched, and then fails.
+    done, had_workers = threading.Event(), True
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(PATIENCE_S):
+        if not (has_workers := bool(client.nthreads())) and had_workers:
+            address = client.scheduler.address
+            log.warning("%s has no workers; waiting for `dask worker %s`", address, address)
+        had_workers = has_workers
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise RuntimeError(
+            f"a part of the recording ended every worker that tried it: {error}"
+        ) from None
 
 
 def _absolute(value: Any) -> Any:
