@@ -8,7 +8,8 @@ import sys
 import numpy as np
 import pytest
 from gnuradio import aiemusic as am
-from gnuradio.aiemusic.io.log import read_log
+from gnuradio.aiemusic.io.log import numbered_rows
+from gnuradio.aiemusic.io.sheet import LeftOut
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import ROOT
@@ -17,6 +18,10 @@ ROW = {"time_s": 1.8e9 + 0.25, "azimuth_deg": -12.5, "power_db": np.nan, "track"
 PLACED = ROW | {"station": "=Van", "latitude_deg": 51.5, "longitude_deg": -0.125}
 RELEASED = ROOT / "tests/released/b506d96"
 both_formats = pytest.mark.parametrize("name", ["log.csv", "log.JSONL"])
+
+
+def read_log(path):
+    return [row for _, row in numbered_rows(path, LeftOut(path))]
 
 
 def read(path):
@@ -137,14 +142,14 @@ def test_time_keeps_its_nanoseconds(tmp_path, name):
 def test_a_released_log_is_continued_with_nothing_lost(tmp_path, name):
     path, old = tmp_path / name, (RELEASED / name).read_bytes()
     path.write_bytes(old)
-    before = list(read_log(path))
+    before = read_log(path)
     assert (len(before), before[0]["bearing_deg"], before[0]["label"]) == (8, 45.0269, "Mast B")
     with am.BearingLog(path) as one, am.BearingLog(path) as other:
         one.write([ROW])
         assert path.read_bytes().startswith(old)
         other.write([PLACED])
         one.write([PLACED | {"track": 4}])
-    rows = list(read_log(path))
+    rows = read_log(path)
     assert rows[:8] == before
     assert [(r["track"], r["station"], r["longitude_deg"]) for r in rows[8:]] == [
         (3, None, None),
@@ -158,7 +163,7 @@ def test_a_released_log_is_continued_with_nothing_lost(tmp_path, name):
 def test_an_older_log_gains_signals_when_a_row_has_one(tmp_path, name, release, version):
     path, old = tmp_path / name, (RELEASED.with_name(release) / name).read_bytes()
     path.write_bytes(old)
-    before = list(read_log(path))
+    before = read_log(path)
     assert before and {(row["version"], row["signal"]) for row in before} == {(version, None)}
     append(path, [ROW | {"signal": -1, "signal_freq_hz": np.nan}])
     assert path.read_bytes().startswith(old)
@@ -207,7 +212,7 @@ def test_a_log_that_a_spreadsheet_saved_keeps_all_that_the_user_added(tmp_path, 
     assert [cells()[0], *cells()[2:-1]] == [before[0], *before[2:]]
     assert cells()[1][-1] == "Notes"
     assert ("-12,5" if separator == ";" else "-12.5") in cells()[-1]
-    rows = list(read_log(path))
+    rows = read_log(path)
     assert [row["azimuth_deg"] for row in rows[7:]] == [-134.9932, -12.5, -12.5]
     assert rows[-1]["latitude_deg"] == 51.5
 
@@ -238,7 +243,7 @@ def test_a_log_of_zeros_is_set_aside(tmp_path, name, caplog):
 def test_zeros_at_the_end_of_a_log_cost_no_whole_row(tmp_path, name, cut, zeros):
     append(path := tmp_path / name, [ROW] * 3)
     path.write_bytes(path.read_bytes()[: -cut or None] + bytes(zeros))
-    assert len(list(read_log(path))) == 3 - bool(cut)
+    assert len(read_log(path)) == 3 - bool(cut)
     append(path)
     assert len(read(path)) == 4 - bool(cut)
 
@@ -254,4 +259,4 @@ def test_a_time_retyped_in_milliseconds_is_refused(tmp_path):
     append(path := tmp_path / "log.csv")
     path.write_text(path.read_text().replace("1800000000.25", "1800000000250"))
     with pytest.raises(ValueError, match="line 2: in column time_s, 1800000000250 is too large"):
-        list(read_log(path))
+        read_log(path)

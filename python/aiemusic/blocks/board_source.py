@@ -14,7 +14,8 @@ from ..dsp.music import Music
 from ..dsp.scene import Scene
 from ..link.xrt import CHUNK_ITERATIONS, DEFAULT_ADDRESS, XrtBackend
 from ..stream.report import Report
-from .listener import Listener
+from .base import Block
+from .idle import in_thread
 from .messages import to_pmt
 from .pace import Pace
 from .reporter import Reporter
@@ -23,7 +24,7 @@ from .tuning import CalibrationSource
 WAIT_S, RETRY_S = 0.1, 1.0
 
 
-class board_source(Listener):
+class board_source(Block):
     """Messages out: `results` and `detections` as `music_channeliser` gives them, and `gaps`.
 
     A time is the fabric's count of samples over `samp_rate`. The array, `calibration`,
@@ -71,21 +72,21 @@ class board_source(Listener):
         super().__init__("board_source")
         self.reporter, self._pace = Reporter(self, detection_rate_hz), Pace(self, samp_rate)
         self.message_output("gaps")
-        self.snapshots_lost = 0
+        self.snapshots_lost, self._stopped = 0, in_thread(self, self._listen)
 
     def subscribe(self, callback: Callable[[Report], object], spectrum: bool = False) -> None:
         """Calls back with each report, on the block's thread. A stream has no spectra."""
         self.reporter.subscribe(callback, spectrum)
 
     def _listen(self) -> None:
-        while not self.stopped.is_set():
+        while not self._stopped.is_set():
             try:
                 self._stream()
             except RuntimeError as error:
                 self.warn(f"{error}; trying again", "lost")
             finally:
                 self._fabric.close()
-            self.stopped.wait(RETRY_S)
+            self._stopped.wait(RETRY_S)
 
     def _stream(self) -> None:
         fabric, bank = self._fabric, self._bank
@@ -93,10 +94,10 @@ class board_source(Listener):
         fabric.start_stream(bank.parameters())
         chunk_s = CHUNK_ITERATIONS * bank.shape.slices * bank.shape.num_samples / self.samp_rate
         heard_s = time.monotonic()
-        while not self.stopped.is_set():
+        while not self._stopped.is_set():
             # A receiver that is behind gets nothing more. A board then drops, and that is a gap.
             if self._is_congested():
-                self.stopped.wait(0.001)
+                self._stopped.wait(0.001)
             elif isinstance(fabric, SimulatedFabric) and not self._pace.samples_due(
                 fabric.position
             ):

@@ -10,13 +10,14 @@ from ..dsp.checks import finite
 from ..emitters.station import STALE_S
 from ..io.gps_parser import LOST, Reading
 from ..io.positions import gps_address, gps_device, live_readings, read_gps_log
-from .listener import Listener
+from .base import Block
+from .idle import in_thread
 from .messages import to_pmt
 
 RETRY_S = 1.0
 
 
-class gps_source(Listener):
+class gps_source(Block):
     """Message out: `position`, with `time_s`, `latitude_deg`, `longitude_deg` and `heading_deg`.
 
     Args:
@@ -40,20 +41,20 @@ class gps_source(Listener):
             self._logged = read_gps_log(path) if path.is_file() else None
         super().__init__("gps_source")
         self.message_output("position")
+        if self._logged is None:
+            self._stopped = in_thread(self, self._listen)
 
     def on_start(self) -> None:
         if self._logged is not None:
             self._send(Reading(*self._logged.T.copy()))
             self.finish()
-            return
-        super().on_start()
 
     def _listen(self) -> None:
         self._send(LOST, live=True)  # what came before a restart may be stale by now
-        while not self.stopped.is_set():
+        while not self._stopped.is_set():
             heard_s = time.monotonic()
             try:
-                for reading in live_readings(self._source, self.stopped):
+                for reading in live_readings(self._source, self._stopped):
                     if reading is not None:
                         self._send(reading, live=True)
                         heard_s = time.monotonic()
@@ -62,7 +63,7 @@ class gps_source(Listener):
             except OSError as error:
                 self._send(LOST, live=True)
                 self.warn(f"the GPS at {self._source} is lost ({error}); trying again", "lost")
-                self.stopped.wait(RETRY_S)
+                self._stopped.wait(RETRY_S)
 
     def _send(self, reading: Reading, **more: Any) -> None:
         reading = reading._replace(heading_deg=(reading.heading_deg + self._boresight_deg) % 360)

@@ -1,6 +1,4 @@
-"""Finishes a block's last interval when no later message comes to do so."""
-
-from __future__ import annotations
+"""What a block does between its messages, on a thread of its own."""
 
 import threading
 import time
@@ -9,10 +7,23 @@ from collections.abc import Callable
 from .base import Block
 
 
-def when_idle(block: Block, period_s: float, action: Callable[[float], None], *ports: str) -> None:
-    """While these ports are silent, calls `action(seconds of silence)`, under the block's lock."""
+def in_thread(block: Block, loop: Callable[[], None]) -> threading.Event:
+    """Runs `loop` from each start. It must return soon after the event that this gives is set."""
     stopped = threading.Event()
     threads: list[threading.Thread] = []
+
+    def start() -> None:
+        stopped.clear()
+        threads[:] = [threading.Thread(target=block.guarded, args=[loop], daemon=True)]
+        threads[0].start()
+
+    block.starters.append(start)
+    block.stoppers += [stopped.set, lambda: threads[0].join()]
+    return stopped
+
+
+def when_idle(block: Block, period_s: float, action: Callable[[float], None], *ports: str) -> None:
+    """While these ports are silent, calls `action(seconds of silence)`, under the block's lock."""
 
     def watch() -> None:
         began_s = time.monotonic()
@@ -20,12 +31,6 @@ def when_idle(block: Block, period_s: float, action: Callable[[float], None], *p
             with block.lock:
                 heard_s = max(began_s, *(block.heard_s.get(port, began_s) for port in ports))
                 if (silent_s := time.monotonic() - heard_s) >= period_s:
-                    block.guarded(action, silent_s)
+                    action(silent_s)
 
-    def start() -> None:
-        stopped.clear()
-        threads[:] = [threading.Thread(target=watch, daemon=True)]
-        threads[0].start()
-
-    block.starters.append(start)
-    block.stoppers += [stopped.set, lambda: threads[0].join()]
+    stopped = in_thread(block, watch)

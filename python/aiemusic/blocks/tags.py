@@ -36,11 +36,9 @@ def as_tag(tag: Any) -> Tag:
     return Tag(tag.offset, _name_of(tag.key), tag.value, tag.srcid)
 
 
-def read_tags(block: Any, start: int, stop: int, port: int = 0) -> list[Tag]:
-    """The tags on an input's items from `start` up to `stop`, in order."""
-    return sorted(
-        map(as_tag, block.get_tags_in_range(port, start, stop)), key=lambda tag: tag.offset
-    )
+def read_tags(block: Any, start: int, stop: int) -> list[Tag]:
+    """The tags on the first input's items from `start` up to `stop`, in order."""
+    return sorted(map(as_tag, block.get_tags_in_range(0, start, stop)), key=lambda tag: tag.offset)
 
 
 class UnreadTags:

@@ -233,16 +233,10 @@ def is_log(path: str | os.PathLike[str]) -> bool:
     return bool(_json_row(first) or Layout.of(Path(path)))
 
 
-def read_log(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
-    """The rows of a log of any version, by column name; None is unknown."""
-    left_out = LeftOut(path)
-    yield from (row for _, row in numbered_rows(path, left_out))
-    left_out.log()
-
-
 def numbered_rows(
     path: str | os.PathLike[str], left_out: LeftOut
 ) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows of a log of any version, by column name; None is unknown."""
     layout = Layout.of(Path(path))
     with open_text(Path(path)) as file:
         if layout is None:
