@@ -5,6 +5,8 @@ import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_collection_finish():
+def pytest_collection_finish(session):
     """Else every collection of garbage would search all the tests and what they import."""
     gc.freeze()
+    # Hypothesis then cannot see what holds the `random` module, and fears for it.
+    session.config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random`")
