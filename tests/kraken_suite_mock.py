@@ -24,9 +24,11 @@ class MockSuite(MockServer):
     most_hz = 1_766_000_000  # 6668e6 in the Wideband model
     refusals = 0  # of the next commands, as while it reopens its tuners
 
-    def use_ethernet(self):
-        """Linux sizes a new connection's send buffer by its segments."""
+    def use_ethernet(self, buffer_bytes=None):
+        """Linux sizes a new connection's send buffer by its segments, unless it is given a size."""
         self._data.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1460)
+        if buffer_bytes:
+            self._data.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, buffer_bytes)
 
     def send(self, x, state=4, noise_on=0, hops=0, retuning=0, freq_hz=None):
         """x: (channels, samples), within -1..1."""

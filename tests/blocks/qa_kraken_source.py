@@ -355,6 +355,17 @@ def test_a_suite_that_drops_us_within_a_frame_is_explained(caplog):
     assert "net.ipv4.tcp_wmem" in caplog.text
 
 
+def test_the_send_buffer_that_is_advised_lets_the_suites_frames_through():
+    with MockSuite() as mock:
+        mock.use_ethernet(buffer_bytes=4194304)
+        top, source, sinks = graph(mock)
+        with running(top):
+            introduce(mock, source)
+            mock.calibrate()
+            deliver(mock, sinks, np.tile(0.2 * FRAMES[0], 50))
+    assert np.allclose(sinks[4].data(), np.tile(0.2 * FRAMES[0, 4], 50), atol=0.006)
+
+
 def test_the_suite_decides_how_high_it_tunes(caplog):
     with MockSuite() as mock:
         mock.send(FRAMES[0])
