@@ -39,31 +39,34 @@ FAMILIES = {
     "MusicBlock": "MUSIC blocks",
     "StationBlock": "Blocks with a station",
     "BearingDisplay": "Displays of bearings",
-    "Display": "Every display",
 }
 # What the package's classes call of one another. The page only names these.
 PLUMBING = {
     "Averager": "windows",
     "BandSelector": "make_filter",
-    "Calibration": "check_rate check_covariance needs_equaliser",
-    "Channeliser": "check feed_subbands occupied occupied_rows search_bank subband_music",
-    "CrossFix": "of widened",
+    "Calibration": "check check_covariance check_rate has_table is_outside needs_equaliser",
+    "Channeliser": "check feed_subbands num_frames occupied occupied_rows offsets_hz_at "
+    "search_bank subband_music",
+    "Chunk": "part rest stop_index",
+    "CrossFix": "of point_m widened",
     "Cutter": "cut cut_rest is_waiting",
-    "Display": "attach",
+    "Display": "attach refresh",
     "EmitterList": "sort_steady",
     "Estimator": "report result steered",
     "GraphChanneliser": "finish least_ratio shapes spacings",
-    "Job": "blank estimate no_input widths",
-    "Music": "blank dense nbytes receiver snapshots with_pass",
+    "Job": "blank estimate max_sources music no_input shape widths",
+    "Music": "blank dense nbytes receiver samples_used snapshots stage_times_s with_pass",
     "MusicBlock": "check pass_tags report runs wants_spectrum write",
-    "Radar": "scales",
+    "Radar": "check_frame num_receivers round_s scales",
     "ReceiverBlock": "next_chunk",
-    "Result": "blank widths",
-    "Settings": "pick",
-    "Station": "advance awaits_heading follow heading_during_deg heading_sigma_deg is_off_clock",
+    "Result": "blank widths with_width",
+    "Settings": "max_sources pick",
+    "Sighting": "is_placed of place",
+    "Station": "advance awaits_heading columns follow heading_during_deg heading_now_deg "
+    "heading_sigma_deg is_off_clock",
     "StationBlock": "bearings_input learn_array",
     "Survey": "sort",
-    "Switch": "find_edges settled",
+    "Switch": "find_edges is_even period_samples settled",
     "Targets": "none",
     "Tracker": "awaits_heading",
 }
@@ -149,9 +152,9 @@ def _declarations() -> Iterator[str]:
 
 def _plumbing() -> Iterator[str]:
     yield "## For subclasses and back ends"
-    yield "A program has no need of these methods. Python's `help` describes them."
+    yield "A program has no need of these. Python's `help` describes them."
     yield _table(
-        ("Class", "Methods"),
+        ("Class", "Members"),
         *((f"`{k}`", ", ".join(f"`{n}`" for n in names.split())) for k, names in PLUMBING.items()),
     )
 
