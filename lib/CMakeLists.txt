@@ -8,20 +8,20 @@ find_package(Threads REQUIRED)
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-mmove-max=512 AIEMUSIC_HAS_MOVE_MAX)
 
-# What the kernels share, with the flags that they all need. Lanes are also read one by one through
-# plain pointers, hence the aliasing.
+# What the kernels share, with the flags that they all need.
 add_library(aiemusic_common STATIC common/matrix.cc)
 target_include_directories(aiemusic_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(aiemusic_common PUBLIC hwy::hwy)
-target_compile_options(aiemusic_common PUBLIC -fno-strict-aliasing -fno-math-errno -fcx-limited-range
+target_compile_options(aiemusic_common PUBLIC -fno-math-errno -fcx-limited-range
                        -Wno-psabi "$<$<BOOL:${AIEMUSIC_HAS_MOVE_MAX}>:-mmove-max=512;-mstore-max=512>")
 
-# Builds the module _NAME from SOURCES and bindings/NAME.cc, with OPTIONS for the compiler.
+# Builds the module _NAME from SOURCES and bindings/NAME.cc, with OPTIONS for the compiler. Some
+# kernels read one kind of number or struct as another, hence the aliasing.
 function(aiemusic_add_kernels name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS")
   aiemusic_add_module(_${name} ${PROJECT_SOURCE_DIR}/python/aiemusic/bindings/${name}.cc ${arg_SOURCES})
   target_link_libraries(_${name} PRIVATE aiemusic_common)
-  target_compile_options(_${name} PRIVATE ${arg_OPTIONS})
+  target_compile_options(_${name} PRIVATE -fno-strict-aliasing ${arg_OPTIONS})
 endfunction()
 
 # Each other folder builds a native module of its own.
