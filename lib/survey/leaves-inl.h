@@ -35,6 +35,7 @@ inline bool Continues(const Leaf& strong, const Leaf& weak, const Slices& bins, 
   // Of a band: an unused subcarrier is narrower, and the guard between two channels is wider.
   constexpr float kNotch = 0.02f;
   constexpr float kLine = 0.25f;  // of the resolution
+  constexpr float kWindowBins = 1.5f;
   const Profile &ours = strong.along[kFrequency], &theirs = weak.along[kFrequency];
   const int gap = -ours.span.Overlap(theirs.span);
   if (!weak.IsDuring(strong)) return false;
@@ -47,7 +48,11 @@ inline bool Continues(const Leaf& strong, const Leaf& weak, const Slices& bins, 
   for (int i = 0; i < gap; ++i) lowest = std::min(lowest, bins.MostExcess(gap_first + i));
   const double between = std::abs(ours.Crossing(side) - theirs.Crossing(!side));
   const bool is_notch = between < kNotch * std::abs(ours.Crossing(!side) - theirs.Crossing(side));
-  const bool is_line = gap < resolution && theirs.OccupiedBins() < kLine * resolution;
+  // A strong line's skirts reach far, so the rest counts only where it is near this line's level.
+  const float share = kDip * std::min(theirs.level / ours.level, 1.0f);
+  const bool is_line =
+      gap < resolution && theirs.OccupiedBins() < kLine * resolution &&
+      std::abs(ours.Crossing(side, share) - theirs.Crossing(!side)) < resolution + kWindowBins;
   const bool adjoins =
       is_line || between < resolution || lowest > kDip * std::min(ours.level, theirs.level);
   return is_notch || (adjoins && near.signature.Change(far.signature, kDrift[kFrequency]) < 0);

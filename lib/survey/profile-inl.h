@@ -77,12 +77,13 @@ struct Profile {
     return (Quantile(1 - kOutside) - Quantile(kOutside)) * std::sqrt(own);
   }
 
-  // Where the power first (side 0) or last (side 1) crosses half of its level, between slices.
-  double Crossing(int side) const {
+  // Where the power first (side 0) or last (side 1) crosses this share of its level, between
+  // slices.
+  double Crossing(int side, float share = 0.5f) const {
     const auto at = [&](int k) { return k < 0 ? 0 : excess[side ? span.size() - 1 - k : k]; };
     int k = 0;
-    while (at(k) < level / 2) ++k;
-    const double inward = k - (at(k) - level / 2) / (at(k) - at(k - 1));
+    while (at(k) < level * share) ++k;
+    const double inward = k - (at(k) - level * share) / (at(k) - at(k - 1));
     return side ? span.end - 1 - inward : span.first + inward;
   }
 

@@ -79,6 +79,16 @@ def test_neighbouring_voice_channels_on_one_hill_are_separate_rows(spacing_hz, d
     assert_rows(band, band.survey()[0], [(hz, 40) for hz in offsets_hz], within_hz=500)
 
 
+@pytest.mark.parametrize("weaker_db", [0, 20])
+@pytest.mark.parametrize("apart_hz", [12.5e3, 25e3, 40e3])
+def test_strong_carriers_on_one_hill_are_separate_rows_though_their_skirts_meet(
+    apart_hz, weaker_db
+):
+    band, offsets_hz = Band(2), [201e3, 201e3 + apart_hz]
+    band.add(1, offsets_hz[0], 40, 30).add(1, offsets_hz[1], 40, 30 - weaker_db)
+    assert_rows(band, band.survey()[0], [(hz, 40) for hz in offsets_hz], within_hz=500)
+
+
 def test_a_transmission_has_its_start_length_frequency_width_and_power():
     band = Band(3)
     call = band.keyed((band.time_s > 0.0123) & (band.time_s < 0.08))
