@@ -336,6 +336,9 @@ HWY_INLINE void Rank(const Real<T>* values, Real<T>* rank, size_t n) {
   }
 }
 
+HWY_INLINE Real<float> Read(const float* from) { return hn::LoadU(Tag<float>(), from); }
+HWY_INLINE void Write(Real<float> value, float* to) { hn::StoreU(value.v, Tag<float>(), to); }
+
 // As many floats as T has lanes.
 template <typename T>
 HWY_INLINE Vec<T> LoadFloats(const float* from) {

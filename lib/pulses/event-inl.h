@@ -185,7 +185,7 @@ class EventSplitter {
     for (int k = 0; k < kBins; k += kLanes) {
       top = Max(top, residual_.power[n].Get(k) - allowance_[n].Get(k));
     }
-    peaks_[n] = Highest(top);
+    peaks_[n] = LaneMax(top);
   }
 
   int BestBin(int frame, int low, int high) const {

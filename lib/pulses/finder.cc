@@ -147,7 +147,7 @@ class Finder final : public PulseFinder {
       }
       R top = 0.0f;
       for (int k = 0; k < kBins; k += kLanes) top = Max(top, power.Get(k));
-      if (const float peak = Highest(top); peak > hold_level_) ExtendEvent(peak);
+      if (const float peak = LaneMax(top); peak > hold_level_) ExtendEvent(peak);
       if (event_.open) EndEvent();
       // An event waits to see whether it was the beginning of a faint, long signal.
       FitEvents(tested_ - std::min(keyed_.span, kLongestWait), found);

@@ -138,7 +138,7 @@ class Learner {
       for (int k = 0; k < kBins; k += kLanes) top = Max(top, Norm(frame->Get(k)));
     }
     if (silence) good.clear();
-    return Make(good, Highest(top));
+    return Make(good, LaneMax(top));
   }
 
   const int size_;

@@ -30,11 +30,8 @@ inline constexpr int kLanes = kWidth<float>, kBins = kPulseBins, kHop = kBins / 
 inline constexpr float kWindowEnergy = 3 * kBins / 8;  // a bin's noise over a sample's
 inline constexpr double kPi = std::numbers::pi;
 
-HWY_INLINE R Read(const float* from) { return hn::LoadU(Tag<float>(), from); }
-HWY_INLINE void Write(R value, float* to) { hn::StoreU(value.v, Tag<float>(), to); }
-HWY_INLINE float Total(R a) { return hn::GetLane(hn::SumOfLanes(Tag<float>(), a.v)); }
+HWY_INLINE float Total(R a) { return LaneSum(a); }
 HWY_INLINE Sample Total(C a) { return {Total(a.re), Total(a.im)}; }
-HWY_INLINE float Highest(R a) { return hn::GetLane(hn::MaxOfLanes(Tag<float>(), a.v)); }
 HWY_INLINE R Ramp(float from) { return R(hn::Iota(Tag<float>(), 0)) + from; }
 HWY_INLINE C Broadcast(Sample z) { return {z.real(), z.imag()}; }
 HWY_INLINE C ReadSamples(const Sample* x) {

@@ -313,7 +313,7 @@ class WaveformFit {
     R top = 0.0f, fitted = 0.0f, left = 0.0f;
     for (int k = 0; k < kBins; k += kLanes) top = Max(top, Norm(model.Get(k)));
     for (int k = 0; k < kBins; k += kLanes) {
-      const Mask<float> own = Norm(model.Get(k)) > 0.2f * Highest(top);
+      const Mask<float> own = Norm(model.Get(k)) > 0.2f * LaneMax(top);
       fitted += Where(own, Norm(model.Get(k)) * beam_.gain.Get(k));
       R elsewhere = in_.power[frame].Get(k) - beam_.BeamSnr(frame).Get(k);
       R allowance = MulAdd(elsewhere, kSidelobe, kClearOfNoise);
@@ -417,7 +417,7 @@ class WaveformFit {
     }
     C turn = Zero<float>();
     for (int k = 0; k < kBins; k += kLanes) {
-      power.Put(k, Where(power.Get(k) > 0.05f * Highest(top), power.Get(k)));
+      power.Put(k, Where(power.Get(k) > 0.05f * LaneMax(top), power.Get(k)));
       turn = turn + Phasor(Ramp(k) * (1.0f / kBins)) * power.Get(k);
     }
     // Bins go round, except for a pulse that fills most of them.

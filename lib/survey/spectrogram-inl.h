@@ -22,9 +22,6 @@ using Sample = std::complex<float>;
 
 inline constexpr int kLanes = kWidth<float>;
 
-HWY_INLINE R Read(const float* from) { return hn::LoadU(Tag<float>(), from); }
-HWY_INLINE void Write(R value, float* to) { hn::StoreU(value.v, Tag<float>(), to); }
-
 class Spectrogram {
   using Bits = Tag<uint32_t>;
   static constexpr uint32_t kUpperHalf = 0xffff0000;
