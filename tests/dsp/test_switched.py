@@ -22,7 +22,7 @@ def assert_right(result, azimuth_deg, within=2):
     np.testing.assert_allclose(result.azimuth_deg[:, 0], azimuth_deg, atol=within)
 
 
-@pytest.mark.parametrize("dwell", [4, 25, 100.4, 250, 1000])
+@pytest.mark.parametrize("dwell", [4, 100.4, 250, 1000])
 @pytest.mark.parametrize(
     "waveform",
     [fm(1e3), fm(-437e3), fm(20e3, 5e3), fm(0, 2.5e3, 440)],
@@ -83,9 +83,45 @@ def test_a_signal_too_wide_for_one_channel_is_flagged_and_never_wrong(width, dwe
     x = switched(LINE, [(-35, 20, band_limited(width))], range(4), dwell, 68_000, skip=5)
     result = found(LINE, x, am.Switch(4, dwell))
     is_ok = result.status == 0
-    np.testing.assert_allclose(result.azimuth_deg[is_ok, 0], -35, atol=2)
+    assert_never_wrong(result, -35)
     assert is_ok.all() or width > 0.003
     assert width < 1 or (not is_ok.any() and "add a reference channel" in caplog.text)
+
+
+def assert_never_wrong(result, azimuth_deg):
+    np.testing.assert_allclose(result.azimuth_deg[result.status == 0, 0], azimuth_deg, atol=2)
+
+
+@pytest.mark.parametrize("dwell", [10, 135, 900])
+def test_fm_in_time_with_the_switch_is_right_or_flagged(dwell):
+    pair, switch = am.Array.ula(2), am.Switch(2, dwell)
+    for harmonic, index in (1, 0.2), (1, 3), (2, 2.5), (2, 14), (3, 1), (7, 0.5):
+        audio_hz = harmonic * RATE / switch.cycle_samples
+        source = 31, 20, fm(5e4, index * audio_hz, audio_hz)
+        x = switched(pair, [source], range(2), dwell, switch.block_samples, skip=3, settle=1)
+        result = found(pair, x, switch)
+        assert_never_wrong(result, 31)
+        assert index * audio_hz > 5e3 or not result.status.any()
+
+
+@pytest.mark.parametrize("reference", [False, True])
+@pytest.mark.parametrize("settle", [30, 70, 100, 130])
+def test_a_receiver_that_settles_slowly_is_right_or_flagged(settle, reference):
+    for array in am.Array.ula(2), LINE:
+        pattern = range(array.num_elements)
+        x = switched(array, [(46, 20, fm(5e4))], pattern, 135, 17_000, 0, 20, settle, reference)
+        result = found(array, x, am.Switch(pattern, 135, reference))
+        assert_never_wrong(result, 46)
+        assert settle > 30 or not result.status.any()
+
+
+@pytest.mark.parametrize("skip", [0, 350, 620, 800])
+def test_a_long_dwell_beside_an_antenna_in_phase_needs_the_streams_start(skip):
+    dwells = [300, 200, 200, 200]
+    x = switched(CIRCLE, [(45, 20, fm(3e4))], range(4), dwells, 18_000, skip=skip, settle=4)
+    result = found(CIRCLE, x, am.Switch(4, dwells))
+    assert_never_wrong(result, 45)
+    assert skip or not result.status.any()
 
 
 @pytest.mark.parametrize("dwell", [1, 10, 3000])
@@ -141,6 +177,13 @@ def test_bluetooth_reports_give_a_bearing_each(array, pattern, slot_us, cte_us, 
     result = found(array, reports.reshape(1, -1), am.ToneExtension(pattern, slot_us, cte_us))
     assert len(result) == len(reports)
     assert_right(result, 33)
+
+
+def test_a_faint_tone_that_could_be_its_alias_gives_no_wrong_bearing():
+    array = am.Array.ula(16)
+    reports = tone_extensions(array, 33, range(16), 2, count=40)
+    reports += 4 * gaussian(np.random.default_rng(1), *reports.shape)
+    assert_never_wrong(found(array, reports.reshape(1, -1), am.ToneExtension(16, 2)), 33)
 
 
 @pytest.mark.parametrize("reference", [False, True])

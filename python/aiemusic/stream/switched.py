@@ -11,22 +11,23 @@ from numpy.typing import ArrayLike
 from ..dsp.music import Music
 from ..dsp.response import Response
 from ..dsp.switched import Switch, ToneExtension
-from ..dsp.switched.one_channel import dc_offset, moved_down, one_channel, strongest_turns
+from ..dsp.switched.one_channel import measure, moved_down, strongest_turns
 from ..dsp.switched.reference import with_reference
+from ..dsp.switched.settling import unsettled_beside
 from ..dsp.switched.switch import Edges
 from .chunk import Break, Chunk, Chunker, Samples
 from .cutter import Cuts, Cutter
 from .snapshots import Snapshots
 
 REPORTS_A_BATCH = 16
+MAX_ERROR = np.radians(3)  # of an antenna's phase: with more, no bearing is given
 # One choice of first antenna wins if all others leave this many times its misfit, or a good fit's.
 DECISIVE, GOOD_FIT = 4.0, 0.015
-NEGLIGIBLE = 0.005  # a DC offset under this share of the signal turns it by under 0.3 degrees
 # A stream starts on the first antenna, or a receiver's latency before it: this share of a dwell,
 # and this many samples, at most.
 LATENCY_SHARE, LATENCY_SAMPLES = 1 / 8, 32
 
-
+Cut = tuple[Samples | None, float]  # snapshots, and the standard error of their phases
 log = logging.getLogger("aiemusic")
 
 
@@ -119,7 +120,7 @@ class SwitchFramer(Cutter):
         if cut is None:
             cut = np.zeros(shape, np.complex64)
             self._tell_why()
-        if cut is not None and len(cut):
+        if len(cut):
             starts = self._index + np.arange(len(cut)) * x.shape[1] // len(cut)
             yield np.ascontiguousarray(cut), starts, np.zeros(len(cut), np.int64)
         self._index += x.shape[1]
@@ -135,61 +136,59 @@ class SwitchFramer(Cutter):
         z = x[1] * x[0].conj() if has_reference else moved_down(x[0], turns)
         seen = switch.find_edges(z, self._step)
 
-        def cut(edges: Edges) -> Samples | None:
+        def cut(edges: Edges) -> Cut:
             edges = edges._replace(first=edges.first - self._index)
             starts, stops = switch.settled(edges, x.shape[1], self._step)
             if has_reference:
-                return with_reference(switch, x, starts, stops, self.num_samples)
-            offset = np.complex64(dc_offset(x[0], starts, stops, turns))
-            clean = (
-                moved_down(x[0] - offset, turns)
-                if abs(offset) > NEGLIGIBLE * np.abs(z).mean()
-                else z
+                error = unsettled_beside(x[0], z, starts, int((stops - starts).min()))
+                return with_reference(switch, x, starts, stops, self.num_samples), error
+            found = measure(switch, x[0], z, turns, (starts, stops), edges.hidden)
+            return (
+                (found.snapshot(self.num_samples)[None], found.error) if found else (None, np.nan)
             )
-            snapshot = one_channel(switch, clean, starts, stops, turns, self.num_samples)
-            return None if snapshot is None else snapshot[None]
 
         if seen is not None and seen.onset is not None:
             self._follow(switch, seen.later(self._index), cut)
-        edges = None if self._is_lost else self._edges or seen
-        return edges and cut(edges)
+        if self._is_lost or not (edges := self._edges or seen):
+            return None
+        snapshots, error = cut(edges)
+        return snapshots if error < MAX_ERROR else None
 
-    def _follow(self, switch: Switch, seen: Edges, cut: Callable[[Edges], Samples | None]) -> None:
-        """Takes the edge that is the first antenna's. Even dwells must be counted along."""
-        period, onset = switch.period_samples / self._step, self._edges and self._edges.onset
-        latest = switch.starts[0] / self._step + min(LATENCY_SHARE * period, LATENCY_SAMPLES) + 0.25
-        latest = latest if onset is None else onset + period / 2
-        seen = seen.later((latest - (seen.onset or 0)) // period * period)
-        if not switch.is_even:
+    def _follow(self, switch: Switch, seen: Edges, cut: Callable[[Edges], Cut]) -> None:
+        """Takes the edge that is the first antenna's. Where several may be, it counts along."""
+        choices, cycle = [seen.later(k) for k in seen.shifts], switch.cycle_samples / self._step
+        dwell, onset = switch.dwells.min() / self._step, self._edges and self._edges.onset
+        latest = switch.starts[0] / self._step + min(LATENCY_SHARE * dwell, LATENCY_SAMPLES) + 0.25
+        latest = latest if onset is None else onset + dwell / 2
+        earlier = [(latest - (edges.onset or 0)) % cycle for edges in choices]
+        self._edges = choices[np.argmin(earlier)]
+        if len(choices) == 1:
             self._is_lost = False
         elif onset is None or self._is_lost:
-            choices = [seen.later(k * period) for k in range(len(switch.pattern))]
-            misfits = np.array([self._misfit(switch, cut(edges)) for edges in choices])
+            # Uneven dwells may start anywhere, so only a start at the very edge tells anything.
+            self._is_lost |= not switch.is_even and min(earlier) > 2 * LATENCY_SHARE * dwell + 1
+            misfits = np.array([self._misfit(*cut(edges)) for edges in choices])
             best, second = np.sort(misfits)[:2]
             if np.isfinite(misfits).all() and second > DECISIVE * max(best, GOOD_FIT):
-                seen, self._is_lost = choices[misfits.argmin()], False
-        self._edges = seen
+                self._edges, self._is_lost = choices[misfits.argmin()], False
 
-    def _misfit(self, switch: Switch, snapshots: Samples | None) -> float:
+    def _misfit(self, snapshots: Samples | None, error: float) -> float:
         """The share of the strongest signal that no plane wave explains; NaN is unknown."""
-        if snapshots is None:  # which tells against a choice only where repeated visits disagree
-            return 1.0 if len(switch.pattern) > switch.num_elements else np.nan
-        if (music := self._music) is None:
-            return 0.0
+        if snapshots is None or (music := self._music) is None:
+            return error**2
         response = Response(music.array, music.calibration)
         strongest = np.linalg.eigh(music.covariance(snapshots).sum(axis=0))[1][:, -1]
         waves = response(music.array.grid_deg(1024)) * response.gains
-        return float(
-            1 - np.max(np.abs(waves.conj() @ strongest / np.linalg.norm(waves, axis=1)) ** 2)
-        )
+        shares = np.abs(waves.conj() @ strongest / np.linalg.norm(waves, axis=1)) ** 2
+        return float(1 - shares.max() + error**2)
 
     def _tell_why(self) -> None:
         cause = (
-            "samples were lost, and with them the place in the switch's pattern; a longer dwell "
-            "on one antenna lets it be found again"
+            "the samples do not show which antenna is first; a longer dwell on one antenna "
+            "does, unless its neighbour is in phase with it"
             if self._is_lost
             else "there is no signal, or it is too short, weak or wide for one switched channel; "
-            "check the dwell, give more cycles, or add a reference channel"
+            "check the dwell and the settling, give more cycles, or add a reference channel"
         )
         if cause not in self._warned:
             self._warned.add(cause)

@@ -13,6 +13,7 @@ GUARD_US, REFERENCE_US = 4, 8
 LEAST_US, MOST_US, UNIT_US = 16, 160, 8
 SEARCH_POINTS = 4096  # over the 1 MHz that the samples tell apart
 MIN_SHARE = 0.5  # of a report's power, that one tone must explain
+LOG_ODDS = 7.0  # of that tone against any other
 
 
 class ToneExtension:
@@ -46,7 +47,7 @@ class ToneExtension:
         self._picks = np.array([np.flatnonzero(own)[-self.num_samples :] for own in self._owns])
 
     def snapshots(self, reports: Samples) -> Samples:
-        """(count, block_samples) to (count, num_elements, num_samples); zeros where no tone is."""
+        """(count, block_samples) to (count, num_elements, num_samples); zeros for no clear tone."""
         from scipy import fft  # slow to import
 
         # The tone's frequency is that at which each antenna's samples add up best.
@@ -57,8 +58,13 @@ class ToneExtension:
         power = np.sum(np.abs(fft.fft(spaced, overwrite_x=True)) ** 2, axis=1)
         turns = power.argmax(axis=1)[:, None] / SEARCH_POINTS
         still = reports * np.exp(-2j * np.pi * turns * self._times_us)
-        x = still[:, self._picks] * 1j ** np.arange(
-            self.num_samples
-        )  # off 0 Hz, where DC offsets lie
-        x[power.max(axis=1) < MIN_SHARE * np.sum(np.abs(reports) ** 2, axis=1)] = 0
+        # The tone is moved off 0 Hz, where DC offsets lie.
+        x = still[:, self._picks] * 1j ** np.arange(self.num_samples)
+        # Only the reference period tells it from its aliases, a pattern's rate apart. Each of those
+        # would give another bearing.
+        is_peak = (power > np.roll(power, 1, axis=1)) & (power >= np.roll(power, -1, axis=1))
+        alias, best = np.partition(power * is_peak, -2)[:, -2:].T
+        total = np.sum(np.abs(reports) ** 2, axis=1)
+        noise = (total - best) / (self.block_samples - self.num_elements)
+        x[(best < MIN_SHARE * total) | (best - alias < LOG_ODDS * noise)] = 0
         return np.asarray(x, np.complex64)

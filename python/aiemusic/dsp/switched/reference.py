@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .one_channel import Indices
-from .switch import Samples, Switch
+from .switch import Indices, Samples, Switch
 
 LEAST_PRODUCTS = 64  # behind the response at each frequency
 QUIET = 0.1  # of the mean power: a snapshot with less is left empty
