@@ -157,7 +157,7 @@ class Rig:
     def pulses_and_radar(self):
         source = self.make("array_source", ARRAY, [PULSED], RATE_HZ, throttle=True)
         self.estimate("snapshot_framer", source, trigger="power")
-        self.join(source, analyser := self.make("pulse_analyser", ARRAY))
+        self.join(source, analyser := self.make("pulse_analyser", ARRAY, max_width_samples=4096))
         self.send(analyser, "words", listing := self.make("emitter_list"))
         self.send(listing, "emitters", self.make("emitter_table"))
         words = lambda message: am.words_from_pmt(message).azimuth_deg  # noqa: E731
@@ -330,6 +330,7 @@ def until_signalled(heimdall, feed):
 
 if __name__ == "__main__":
     pace.STEP_S = 0.1  # so many sources at their usual pace would keep Python busy
+    sys.setswitchinterval(0.1)  # each thread that waits for Python's lock wakes this often
     gc.freeze()  # so that a collection need not search all that was imported
     application = QtWidgets.QApplication([])
     frame = am.Scene(ARRAY, [am.Emitter(AZIMUTH_DEG, 20)], KRAKEN_RATE_HZ).samples(1000)

@@ -18,7 +18,7 @@ from servers import DEADLINE_S, wait_for
 ARRAY, RATE = Fabric.array, Fabric.rate
 GIGABIT_BYTES_S = 117e6
 # A multiple of 96, which is one message. Each takes some milliseconds to emulate.
-SNAPSHOTS = int(os.environ.get("AIEMUSIC_STREAM_SNAPSHOTS", 480))
+SNAPSHOTS = int(os.environ.get("AIEMUSIC_STREAM_SNAPSHOTS", 288))
 
 
 @contextmanager

@@ -23,21 +23,14 @@ def test_unlock_restart_collection_and_refused_values(tmp_path):
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, -2), (signal.SIGTERM, 143)])
-def test_a_signal_stops_it_with_its_files_whole(number, status, tmp_path):
-    with subprocess.Popen(
-        [sys.executable, PROGRAM, "signal"],
-        cwd=tmp_path,
-        stdout=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        ),  # a background job's is off
-    ) as process:
+def test_a_signal_stops_it_with_its_files_whole(tmp_path):
+    """Ctrl-C takes the same path, and test_guest sends it to smaller flowgraphs."""
+    command = [sys.executable, PROGRAM, "signal"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert "running\n" in process.stdout
-            process.send_signal(number)
+            process.send_signal(signal.SIGTERM)
             assert process.communicate(timeout=DEADLINE_S)[0].endswith("whole\n")
-            assert process.returncode == status
+            assert process.returncode == 143
         finally:
             process.kill()
