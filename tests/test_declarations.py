@@ -6,12 +6,20 @@ import pytest
 from gnuradio import aiemusic as am
 from gnuradio.aiemusic.dsp.settings import OPTIONS
 from gnuradio.aiemusic.tools.generate import generated
+from gnuradio.aiemusic.tools.generate.reference import PLUMBING
 from scenes import ROOT
 
 
 def test_the_dialogs_and_the_reference_are_current():
     stale = [path.name for path, text in generated(ROOT).items() if path.read_text() != text]
     assert not stale, "run ./run python -m gnuradio.aiemusic.tools.generate"
+
+
+def test_the_members_that_the_reference_only_names_exist():
+    things = [getattr(am, name) for name in am.__all__]
+    classes = {base.__name__: base for thing in things for base in getattr(thing, "__mro__", ())}
+    named = [(owner, name) for owner, names in PLUMBING.items() for name in names.split()]
+    assert not [(owner, name) for owner, name in named if not hasattr(classes[owner], name)]
 
 
 @pytest.mark.parametrize(

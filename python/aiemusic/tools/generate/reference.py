@@ -66,7 +66,7 @@ PLUMBING = {
     "heading_sigma_deg is_off_clock",
     "StationBlock": "bearings_input learn_array",
     "Survey": "sort",
-    "Switch": "find_edges is_even period_samples settled",
+    "Switch": "find_edges is_even settled",
     "Targets": "none",
     "Tracker": "awaits_heading",
 }
@@ -160,8 +160,8 @@ def _plumbing() -> Iterator[str]:
 
 
 def _call(name: str, thing: Any) -> str:
-    is_made_for_users = thing in (Result, Status) or BaseException in getattr(thing, "__mro__", ())
-    return f"`am.{name}{'' if is_made_for_users else _signature(thing)}`"
+    is_made_by_us = thing in (Result, Status) or BaseException in getattr(thing, "__mro__", ())
+    return f"`am.{name}{'' if is_made_by_us else _signature(thing)}`"
 
 
 def _see_also(thing: Any) -> str:
