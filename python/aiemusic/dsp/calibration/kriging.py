@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .capture import Complex
-from .passband import MAX_BINS, Real
+from .passband import MAX_BINS
+from .skews import Real
 
 SIZES = (0.0, 0.01, 0.04, 0.15, 0.6)  # of a ripple: RMS nepers and radians
 SCATTERS = (0.0, 0.003, 0.01, 0.04, 0.15)  # of the bins, beyond their noise

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .capture import Complex
 from .delays import Samples
+from .skews import Real
 
-Real = NDArray[np.float64]
 MAX_BINS, MIN_BIN_SAMPLES = 64, 64
 TAPERED = 0.25  # the share of a capture that the window fades
 MIN_BIN_SNR = 3.0  # of the first eigenvalue to the second; noise alone stays under it

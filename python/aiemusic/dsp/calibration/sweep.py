@@ -12,9 +12,9 @@ from .calibration import Calibration
 from .capture import MAX_PHASE_ERROR_DEG, CalibrationError, Complex, fault
 from .curve import MAX_KNOTS, Curve
 from .kriging import Kriging
-from .passband import MAX_BINS, Passband, Real
+from .passband import MAX_BINS, Passband
 from .quality import Quality
-from .skews import LEAST_SAMPLES
+from .skews import LEAST_SAMPLES, Real
 
 MAX_CARRIERS = 1024
 MOST_BINS = 640  # in all, where the carriers are fewer; the fit's cost grows with their cube

@@ -161,7 +161,7 @@ class Radar:
         """What takes the calibration's delays out at these frequencies: (elements, samples)."""
         if not (self._calibration and self._calibration.has_delays):
             return None
-        late = np.add(self._calibration.delays_samples, self._calibration.skews_samples)
+        late = self._calibration.late_samples
         return np.exp(2j * np.pi * np.outer(late, turns_per_sample)).astype(np.complex64)
 
     @property
