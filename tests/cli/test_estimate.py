@@ -32,6 +32,13 @@ def meta(tmp_path):
     return write_sigmf(tmp_path / "a", scene(), ARRAY)
 
 
+def test_a_converters_offset_is_added_to_the_recorded_carrier(tmp_path):
+    path = write_sigmf(tmp_path / "a", scene(40), ARRAY, [{"core:frequency": 0.8 * FREQ_HZ}])
+    found = estimate(path, "--converter-hz", 0.2 * FREQ_HZ)
+    assert found["freq_hz"] == pytest.approx(FREQ_HZ)
+    assert found["azimuth_deg"] == pytest.approx(40, abs=0.2)
+
+
 def test_every_layout_gives_the_same_bearings(tmp_path):
     x = scene([-35, 20])
     expected = estimate(write_sigmf(tmp_path / "a", x, ARRAY))
