@@ -43,7 +43,7 @@ class SwitchFramer(Cutter):
         num_samples: In a snapshot. A `ToneExtension` may have fewer.
         music: Of the array. Where even dwells fit a plane wave from only one starting antenna,
             as a line's mostly do, that is taken as the first.
-        warn: Is told once of each cause of empty snapshots.
+        warn: Is told once of each cause of empty snapshots; by default the log is.
     """
 
     def __init__(
@@ -51,11 +51,12 @@ class SwitchFramer(Cutter):
         switch: Switch | ToneExtension,
         num_samples: int = 128,
         music: Music | None = None,
-        warn: Callable[[str], None] = log.warning,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
         if not isinstance(switch, Switch | ToneExtension):
             raise ValueError(f"switch must be a Switch, such as Switch(4, 100), got {switch!r}")
-        self.switch, self._music, self._warn, self._warned = switch, music, warn, set[str]()
+        self.switch, self._music = switch, music
+        self._warn, self._warned = warn or log.warning, set[str]()
         own = (
             min(switch.num_samples, num_samples)
             if isinstance(switch, ToneExtension)
