@@ -197,7 +197,10 @@ def explain(rays: Rays, prior: ErrorPrior, most: int = MAX_EMITTERS) -> tuple[li
         fits = [refine(rays, point_m, scale, prior, velocity_m_s, DRIVING_M_S * bool(velocity_m_s))]
         for pace_m_s in () if velocity_m_s else paces_m_s:
             with suppress(NoFix):
-                fits.append(refine(rays, fits[0].fix.point_m, scale, prior, 0j, pace_m_s))
+                fit = refine(rays, fits[0].fix.point_m, scale, prior, 0j, pace_m_s)
+                # A fit may stray to where it is sure of a velocity and yet explains less.
+                if fit.log_odds < 0 or fit.support > max(other.support for other in fits):
+                    fits.append(fit)
         return fits
 
     found, reason = [], "" if log_ratios.argmax() else SCATTERED
@@ -214,9 +217,8 @@ def explain(rays: Rays, prior: ErrorPrior, most: int = MAX_EMITTERS) -> tuple[li
                 fit = _likeliest(fits, (near * steps_m.T) @ steps_m)
                 found.append(Found(fit, min(near.sum(), 1.0), alone[k], candidates[k].scale))
                 is_blind = not 0 < fits[-1].speed_sigma_m_s < WALKING_M_S / 2
-                reason = reason or (
-                    MAY_MOVE if is_path and is_blind and not fit.velocity_m_s else ""
-                )
+                if is_path and is_blind and not (reason or fit.velocity_m_s):
+                    reason = MAY_MOVE
             elif rivals @ stands < LEAST_CONFIDENCE:
                 reason = SCATTERED
             elif rivals[-1] and candidates[-1].velocity_m_s:

@@ -159,6 +159,7 @@ class Fit(NamedTuple):
     """Where an emitter is at the time of the latest bearing, and how it moves."""
 
     fix: CrossFix
+    support: float = 0.0  # the log-likelihood ratio of the bearings that it uses
     velocity_m_s: complex = 0j
     log_odds: float = 0.0  # of that motion, against its standing still
     speed_sigma_m_s: float = 0.0  # along the velocity's least known axis
@@ -189,7 +190,9 @@ def refine(
         count = used * np.where(rays.moves, rays.vote * sound, 1.0)
         wander_deg = np.degrees(WANDER_M / np.abs(step_m))
         variance = (stated * rays.noise_deg) ** 2 + rays.moves * wander_deg**2
-        normal = _normal_equations(rays, [*columns[:size], miss_deg], count / variance)
+        # Echoes along a road give errors with long tails, so there the weights are Cauchy's.
+        weight = count / (variance + rays.moves * miss_deg**2)
+        normal = _normal_equations(rays, [*columns[:size], miss_deg], weight)
         if np.linalg.det(normal[:2, :2]) <= 1e-12 * np.trace(normal[:2, :2]) ** 2:
             raise NoFix(PARALLEL)
         covariance: Real = np.linalg.inv(normal[:size, :size] + belief).astype(float)
@@ -220,14 +223,15 @@ def refine(
     if ELLIPSE_SIGMAS**2 * least * np.linalg.eigvalsh(covariance_m2)[-1] > range_m**2:
         raise NoFix(PARALLEL)
     fix = CrossFix.of(point_m, factor * covariance_m2, sigmas, used)
+    support = float((rays.vote * used) @ rays.log_ratio(rays.miss_deg(point_m, velocity), scale))
     if not pace_m_s:
-        return Fit(fix)
+        return Fit(fix, support)
     # The odds are the ratio of the velocity's densities at zero, before and after (Savage-Dickey).
     variances, axes = np.linalg.eigh(factor * covariance[2:, 2:] / stated**2)
     variances = np.minimum(variances, pace_m_s**2)
     squares = ([velocity.real, velocity.imag] @ axes) ** 2 / variances
     log_odds = MOVING_LOG_ODDS + (squares + np.log(variances / pace_m_s**2)).sum() / 2
-    return Fit(fix, velocity, log_odds, math.sqrt(variances[-1]))
+    return Fit(fix, support, velocity, log_odds, math.sqrt(variances[-1]))
 
 
 def belief_in(pace_m_s: float) -> Real:

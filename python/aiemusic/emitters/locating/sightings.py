@@ -126,7 +126,7 @@ class Line:
     @property
     def size(self) -> int:
         """Its memory, counted in plain sightings."""
-        return len(self.slots) * (1 + self.source[1] ** 2 // 32)
+        return (4 + len(self.slots)) * (1 + self.source[1] ** 2 // 32)
 
     def add(self, sighting: Sighting, interval_s: float) -> None:
         self.repeats += 1
