@@ -106,7 +106,7 @@ documentation: |-
   words, emitters: from this station's Pulse Analyser or Emitter List.
   position, heading: this station's, as for the Bearing Tracker.
   sightings: what this station heard, with its position, for the map, the log or another Locator.
-  calibration: connect it to the command of the MUSIC block or the Survey, and the bearings are corrected too.
+  calibration: connect it to the command of the MUSIC block, the Survey or the Pulse Analyser, and the bearings are corrected too.
   fixes: a dictionary for each update. Its keys are fix, state (new, updated, withdrawn), time_s, freq_hz, latitude_deg, longitude_deg, the 95% ellipse as major_m, minor_m and major_bearing_deg, num_bearings, stations, confidence, evidence_db, speed_m_s and course_deg.
 
   Interval: how often each fix is updated.

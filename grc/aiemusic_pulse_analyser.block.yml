@@ -42,6 +42,9 @@ inputs:
 - domain: stream
   dtype: complex
   multiplicity: ${ getattr(array, 'num_elements', 8) }
+- domain: message
+  id: command
+  optional: true
 
 outputs:
 - domain: message
@@ -75,6 +78,7 @@ documentation: |-
   Sector: search only from the first azimuth anticlockwise to the second.
   Converter offset: behind a frequency converter, what to add to the rx_freq tag.
 
+  command: from a Locator's calibration, which then corrects the bearings.
   words: batches of pulse words, for the Emitter List. In Python, aiemusic.words_from_pmt reads one.
 
 file_format: 1

@@ -6,6 +6,7 @@ import pytest
 from flowgraphs import Inbox, run
 from gnuradio import aiemusic as am
 from gnuradio import gr, zeromq
+from gnuradio.aiemusic.blocks.calibration_tag import calibration_to_pmt
 from gnuradio.aiemusic.blocks.messages import from_pmt, to_pmt
 from places import (
     FIRST,
@@ -147,6 +148,24 @@ def test_a_pulse_analysers_words_and_its_list_locate_a_radar():
     (fix,) = centre.fixes
     assert apart_m(fix, FIRST) < 60 and fix.stations == "East, North, West"
     assert np.isclose(fix.freq_hz, 3e9 + 1e5, atol=5e3, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [am.survey, am.pulse_analyser])
+def test_a_self_calibration_corrects_the_words_upstream(kind, caplog):
+    radar = am.Emitter(40, 25, 1e5, "tone", pulse_width_s=2e-5, period_s=1e-3)
+    errors = {"phase_error_deg": np.angle(PHASES, deg=True), "length": 100_000}
+    source, block = am.array_source(RING, [radar], samp_rate=1e6, **errors), kind(RING, 1e6)
+    top_block, sink = gr.top_block(), Inbox()
+    for port in range(5):
+        top_block.connect((source, port), (block, port))
+    top_block.msg_connect(block, "words", sink, "in")
+    for found in (am.Calibration(RING, PHASES), am.Calibration(am.Array.ula(3), np.ones(3))):
+        command = to_pmt({"self_calibration": calibration_to_pmt(found)})
+        block.to_basic_block()._post(pmt.intern("command"), command)
+    run(top_block)
+    azimuth_deg = np.concatenate([am.words_from_pmt(m).azimuth_deg for m in sink.messages])
+    assert np.median(azimuth_deg) == pytest.approx(40, abs=0.5)
+    assert "command ignored: the calibration is for 3 elements" in caplog.text
 
 
 def test_surveys_locate_a_station_by_their_words_or_their_rows():

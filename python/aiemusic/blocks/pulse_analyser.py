@@ -23,7 +23,7 @@ BATCH_SAMPLES = 1 << 16
 class pulse_analyser(Block):
     """A stream in for each element. Messages out: `words`, which `words_from_pmt` reads.
 
-    The first six settings are those of `PulseAnalyser`.
+    The first six settings are those of `PulseAnalyser`. The `command` input is a survey's.
 
     Args:
         samp_rate: outranks the rx_rate tag.
@@ -47,6 +47,7 @@ class pulse_analyser(Block):
         self._inlet = Inlet(self, array.num_elements, samp_rate, array, converter_hz)
         self._told_tick: int | None = None
         self.arrange_buffers(BATCH_SAMPLES)
+        self.message_input("command", self._inlet.take_self_calibration)
         self.message_output("words")
 
     def set_threshold_db(self, threshold_db: float) -> None:

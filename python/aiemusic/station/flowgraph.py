@@ -95,7 +95,6 @@ class Flowgraph:
         self.top.msg_connect(self.survey, "emitters", self.selector, "emitters")
         for port in ("emitters", "words", "spectrum"):
             self.top.msg_connect(self.survey, port, self.monitor, port)
-        self.top.msg_connect(self.survey, "words", self.locator, "words")
         self.top.msg_connect(self.monitor, "tracks", self.locator, "tracks")
         for block in (self.survey, self.selector):
             self.top.msg_connect(self.locator, "calibration", block, "command")
@@ -104,6 +103,8 @@ class Flowgraph:
         if positions := gps or (radio.gives_position and radio.block):
             for block in (self.survey, self.monitor, self.locator):
                 self.top.msg_connect(positions, "position", block, "position")
+        if positions or given.latitude_deg is not None:
+            self.top.msg_connect(self.survey, "words", self.locator, "words")
 
     def command(self, values: Any) -> None:
         """Takes the body of POST /api/control."""

@@ -23,7 +23,7 @@ export const colour = (deg, light = 60) => `hsl(${deg} 85% ${light}%)`;
 
 export function bearingText(row) {
   if (row.azimuth_deg === null) return "none";
-  const sigma = row.sigma_deg === null ? "" : ` ±${Math.max(row.sigma_deg, 0.1).toFixed(1)}`;
+  const sigma = row.sigma_deg === null ? "" : ` ±${Math.max(row.sigma_deg, 0.1).toFixed(row.sigma_deg < 9.95 ? 1 : 0)}`;
   return degrees(direction(row)) + (row.bearing_deg === null ? " rel" : "") + sigma;
 }
 
