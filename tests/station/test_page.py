@@ -9,8 +9,9 @@ from sites import FOX, HOSTILE, TOKEN, Site, chromium, eventually, resize, site_
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium")
 
+# The road is long enough that the car never turns back, however slowly the browser runs.
 DRIVE = f"""
-route_deg = [[52.003, 5.004], [52.003, 5.03]]
+route_deg = [[52.003, 5.004], [52.003, 5.2]]
 speed_m_s = 60
 [web]
 token = "{TOKEN}"
