@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
 from ...dsp.geometry import Array
 from ...dsp.music import Music
 from ...dsp.native import native
 from .baseline import BATCH, PEER_NAMES, NumpyMusic, peers
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 LINE = Array.ula(8)
 LARGE_BATCH = 1 << 16  # 512 MB of 8 x 128
@@ -220,7 +222,7 @@ def table(f: dict[str, Any]) -> Iterator[str]:
     yield "Time for ten times the " + ", ".join(f"{k}: {v:.1f} x" for k, v in f["scaling"].items())
 
 
-def draw(axes: Axes, values: dict[str, Any]) -> None:
+def draw(axes: "Axes", values: dict[str, Any]) -> None:
     cases = values["cases"][::-1]
     bars = axes.barh([c["name"] for c in cases], [c["times_numpy"] for c in cases], label="Music")
     labels = [f"{c['times_numpy']:.0f} x, {c['us_per_snapshot']:.3g} µs" for c in cases]

@@ -7,10 +7,9 @@ The peers are told the number of emitters; `Music` is told only the sample rate.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.constants import speed_of_light
@@ -21,6 +20,9 @@ from ...dsp.result import Status
 from ...dsp.scene import Echo, Emitter, Scene
 from .baseline import PEER_NAMES, peers
 from .estimator import interleaved_s
+
+if TYPE_CHECKING:  # tests draw these scenes on processors that have no Matplotlib
+    from matplotlib.axes import Axes
 
 NUM_SCENES, SCENE_SAMPLES = 150, 1 << 16
 WITHIN_DEG, APART_DEG = 5.0, 25.0  # a bearing from its emitter, and emitters from each other
@@ -174,7 +176,7 @@ def table(figures: dict[str, Any]) -> Iterator[str]:
     yield "The peers are told the number of emitters, and have no flags."
 
 
-def draw(axes: Axes, figures: dict[str, Any]) -> None:
+def draw(axes: "Axes", figures: dict[str, Any]) -> None:
     colours = {"music": "C0", "numpy": "C7", "eigen": "C1"}
     for key, m in figures["methods"].items():
         label = f"{NAMES[key]}: {m['right']:.0%} right, {m['wrong_unflagged']:.0%} wrong unflagged"
