@@ -120,25 +120,37 @@ def _signals(frames: Samples, bin_hz: float) -> Iterator[tuple[float, float, Com
     power, offsets = own.sum(axis=1), np.arange(bins) - bins // 2
     is_image = power < LIMITS.image_prior * power[(bins // 2 - offsets) % bins]
     is_signal = ((coherence - size) / 2 > chance) & ~is_image
-    found: list[tuple[NDArray[np.intp], Complex]] = []
+    found: list[NDArray[np.intp]] = []
     for run in sorted(_runs(is_signal, power), key=lambda run: -power[run].sum()):
-        powers, vectors = np.linalg.eigh(cross[run].sum(axis=0))
-        # Noise turns a weak part's vector, so less is asked of it.
-        vector, least = vectors[:, -1], ALIKE * powers[-1] / powers.sum()
-        for k, (others, theirs) in enumerate(found):
+        for k, others in enumerate(found):
             gap = max(run[0] - others.max(), others.min() - run[-1])
             is_near = gap <= max(SIDEBAND_HZ / bin_hz, len(others))
-            if is_near and np.vdot(vector, theirs @ vector).real > least:
-                found[k] = np.r_[others, run], theirs
+            if is_near and _arrives_alike(spectra[run], spectra[others]):
+                found[k] = np.r_[others, run]
                 break
         else:
             if len(found) < MAX_SIGNALS:
-                found.append((run, cross[run].sum(axis=0) / powers[-1]))
-    for run, _ in found:
+                found.append(run)
+    for run in found:
         centre = np.average(offsets[run], weights=power[run])
         spread = np.average((offsets[run] - centre) ** 2, weights=power[run])
         # That is the width of an even spectrum with the same spread.
         yield float(centre), math.sqrt(1 + 12 * spread), cross[run].sum(axis=0)
+
+
+def _arrives_alike(part: Complex, whole: Complex) -> bool:
+    """Each is (bins, elements, frames).
+
+    A skirt is heard only at moments, and a car's channel changes within a span, so the two are
+    compared in the frames that hold the part.
+    """
+    powers, vectors = np.linalg.eigh((part @ part.conj().swapaxes(1, 2)).sum(axis=0))
+    vector = vectors[:, -1]
+    heard = (np.abs(vector.conj() @ part) ** 2).sum(axis=0)
+    theirs = (whole * heard @ whole.conj().swapaxes(1, 2)).sum(axis=0)
+    # Noise turns a weak part's vector, so less is asked of it.
+    least = ALIKE * powers[-1] / powers.sum() * np.linalg.eigvalsh(theirs)[-1]
+    return bool(np.vdot(vector, theirs @ vector).real > least)
 
 
 def _runs(is_signal: NDArray[np.bool_], power: NDArray[np.float64]) -> Iterator[NDArray[np.intp]]:
