@@ -15,11 +15,14 @@ namespace aiemusic::HWY_NAMESPACE {
 template <typename T>
 struct Bearing {
   Mask<T> kept, echo;
+  Mask<T> is_constant;          // as an offset is, which no delay can change
   Mask<T> has_vector;           // its group has a vector for each path
   Real<T> power, signal_power;  // its own, and that of its signal's strongest path
   Real<T> strongest;            // that path's place in the list
   Real<T> azimuth_deg, elevation_deg, power_db, sigma_deg, status, signal;
   Real<T> centre;  // its signal's frequency in cycles a sample, or NaN
+  Real<T> width;   // the variance of its group's frequency
+  size_t group;    // the place of that group's first path
 };
 
 template <typename T>
@@ -57,7 +60,8 @@ class Bearings {
         b.echo = b.echo | stronger;
         b.strongest = Select(stronger, T(size + j), b.strongest);
       }
-      b.centre = Select(heard, echoes.centre[i], T(NAN));
+      b.centre = Select(heard, echoes.centre[i], T(NAN)), b.width = s.width, b.group = size;
+      b.is_constant = echoes.constant[i] > T(criteria_.constant_share);
       Mask<T> ambiguous = Locate(paths.list[i], s, i, b);
       b.status = paths.list[i].poor * T(plan_.status.poor_fit) +
                  Where(b.echo, T(plan_.status.echo)) +
@@ -75,7 +79,7 @@ class Bearings {
   // Keeps the `most` strongest, numbers their signals, and orders them by azimuth. `scale_db` is
   // the power of the trace.
   void Finish(Real<T> most, Real<T> scale_db) {
-    DropLeakedEchoes();
+    DropLeaks();
     found = T(0);
     for (size_t i = 0; i < size; ++i) found += Where(list[i].kept);
     if (Any(found > most)) {
@@ -106,19 +110,31 @@ class Bearings {
  private:
   static constexpr T kDegrees = 180 / std::numbers::pi_v<T>;
 
-  // Separation leaves a little of each signal in the others, where it looks like their echo.
-  // That adds no vector to them.
-  void DropLeakedEchoes() {
+  // Separation leaves a little of each signal in the others, where it looks like their echo and
+  // adds no vector. It may also split off what a delay has changed in an echo. That looks like a
+  // weaker signal, but lies on a path of the stronger one, and within its band.
+  void DropLeaks() {
     const T near_deg = T(criteria_.rival_gap * plan_.beamwidth) * kDegrees;
-    for (size_t i = 0; i < size; ++i) {
-      Bearing<T>& b = list[i];
-      for (size_t j = 0; j < size && Any(b.kept & b.echo); ++j) {
-        const Bearing<T>& source = list[j];
-        const Real<T> gap_deg = Abs(b.azimuth_deg - source.azimuth_deg);
-        const Mask<T> near = (Min(gap_deg, Real<T>(360) - gap_deg) < near_deg) &
-                             (Abs(b.elevation_deg - source.elevation_deg) < near_deg);
-        const Mask<T> faint = b.power < source.power * T(criteria_.echo_share);
-        b.kept = b.kept & !(b.echo & (!b.has_vector) & source.kept & (!source.echo) & near & faint);
+    for (Bearing<T>* b = list; b < list + size; ++b) {
+      for (const Bearing<T>* path = list; path < list + size; ++path) {
+        const Real<T> gap_deg = Abs(b->azimuth_deg - path->azimuth_deg);
+        const Mask<T> under = b->kept & path->kept & (b->power < path->power) &
+                              (Min(gap_deg, Real<T>(360) - gap_deg) < near_deg) &
+                              (Abs(b->elevation_deg - path->elevation_deg) < near_deg);
+        if (!Any(under)) continue;
+        const Mask<T> is_leak = under & b->echo & (!b->has_vector) & (!path->echo) &
+                                (b->power < path->power * T(criteria_.echo_share));
+        // A flat spectrum reaches as far from its centre as the root of three times its variance.
+        const Mask<T> in_band = Abs(b->centre - path->centre) < Sqrt((b->width + path->width) * 3);
+        const Mask<T> is_split = under & in_band & AllIf<T>(b->group != path->group) &
+                                 (b->signal_power < path->signal_power) & !path->is_constant;
+        b->kept = b->kept & !(is_leak | is_split);
+        for (Bearing<T>* echo = list; echo < list + size; ++echo) {
+          const Mask<T> own = is_split & (echo->strongest == T(b - list));
+          echo->strongest = Select(own, path->strongest, echo->strongest);
+          echo->signal_power = Select(own, path->signal_power, echo->signal_power);
+          echo->centre = Select(own, path->centre, echo->centre);
+        }
       }
     }
   }

@@ -94,6 +94,24 @@ class Counter {
     return (rank_ == T(n_)) & (values[0] > values[n_ - 1] * T(sampling_.spread_limit));
   }
 
+  // Whether the least eigenvalues may be more signals, though `found` paths fit the others. Either
+  // there is no floor: they fall with no step, and the rest spread further than uneven noise would,
+  // which spreads the channels' powers as much. Or a uniform line has a signal for each element but
+  // one, and so many paths fit any field of independent signals (Caratheodory's theorem).
+  Mask<T> HidesOverload(Real<T> found) const {
+    const Real<T> least = values[n_ - 1];
+    const Mask<T> is_full = AllIf<T>(plan_.spacing > 0 && n_ > 3) & (firm == T(n_ - 1)) &
+                            (values[n_ - 2] < least * T(plan_.criteria.overload_range));
+    const Mask<T> graded = (firm == T(0)) & (found > T(0)) & ExceedsNoise();
+    if (!Any(graded)) return is_full;
+    Real<T> next = T(0), loudest = levels[0], quietest = levels[0];
+    for (size_t i = 1; i < n_; ++i) {
+      next = Select(found == T(i), values[i], next);
+      loudest = Max(loudest, levels[i]), quietest = Min(quietest, levels[i]);
+    }
+    return is_full | (graded & (next - (loudest - quietest) > least * T(sampling_.faint[n_ - 1])));
+  }
+
   // The noise power if there are this many sources.
   Real<T> Noise(Real<T> sources) const {
     const Real<T> first = Min(sources, usable_ - T(1));

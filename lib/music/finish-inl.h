@@ -146,7 +146,7 @@ class Finisher {
     stopwatch_.Lap(kSeparation);
 
     bearings_.Clear();
-    flags_ = received.status;
+    flags_ = received.status, overloaded_ = AllIf<T>(false);
     Real<T> found = T(0);
     if (Any(fitted)) found = Fit(fitted, received);
     // A count that was given is owed its bearings, and the nulls may have more of them.
@@ -166,6 +166,8 @@ class Finisher {
     }
     const Real<T> sure = counter.Sure();
     flags_ += Where((found == T(0)) & (sure > T(0)), T(bits.poor_fit));
+    flags_ += Where((fitted & overloaded_) | (fittable_ & counter.HidesOverload(found)),
+                    T(bits.overloaded));
     bearings_.Finish(automatic ? Real<T>(plan_.max_sources) : counter.count, received.scale_db);
     Write(rows);
     only_noise = (counter.count > T(0)) & (sure + found == T(0));
@@ -225,7 +227,7 @@ class Finisher {
     const bool given = plan_.rule != CountRule::kAuto;
     LeaveOutFaulty();
     Real<T> found = T(0);
-    Mask<T> unresolved = AllIf<T>(false), overloaded = unresolved;
+    Mask<T> unresolved = AllIf<T>(false);
     for (size_t g = 0; g < separator_.num_groups + Any(wide_); ++g) {
       // The sub-bands come last, since they take the place of the components' spectra.
       const bool in_subbands = g == separator_.num_groups;
@@ -244,7 +246,7 @@ class Finisher {
           AllIf<T>(plan_.rule == CountRule::kGiven) & (fit.evident < counter.count);
       flags_ += Where(own & few_ & (!wide_) & (unproven | (faint_ & (fit.paths.count > T(0)))),
                       T(bits.weak));
-      overloaded = overloaded | (own & IsOverloaded());
+      overloaded_ = overloaded_ | (own & FitsOverload());
       if (!fit.paths.size) continue;
       found += fit.paths.count;
       // Paths that leave one dimension fit nearly anything, so if they are more than were given,
@@ -263,7 +265,7 @@ class Finisher {
                            heard);
       bearings_.Add(own, fit.paths, fit.rivals, s, fit.span, fit.newton.weights, heard);
     }
-    flags_ += Where(unresolved, T(bits.unresolved)) + Where(overloaded, T(bits.overloaded));
+    flags_ += Where(unresolved, T(bits.unresolved));
     return found;
   }
 
@@ -276,13 +278,15 @@ class Finisher {
 
   // With more signals than the antennas can part, what passes for noise is more of them. It is then
   // not white, and turns each vector by about its own share of that vector's power.
-  Mask<T> IsOverloaded() const {
+  Mask<T> FitsOverload() const {
     const Signature<T>& s = *signature_;
     const PathFit<T>& fit = *fit_;
     if (s.bands > 1) return AllIf<T>(false);
     const Mask<T> full = (s.rank + T(2) >= T(n_)) & (s.rank > T(2)) & !s.few;
     const Mask<T> near_noise = s.Weakest() < s.noise * T(plan_.criteria.overload_range);
-    return fit.overloaded | (diffuse_ & s.is_owed) | (full & near_noise & !fit.explains_vectors);
+    const Mask<T> fits =
+        (fit.paths.count == fit.owed) & (fit.newton.errors < T(plan_.criteria.ridge_errors));
+    return fit.overloaded | (diffuse_ & s.is_owed) | (full & near_noise & !fits);
   }
 
   void ListNulls(Mask<T> lanes) {
@@ -398,7 +402,7 @@ class Finisher {
   std::unique_ptr<Signature<T>> signature_;
   std::unique_ptr<PathFit<T>> fit_;
   Mask<T> good_, fittable_, few_;
-  Mask<T> faint_;
+  Mask<T> faint_, overloaded_;
   Mask<T> wide_;        // fitted in sub-bands
   Mask<T> has_source_;  // the whole band has shown one
   Mask<T> diffuse_;     // more than noise is there, but no eigenvalue stands clear of the next

@@ -49,8 +49,7 @@ class PathFit {
     overloaded = AllIf<T>(false);
     if (signature_.bands == 1) ProbeCrowd(lanes & signature_.is_alone & !signature_.few);
     grown_.Clear(), kept_.Clear(), paths.Clear(), rivals.Clear();
-    evident = reported_ = kept_elements_ = T(0), owed = signature_.rank,
-    explains_vectors = AllIf<T>(false);
+    evident = reported_ = kept_elements_ = T(0), owed = signature_.rank;
     std::fill_n(&kept_residual_[0], signature_.Columns(), Real<T>(0));
     std::fill_n(&strengths_[0], plan_.max_paths, Real<T>(-1));
     Begin();
@@ -117,7 +116,6 @@ class PathFit {
           Select(trying, Where(!keep, Max(near_belief_, Where(near, belief))), near_belief_);
       Keep(trying & keep, Select(is_owed, grown_.count, bright));
       evident = Select(trying & proven, bright, evident);
-      explains_vectors = explains_vectors | (trying & explained & (grown_.count <= s.rank));
       is_solved_ = (trying & explained & (bright == grown_.count)) | (is_solved_ & !trying);
       first_residual_ = Select(trying & (grown_.count <= signals_), residual, first_residual_);
       last_residual_ =
@@ -349,9 +347,8 @@ class PathFit {
   GaussNewton<T> newton;
   Paths<T> paths, rivals;
   Mask<T> overloaded;
-  Real<T> owed;              // how many vectors the signature has
-  Mask<T> explains_vectors;  // whether as many paths leave only noise
-  Real<T> evident;           // how many paths there is evidence for, without a given count
+  Real<T> owed;     // how many vectors the signature has
+  Real<T> evident;  // how many paths there is evidence for, without a given count
 
  private:
   Paths<T> grown_, kept_;  // with the latent paths, and without

@@ -32,14 +32,18 @@ class Mixers {
         pseudo(Row(n_)),
         imbalance(n_) {}
 
-  // The lanes in which r, of trace 1, stands so far above its noise that an image could show. A few
-  // channels tell that as well as all. It starts the factor that `Fit` goes on with.
+  // The lanes in which a signal of r, of trace 1, stands so far above the noise that its image
+  // could show. The least pivot is about the noise, and no eigenvalue exceeds the Frobenius norm. A
+  // few channels tell both as well as all. It starts the factor that `Fit` goes on with.
   Mask<T> MayHaveImages(const Complex<T>* r) {
     const size_t n = std::min(n_, kScreened);
     Factor(r, 0, n);
-    Real<T> most = T(0);
-    for (size_t i = 0; i < n; ++i) most = Max(most, cholesky::InversePivot(&factor_[0], i));
-    return most > T(limits_.image_range * n_);
+    Real<T> most = T(0), squares = Norm<T>(r, Row(n)) * T(2);
+    for (size_t i = 0; i < n; ++i) {
+      most = Max(most, cholesky::InversePivot(&factor_[0], i));
+      squares = MulSub(r[Row(i) + i].re, r[Row(i) + i].re, squares);
+    }
+    return most * Sqrt(squares) > T(limits_.image_range * n);
   }
 
   // Sets `imbalance` from r and `pseudo`. Returns the lanes in which it is worth taking out.

@@ -40,6 +40,44 @@ def test_as_many_sources_as_antennas_give_no_wrong_bearing_that_is_ok(rng):
     assert np.mean(result.status & am.Status.OVERLOADED > 0) > 0.5
 
 
+@pytest.mark.parametrize(
+    ("array", "span_deg"),
+    [(am.Array.ula(5), 55), (am.Array.ula(6), 60), (am.Array.uca(7, radius_wavelengths=0.48), 180)],
+)
+@pytest.mark.parametrize("surplus", [0, 1])
+def test_overload_is_flagged_on_other_arrays_too(array, span_deg, surplus, rng):
+    size, count = array.num_elements, array.num_elements + surplus
+    truth = (
+        (np.arange(count) + rng.uniform(0.25, 0.75, (BATCH, count))) * 2 / count - 1
+    ) * span_deg
+    waves = steering(array, truth) * 10 ** rng.uniform(0.25, 1, (BATCH, 1, count))
+    x = waves @ gaussian(rng, BATCH, count, 128) + gaussian(rng, BATCH, size, 128)
+    result = am.Music(array).estimate(x)
+    miss = miss_deg(result.azimuth_deg[..., None], truth[:, None]).min(axis=2)
+    is_wrong = (miss > 5) & (miss > 3 * result.sigma_deg)
+    assert np.mean(is_wrong.any(axis=1) & (result.status == 0)) <= 0.08
+
+
+@pytest.mark.parametrize("array", [CIRCLE, am.Array.ula(5)])
+def test_three_sources_on_five_imperfect_antennas_are_no_overload(array, rng):
+    gains = np.exp(np.radians(2) * np.sqrt(2) * gaussian(rng, BATCH, 5, 1))
+    truth = spread_round(rng, 3) / (3 if array.is_line else 1)
+    x = 4 * gains * steering(array, truth) @ gaussian(rng, BATCH, 3, 128)
+    result = am.Music(array).estimate(x + gaussian(rng, BATCH, 5, 128))
+    is_right = miss_deg(result.azimuth_deg[:, :3], truth).max(axis=1) < 5
+    assert np.mean(is_right & (result.status == 0)) >= 0.95
+
+
+def test_what_a_delay_changes_in_an_echo_of_am_is_no_second_emitter(rng):
+    line, size = am.Array.ula(12), 128 * BATCH
+    voice = np.fft.ifft(gaussian(rng, size) * (np.abs(np.fft.fftfreq(size)) < 0.02)).real
+    sent = 20 * (1 + 0.3 * voice / voice.std()) * np.exp(2j * np.pi * np.arange(size) / 8)
+    x = steering(line, [35, -22]) @ [sent, 0.4 * np.roll(sent, 6)] + gaussian(rng, 12, size)
+    result = am.Music(line).estimate(x.reshape(12, BATCH, 128).swapaxes(0, 1))
+    is_emitter = np.isfinite(result.azimuth_deg) & (result.source_status & am.Status.ECHO == 0)
+    assert np.all(np.abs(result.azimuth_deg[is_emitter] - 35) < 1) and is_emitter.any(axis=1).all()
+
+
 def test_independent_sources_on_an_imperfect_array_are_no_echoes(rng):
     gains = np.exp(np.radians(3) * np.sqrt(2) * gaussian(rng, BATCH, 5, 1))
     waves = 18 * gains * steering(CIRCLE, spread_round(rng, 4))

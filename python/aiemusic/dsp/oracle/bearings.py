@@ -1,5 +1,6 @@
 """From each group's paths to the bearings that are reported: angles, powers, errors and flags."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..plan import directions_at
 from ..result import Result, Status, field_names
 from . import stages
 from .echoes import EchoTest
+from .signature import Signature
 from .span import Solution
 from .stages import Real
 
@@ -25,6 +27,13 @@ class Bearing(NamedTuple):
     signal_freq_hz: float
     signal: float  # the power in dB of its signal's strongest path, until signals are numbered
     has_vector: bool  # whether its group has a vector for each path
+    centre: float  # its signal's frequency in cycles a sample
+    is_constant: bool  # as an offset is, which no delay can change
+    group: Signature
+
+    @property
+    def is_echo(self) -> bool:
+        return bool(self.source_status & Status.ECHO)
 
 
 def list_bearings(solution: Solution, several: bool = False) -> list[Bearing]:
@@ -35,7 +44,7 @@ def list_bearings(solution: Solution, several: bool = False) -> list[Bearing]:
     echoes = EchoTest(solution, several)
     power_db, rivalled = 10 * np.log10(echoes.power), _have_rivals(solution)
     samp_rate = (model.settings.samp_rate if s.spectra is not None else None) or np.nan
-    bearings = []
+    bearings, has_vector = [], len(solution.span) <= s.rank and not s.few
     for i, (place, spread) in enumerate(zip(solution.places, solution.spreads, strict=True)):
         ratio = 1 + echoes.centre[i] * model.band
         if model.normal is not None:  # It sees only a direction cosine times the frequency.
@@ -63,22 +72,38 @@ def list_bearings(solution: Solution, several: bool = False) -> list[Bearing]:
         angles_deg = float(azimuth_deg), np.degrees(np.arctan2(u[2], np.hypot(u[0], u[1])))
         freq_hz = (model.array.freq_hz or 0) + samp_rate * echoes.centre[i]
         fields = *angles_deg, power_db[i], sigma_deg, status, freq_hz, strongest_db
-        bearings.append(Bearing(*fields, len(solution.span) <= s.rank and not s.few))
+        is_constant = bool(echoes.constant[i] > CRITERIA.constant_share)
+        bearings.append(Bearing(*fields, has_vector, echoes.centre[i], is_constant, s))
     return bearings
 
 
 def without_leaks(bearings: list[Bearing], model: Model) -> list[Bearing]:
-    """Separation leaves a little of each signal in the others, where it looks like their echo."""
+    """Separation leaves a little of each signal in the others, where it looks like their echo.
+
+    It may also split off what a delay has changed in an echo. That looks like a weaker signal, but
+    lies on a path of the stronger one, and within its band.
+    """
     near_deg = np.degrees(CRITERIA.rival_gap * model.beamwidth)
-    sources = [b for b in bearings if not b.source_status & Status.ECHO]
-
-    def is_leak(b: Bearing, source: Bearing) -> bool:
-        turn_deg = float(wrap_deg(b.azimuth_deg - source.azimuth_deg))
-        gaps_deg = turn_deg, b.elevation_deg - source.elevation_deg
-        faint = b.power_db - source.power_db < 10 * np.log10(CRITERIA.echo_share)
-        return bool(b.source_status & Status.ECHO and faint and np.abs(gaps_deg).max() < near_deg)
-
-    return [b for b in bearings if b.has_vector or not any(is_leak(b, s) for s in sources)]
+    kept = dict(enumerate(bearings))
+    for i, j in product(kept, repeat=2):
+        if i not in kept or j not in kept:
+            continue
+        b, path = kept[i], kept[j]
+        gaps_deg = wrap_deg(b.azimuth_deg - path.azimuth_deg), b.elevation_deg - path.elevation_deg
+        if b.power_db >= path.power_db or np.abs(gaps_deg).max() >= near_deg:
+            continue
+        faint = b.power_db - path.power_db < 10 * np.log10(CRITERIA.echo_share)
+        is_leak = b.is_echo and faint and not (b.has_vector or path.is_echo)
+        # A flat spectrum reaches as far from its centre as the root of three times its variance.
+        in_band = abs(b.centre - path.centre) < np.sqrt(3 * (b.group.width + path.group.width))
+        is_part = b.group is not path.group and b.signal < path.signal
+        is_split = in_band and is_part and not path.is_constant
+        if is_leak or is_split:
+            del kept[i]
+        if is_split:
+            parent = {name: getattr(path, name) for name in ("signal", "signal_freq_hz", "centre")}
+            kept |= {k: e._replace(**parent) for k, e in kept.items() if e.signal == b.power_db}
+    return list(kept.values())
 
 
 def write_bearings(bearings: list[Bearing], most: int, automatic: bool, row: Result) -> None:

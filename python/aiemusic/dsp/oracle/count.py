@@ -38,7 +38,7 @@ class Counted:
 
         # Weak and duplicated channels leave small eigenvalues that say nothing about the noise.
         # Two channels that move together have a source, whatever their gains.
-        levels = r.diagonal().real
+        self._levels = levels = r.diagonal().real
         apart = (1 - counting.pair_coherence(self.independent)) * np.prod(levels[:2])
         pair = model.size == 2 and self.values.prod() < apart
         usable = 2 if pair else int(np.sum(levels > model.weak_channel * _upper_median(levels)))
@@ -51,6 +51,19 @@ class Counted:
 
     def noise(self, sources: int) -> float:
         return float(self.values[min(sources, self._usable - 1) : self._usable].mean())
+
+    def hides_overload(self, found: int) -> bool:
+        """Whether the least eigenvalues may be more signals, though `found` paths fit the others.
+
+        Either there is no floor: they fall with no step, and the rest spread further than uneven
+        noise would, which spreads the channels' powers as much. Or a uniform line has a signal for
+        each element but one, and so many paths fit any field of independent signals.
+        """
+        size, values = self.model.size, self.values
+        if self.model.spacing and self.firm == size - 1 > 2:
+            return bool(values[-2] < CRITERIA.overload_range * values[-1])
+        graded = self.exceeds_noise and not self.firm and 0 < found < size
+        return graded and values[found] - np.ptp(self._levels) > self.limits.faint[-1] * values[-1]
 
     def firm_in_narrow_noise(self, eighths: int) -> int:
         """How many sources are firm if the noise fills only so much of the band."""

@@ -155,6 +155,7 @@ class _Snapshot:
             self._bearings, self._found = list_bearings(nulls, several=True), len(nulls.places)
             self._status = Status.UNRESOLVED * (self._found < validator.expected)
             self._status |= Status.WEAK * counted.weak
+        self._status |= Status.OVERLOADED * (fittable and counted.hides_overload(self._found))
 
     def _are_settled(self, validator: Validator, nulls: Solution) -> bool:
         """Whether each vector has a trusted null, well apart from the others, that explains it."""
@@ -188,7 +189,9 @@ class _Snapshot:
         self._status |= Status.UNRESOLVED * (fit.reported < vectors and not (s.few or s.on_trial))
         solution = fit.solution() if fit.reported else None
         # With more signals than the antennas can part, what passes for noise is more of them.
-        full = s.rank > 2 and s.rank + 2 >= size and not (s.few or fit.explains_vectors)
+        errors = solution.array_variance - s.known if solution else np.inf
+        fits = fit.reported == vectors and errors < CRITERIA.ridge_errors
+        full = s.rank > 2 and s.rank + 2 >= size and not (s.few or fits)
         near_noise = s.excess[-1] < CRITERIA.overload_range * s.noise
         overloaded = fit.overloaded or (diffuse and s.is_owed) or (full and near_noise)
         self._status |= Status.OVERLOADED * bool(overloaded)

@@ -43,7 +43,6 @@ class PathFit:
         self._thorough = s.is_alone and (self._signals < 3 or tight)
         self._kept = self._grown = self._begin(NO_PLACES)  # The second has the latent paths too.
         self.reported = self.evident = 0  # The second is how many there is evidence for.
-        self.explains_vectors = False  # whether a path for each vector leaves only noise
         self._belief = self._near_belief = 0.0  # that a latent path is an echo, and a near one
         self._first_left = self._last_left = 0.0  # with a path for each vector, and with all
         solved = self._grow(least)
@@ -167,7 +166,6 @@ class PathFit:
             self._first_left = left if count <= self._signals else self._first_left
             self._last_left = left if count <= 2 or proven or not s.few else self._last_left
             self.evident = bright if proven else self.evident
-            self.explains_vectors |= explained and count <= s.rank
             room = count + 1 < self._live.sum() and count < model.max_paths
             if not (room and (count < least or self._may_hold_more(old, new, keep))):
                 break

@@ -27,8 +27,11 @@ def _imbalance(x: Complex, least_gain: float) -> Complex:
     rounding, prior = 1e-13 / size * np.eye(size), 1 / (LIMITS.image_prior * size)
     r, pseudo = covariance(x) + rounding, x @ x.T / x.shape[1]
     k, gain, balanced = np.zeros(size, complex), 0.0, r
-    # The least pivot is about the noise, under which a weak signal's image lies.
-    if np.linalg.cholesky(r[:16, :16]).diagonal().real.min() ** -2 <= LIMITS.image_range * size:
+    # The least pivot is about the noise, under which a weak signal's image lies. No signal has more
+    # power than the Frobenius norm.
+    few = r[:16, :16]
+    noise = np.linalg.cholesky(few).diagonal().real.min() ** 2
+    if np.linalg.norm(few) / len(few) <= LIMITS.image_range * noise:
         return k
     for _ in range(int(LIMITS.image_rounds)):
         weight = np.linalg.inv(balanced)
