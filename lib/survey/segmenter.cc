@@ -20,7 +20,7 @@ class StreamSegmenter final : public Segmenter {
         cells_(shape, cells),
         look_(shape, cells_),
         held_(2 * shape.num_elements * hop_),
-        early_(shape.num_elements) {
+        frames_(shape.num_elements) {
     Restart(0);
   }
 
@@ -31,26 +31,28 @@ class StreamSegmenter final : public Segmenter {
   }
 
   void Feed(const Sample* const* x, int64_t count, Segments& found) override {
+    const int size = shape_.num_elements;
     int64_t at = std::clamp<int64_t>(first_hop_ * hop_ - position_, 0, count), newest = -1;
     while (at < count) {
       const int64_t hop = (position_ + at) / hop_, had = (position_ + at) % hop_;
       const int64_t taken = std::min(hop_ - had, count - at);
       const bool is_whole = had + taken == hop_;
-      for (int m = 0; m < shape_.num_elements; ++m) {
-        const Sample* late = x[m] + at;
-        if (taken < hop_) std::copy_n(late, taken, Held(hop, m) + had), late = Held(hop, m);
-        if (!is_whole) continue;
-        if (hop > first_hop_) cells_.Add(hop - 1 - look_first_, m, early_[m], late);
-        early_[m] = late;
+      for (int m = 0; m < size; ++m) {
+        if (taken < hop_) std::copy_n(x[m] + at, taken, Held(hop, m) + had);
+        if (is_whole) frames_[m] = {frames_[m][1], taken < hop_ ? Held(hop, m) : x[m] + at};
+      }
+      for (int m = 0; is_whole && hop > first_hop_ && m < size; ++m) {
+        const Spectrogram::Halves later{frames_[0][1], x[0] + at + taken};
+        cells_.Add(hop - 1 - look_first_, m, frames_[m], m + 1 < size ? frames_[m + 1] : later);
       }
       at += taken;
       if (is_whole) newest = hop;
       if (is_whole && hop % shape_.num_frames == 0) EndLook(hop, found);
     }
     // The caller's samples do not last until the next call.
-    for (int m = 0; m < shape_.num_elements && newest >= 0; ++m) {
-      if (early_[m] != Held(newest, m)) std::copy_n(early_[m], hop_, Held(newest, m));
-      early_[m] = Held(newest, m);
+    for (int m = 0; m < size && newest >= 0; ++m) {
+      const Sample* late = std::exchange(frames_[m][1], Held(newest, m));
+      if (late != Held(newest, m)) std::copy_n(late, hop_, Held(newest, m));
     }
     position_ += count;
   }
@@ -71,7 +73,7 @@ class StreamSegmenter final : public Segmenter {
   Spectrogram cells_;
   Look look_;
   std::vector<Sample> held_;                               // (even and odd hops, elements, hop)
-  std::vector<const Sample*> early_;                       // each element's latest whole hop
+  std::vector<Spectrogram::Halves> frames_;                // each element's latest two whole hops
   int64_t position_ = 0, first_hop_ = 0, look_first_ = 0;  // a sample, a hop and a frame
 };
 

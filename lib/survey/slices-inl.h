@@ -86,17 +86,20 @@ class Slices {
       : layout(shape.num_elements),
         cells_(cells),
         gathered_(layout.size * kStride),
+        powers_(kBatch),
         products_(layout.width) {}
 
   void Fill(const Box& box, Axis along) {
     Start(box, along);
-    axis == kFrequency ? Complete(span) : FillFrames();
+    is_complete_.clear();
+    for (int first = base_; first < span.end; first += kLanes) FillVector(first);
   }
 
   // Takes the whole look by bins, with only their `power` and `peak`. Most bins hold only noise,
   // and never need more.
   void Sketch(const Box& look) {
     Start(look, kFrequency);
+    is_complete_.assign(span.end / kLanes, false);
     for (int bin = 0; bin < span.end; ++bin) {
       slices_[bin].power = cells_.total(bin) * scale_ * scale_;
       slices_[bin].peak = cells_.peak(bin) * scale_ * scale_;
@@ -105,9 +108,9 @@ class Slices {
 
   // Gives these bins their covariances, if they lack them or their cells have `changed`.
   void Complete(Span bins, bool changed = false) {
-    if (axis == kTime) return;
+    if (is_complete_.empty()) return;
     for (int bin = bins.first / kLanes * kLanes; bin < bins.end; bin += kLanes) {
-      if (!std::exchange(is_complete_[(bin - base_) / kLanes], true) || changed) FillBins(bin);
+      if (!std::exchange(is_complete_[bin / kLanes], true) || changed) FillVector(bin);
     }
   }
 
@@ -161,92 +164,89 @@ class Slices {
     base_ = axis == kFrequency ? span.first / kLanes * kLanes : span.first;
     const size_t count = Layout::Padded(span.end - base_);
     if (slices_.size() < count) slices_.resize(count), rows_.resize(count * layout.width);
-    is_complete_.assign(count / kLanes, false);
   }
 
-  // Puts one vector of each element's cells at this place of the batch, and gives their power.
-  HWY_INLINE R Gather(int frame, int bin, Mask<float> inside, int place) {
-    const R scale = Where(inside, scale_);
-    C* to = gathered_ + place;
-    R re = 0.0f, im = 0.0f;
-    for (int m = 0, size = layout.size; m < size; ++m) {
-      const C z = to[m * kStride] = cells_.Get(frame, m, bin) * scale;
-      re = MulAdd(z.re, z.re, re), im = MulAdd(z.im, z.im, im);
+  // Takes a batch of each element's cells: these places of the other axis, for the slices from
+  // `first` on, which are in the lanes. Cells are stored with bins in the lanes.
+  HWY_INLINE void Gather(int first, Span batch) {
+    for (int m = 0; m < layout.size; ++m) {
+      C* to = gathered_ + m * kStride;
+      const auto put = [&](int i, C z) HWY_ATTR {
+        to[i] = z = z * scale_;
+        powers_[i] = m ? MulAdd(z.re, z.re, MulAdd(z.im, z.im, powers_[i])) : Norm(z);
+      };
+      if (axis == kFrequency) {
+        for (int i = 0; i < batch.size(); ++i) put(i, cells_.Get(batch.first + i, m, first));
+        continue;
+      }
+      Vec<float> bins[kLanes];
+      cells_.GetAcross(first, span.end, m, batch.first / kLanes * kLanes, bins);
+      for (int i = 0; i < batch.size(); ++i)
+        put(i, cells_.Unpack(bins[(batch.first + i) % kLanes]));
     }
-    return re + im;
   }
 
-  // Adds the batch's products to `products_`.
-  HWY_INLINE void Multiply(int count) {
+  // Adds the batch's products to `products_`. Two at a time keep the multipliers busy.
+  HWY_INLINE void Multiply(int count, Lookahead ahead) {
     R* products = products_;
-    const C* gathered = gathered_;
-    for (int i = 0, at = 0, size = layout.size, pairs = layout.pairs; i < size; ++i) {
-      const C* ours = gathered + i * kStride;
-      products[pairs + i] += Norm<float>(ours, count);
-      for (int j = 0; j < i; ++j, at += 2) {
-        const C product = Dot<float>(gathered + j * kStride, ours, count);
-        products[at] += product.re, products[at + 1] += product.im;
+    for (int i = 0, size = layout.size, pairs = layout.pairs; i < size; ++i) {
+      const C* ours = gathered_ + i * kStride;
+      for (int j = 0; j <= i; j += 2) {
+        const C* theirs[] = {gathered_ + j * kStride, gathered_ + std::min(j + 1, i) * kStride};
+        ahead.Fetch<8>();
+        C direct[2] = {Zero<float>(), Zero<float>()}, crossed[2] = {Zero<float>(), Zero<float>()};
+        for (int t = 0; t < count; ++t) {
+#pragma GCC unroll 2
+          for (int k = 0; k < 2; ++k) {
+            C x = ours[t], y = theirs[k][t];
+            direct[k] = {MulAdd(y.re, x.re, direct[k].re), MulAdd(y.re, x.im, direct[k].im)};
+            crossed[k] = {MulAdd(y.im, x.im, crossed[k].re), MulSub(y.im, x.re, crossed[k].im)};
+          }
+        }
+#pragma GCC unroll 2
+        for (int k = 0; k < 2; ++k) {
+          C sum = direct[k] + crossed[k];
+          R* pair = products + i * (i - 1) + 2 * (j + k);
+          if (j + k < i) pair[0] += sum.re, pair[1] += sum.im;
+          if (j + k == i) products[pairs + i] += sum.re;
+        }
       }
     }
   }
 
-  // Calls `use(lane, k, values)` with each lane's entries of `products_` from k on.
-  template <typename Use>
-  HWY_INLINE void ForEachLane(const Use& use) const {
+  // The slices from `first` on, a lane each.
+  HWY_NOINLINE void FillVector(int first) {
+    const Span across = box_[1 - axis];
+    const int grid = axis == kTime ? kLanes : kBatch;
+    const float middle = (across.first + across.end - 1) / 2.0f;
+    R total = 0.0f, squares = 0.0f, peak = 0.0f, moment = 0.0f, before = 0.0f;
+    std::fill_n(&products_[0], layout.width, R(0.0f));
+    for (Span batch{0, across.first}; batch.end < across.end;) {
+      batch = {batch.end, std::min(across.end, (batch.end / grid + 1) * grid)};
+      Gather(first, batch);
+      for (int i = 0; i < batch.size(); ++i) {
+        const R power = powers_[i];
+        total += power, squares = MulAdd(power, power, squares);
+        moment = MulAdd(power, batch.first + i - middle, moment);
+        peak = Max(peak, (power + before) * 0.5f), before = power;
+      }
+      // The next batch is the box's next along this slice, or else the first of the next slices.
+      const bool is_last = batch.end == across.end;
+      const int slice = first + is_last * kLanes, place = is_last ? across.first : batch.end;
+      Multiply(batch.size(), axis == kTime ? cells_.Ahead(slice, place / kLanes * kLanes, kLanes)
+                                           : cells_.Ahead(place, slice, kBatch));
+    }
+    float* rows = &rows_[size_t(first - base_) * layout.width];
     for (int k = 0; k < layout.width; k += kLanes) {
       Vec<float> block[kLanes];
       for (int i = 0; i < kLanes; ++i) block[i] = products_[k + i].v;
       Transpose<float>(block);
-      for (int lane = 0; lane < kLanes; ++lane) use(lane, k, R(block[lane]));
+      for (int lane = 0; lane < kLanes; ++lane) Write(block[lane], rows + lane * layout.width + k);
     }
-  }
-
-  // Those of one vector.
-  HWY_NOINLINE void FillBins(int bin) {
-    R total = 0.0f, squares = 0.0f, peak = 0.0f, before = 0.0f;
-    std::fill_n(&products_[0], layout.width, R(0.0f));
-    for (int first = box_[kTime].first; first < box_[kTime].end; first += kBatch) {
-      const int count = std::min(kBatch, box_[kTime].end - first);
-      for (int t = 0; t < count; ++t) {
-        const R power = Gather(first + t, bin, AllIf<float>(true), t);
-        total += power, squares = MulAdd(power, power, squares);
-        peak = Max(peak, (power + before) * 0.5f), before = power;
-      }
-      Multiply(count);
-    }
-    float* rows = &rows_[size_t(bin - base_) * layout.width];
-    ForEachLane([&](int lane, int k, R v) HWY_ATTR { Write(v, rows + lane * layout.width + k); });
-    float sums[3][kLanes];
-    Write(total, sums[0]), Write(squares, sums[1]), Write(peak, sums[2]);
-    for (int k = 0; k < kLanes; ++k) {
-      Slice& s = slices_[bin - base_ + k];
-      s = {sums[0][k], sums[1][k], sums[2][k], 0, s.noise};
-    }
-  }
-
-  HWY_NOINLINE void FillFrames() {
-    const Span bins = box_[kFrequency];
-    const float middle = (bins.first + bins.end - 1) / 2.0f;
-    for (int frame = span.first; frame < span.end; ++frame) {
-      R total = 0.0f, squares = 0.0f, moment = 0.0f;
-      std::fill_n(&products_[0], layout.width, R(0.0f));
-      for (int first = bins.first / kLanes * kLanes; first < bins.end; first += kBatch * kLanes) {
-        const int count = std::min(kBatch, Layout::Padded(bins.end - first) / kLanes);
-        for (int i = 0, bin = first; i < count; ++i, bin += kLanes) {
-          const auto before = FirstLanes<float>(std::max(bins.first - bin, 0));
-          const R power = Gather(frame, bin, FirstLanes<float>(bins.end - bin) & !before, i);
-          total += power, squares = MulAdd(power, power, squares);
-          moment = MulAdd(power, R(hn::Iota(Tag<float>(), 0)) + (bin - middle), moment);
-        }
-        Multiply(count);
-      }
-      float* row = &rows_[size_t(frame - base_) * layout.width];
-      R sum = 0.0f;
-      ForEachLane([&](int lane, int k, R v) HWY_ATTR {
-        sum = lane ? sum + v : v;
-        if (lane == kLanes - 1) Write(sum, row + k);
-      });
-      slices_[frame - base_] = {LaneSum(total), LaneSum(squares), 0, LaneSum(moment), 0};
+    (axis == kTime ? peak : moment) = 0.0f;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      Slice& s = slices_[first - base_ + lane];
+      s = {total[lane], squares[lane], peak[lane], moment[lane], s.noise};
     }
   }
 
@@ -255,10 +255,11 @@ class Slices {
   float scale_ = 1;
   int base_ = 0;        // the bin or frame of the first row
   Buffer<C> gathered_;  // (elements, vectors)
-  Buffer<R> products_;  // a row, with a bin in each lane
+  Buffer<R> powers_;    // of those, summed over the elements
+  Buffer<R> products_;  // a row, with a slice in each lane
   std::vector<Slice> slices_;
   std::vector<float> rows_;
-  std::vector<char> is_complete_;  // for each vector of bins
+  std::vector<char> is_complete_;  // for each vector of a sketch's bins
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE::survey

@@ -46,34 +46,43 @@ class Spectrogram {
     }
   }
 
-  // Transforms one element's frame, which comes in two halves. Elements and frames come in order.
-  // Bin `num_bins / 2` is at 0 Hz.
+  // A frame of one element, in two halves.
+  using Halves = std::array<const Sample*, 2>;
+
+  // Transforms it, and meanwhile fetches the `next`. Elements and frames come in order. Bin
+  // `num_bins / 2` is at 0 Hz.
   //
   // The lanes hold interleaved subsequences, so one FFT runs down the rows and a short one across.
-  HWY_NOINLINE void Add(int frame, int element, const Sample* early, const Sample* late) {
-    C* points = points_;
-    R largest = 0.0f;
-    for (int i = 0; i < rows_; ++i) {
-      const Sample* x = i < rows_ / 2 ? early + i * kLanes : late + (i - rows_ / 2) * kLanes;
-      C z;
-      hn::LoadInterleaved2(Tag<float>(), reinterpret_cast<const float*>(x), z.re.v, z.im.v);
-      points[i] = z = z * window_[i];
-      largest = Max(largest, Max(Abs(z.re), Abs(z.im)));
+  HWY_NOINLINE void Add(int frame, int element, Halves x, Halves next) {
+    // The stores could change any member, as far as the compiler knows.
+    const size_t rows = rows_, half = rows / 2, row_cells = shape_.bin_cells() * kLanes;
+    C *const points = points_, *const twiddles = twiddles_;
+    R *const powers = powers_, *const window = window_, largest = 0.0f;
+    uint32_t* const cells = At(frame, element, 0);
+    for (size_t i = 0; i < half; ++i) {
+      C early, late;
+      hn::LoadInterleaved2(Tag<float>(), Floats(x[0] + i * kLanes), early.re.v, early.im.v);
+      hn::LoadInterleaved2(Tag<float>(), Floats(x[1] + i * kLanes), late.re.v, late.im.v);
+      points[i] = early = early * window[i], points[half + i] = late = late * window[half + i];
+      largest =
+          Max(largest, Max(Max(Abs(early.re), Abs(early.im)), Max(Abs(late.re), Abs(late.im))));
     }
     largest_ = std::max(frame || element ? largest_ : 0, LaneMax(largest));
+    if (!element) std::fill_n(powers, rows, R(0.0f));
     down_.Run(points, points, 1);
-    for (int first = 0; first < rows_; first += kLanes) {
+    for (size_t first = 0; first < rows; first += kLanes) {
       Vec<float> re[kLanes], im[kLanes];
 #pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) {
-        const C z = points[down_.Place(first + i)] * twiddles_[first + i];
+      for (size_t i = 0; i < kLanes; ++i) {
+        for (const Sample* ahead : next) __builtin_prefetch(ahead + (first + i) * kLanes / 2, 0, 2);
+        const C z = points[down_.Place(first + i)] * twiddles[first + i];
         re[i] = z.re.v, im[i] = z.im.v;
       }
       Transpose<float>(re), Transpose<float>(im);
-      Across(re, im, [&](int i, C z) HWY_ATTR {
-        const int bin = (first + i * rows_ + shape_.num_bins / 2) & (shape_.num_bins - 1);
-        Put(frame, element, bin, z);
-        powers_[bin / kLanes] = element ? powers_[bin / kLanes] + Norm(z) : Norm(z);
+      Across(re, im, [&](size_t i, C z) HWY_ATTR {
+        const size_t row = ((first + i * rows) / kLanes) ^ half;
+        Store(z, cells + row * row_cells);
+        powers[row] = MulAdd(z.re, z.re, MulAdd(z.im, z.im, powers[row]));
       });
     }
     if (element + 1 < shape_.num_elements) return;
@@ -89,7 +98,26 @@ class Spectrogram {
 
   // The cells of `kLanes` bins, from a multiple of that on.
   HWY_INLINE C Get(int frame, int element, int bin) const {
-    const auto bits = hn::Load(Bits(), At(frame, element, bin));
+    return Unpack(Packed(frame, element, bin));
+  }
+
+  // The same bins' cells, still packed, with the frames from `first` on in the lanes.
+  HWY_INLINE void GetAcross(int first, int end, int element, int bin,
+                            Vec<float> (&cells)[kLanes]) const {
+#pragma GCC unroll 16
+    for (int i = 0; i < kLanes; ++i) cells[i] = Packed(std::min(first + i, end - 1), element, bin);
+    Transpose<float>(cells);
+  }
+
+  // The memory of so many frames of a vector of bins, which need not exist.
+  Lookahead Ahead(int frame, int bin, int num_frames) const {
+    if (bin >= shape_.num_bins || frame >= shape_.num_frames) return {};
+    const int end = std::min(frame + num_frames, shape_.num_frames);
+    return {reinterpret_cast<char*>(At(frame, 0, bin)), reinterpret_cast<char*>(At(end, 0, bin))};
+  }
+
+  static HWY_INLINE C Unpack(Vec<float> cells) {
+    const auto bits = hn::BitCast(Bits(), cells);
     return {hn::BitCast(Tag<float>(), hn::And(bits, hn::Set(Bits(), kUpperHalf))),
             hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(bits))};
   }
@@ -99,19 +127,23 @@ class Spectrogram {
   float total(int bin) const { return levels_[bin / kLanes].total[bin % kLanes]; }
   float peak(int bin) const { return levels_[bin / kLanes].peak[bin % kLanes]; }
 
-  HWY_INLINE void Put(int frame, int element, int bin, C z) {
-    const auto half_step = hn::Set(Bits(), 0x8000);
-    const auto re = hn::Add(hn::BitCast(Bits(), z.re.v), half_step);
-    const auto im = hn::Add(hn::BitCast(Bits(), z.im.v), half_step);
-    const auto both = hn::Or(hn::And(re, hn::Set(Bits(), kUpperHalf)), hn::ShiftRight<16>(im));
-    // The cells are scattered, and not read until the look ends, so they go round the cache.
-    hn::Stream(both, Bits(), At(frame, element, bin));
-  }
+  HWY_INLINE void Put(int frame, int element, int bin, C z) { Store(z, At(frame, element, bin)); }
 
  private:
   struct Levels {
     R total, peak, latest;
   };
+
+  static const float* Floats(const Sample* x) { return reinterpret_cast<const float*>(x); }
+
+  static HWY_INLINE void Store(C z, uint32_t* cells) {
+    const auto half_step = hn::Set(Bits(), 0x8000);
+    const auto re = hn::Add(hn::BitCast(Bits(), z.re.v), half_step);
+    const auto im = hn::Add(hn::BitCast(Bits(), z.im.v), half_step);
+    const auto both = hn::Or(hn::And(re, hn::Set(Bits(), kUpperHalf)), hn::ShiftRight<16>(im));
+    // The cells are scattered, and not read until the look ends, so they go round the cache.
+    hn::Stream(both, Bits(), cells);
+  }
 
   // Calls `use(k, X[k])` for each bin of the transform of `kLanes` points, which fits the
   // registers.
@@ -134,6 +166,10 @@ class Spectrogram {
         use(k, even);
       }
     }
+  }
+
+  HWY_INLINE Vec<float> Packed(int frame, int element, int bin) const {
+    return hn::BitCast(Tag<float>(), hn::Load(Bits(), At(frame, element, bin)));
   }
 
   uint32_t* At(int frame, int element, int bin) const {
