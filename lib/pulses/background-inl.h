@@ -128,6 +128,10 @@ class Background {
     return sum;
   }
 
+  // A clutter map: in each bin, the most whitened power that a steady emitter was seen to leave.
+  // Thresholds count from it, so that a restless emitter's every swing need not be fitted.
+  Levels clutter = {};
+
  private:
   // A bin's quiet level is this quantile of its frames' powers.
   static constexpr float kQuietShare = 0.3f;

@@ -24,14 +24,19 @@ HWY_INLINE Item* Grow(std::vector<Item>& items, size_t count) {
   return items.data();
 }
 
-// The spectra of an event, less the pulses that have been fitted so far.
+// The spectra of an event, less the pulses that have been fitted so far. Most are only its margins,
+// so each is whitened when it is first asked for.
 struct Residual {
   int size = 0, frames = 0;
   const Background* background = nullptr;
-  std::vector<Bins> whitened;  // (frames, size)
-  std::vector<Levels> power;   // summed over the elements: `size` where there is only noise
+  std::vector<const Bins*> raw;  // null once it is whitened
+  std::vector<Bins> whitened;    // (frames, size)
+  std::vector<Levels> power;     // summed over the elements: `size` where there is only noise
 
-  Bins* Frame(int n) { return &whitened[n * size]; }
+  HWY_INLINE Bins* Frame(int n) {
+    if (raw[n]) background->WhitenFrame(raw[n], &whitened[n * size], power[n]), raw[n] = nullptr;
+    return &whitened[n * size];
+  }
   int samples() const { return (frames - 1) * kHop; }
 };
 
@@ -49,19 +54,32 @@ struct Series {
   std::vector<float> storage;
 };
 
+// A signature h after whitening.
+struct Steering {
+  std::vector<Bins> steered;  // W h
+  Levels gain;                // |W h|^2
+
+  HWY_NOINLINE void Whiten(const Background& background, const std::vector<Sample>& h) {
+    const Sample* entries = h.data();
+    background.Whiten([entries](int m, int) HWY_ATTR { return Broadcast(entries[m]); },
+                      Grow(steered, h.size()), gain);
+  }
+
+  HWY_INLINE C Project(const Bins* z, int k) const {
+    C sum = Zero<float>();
+    for (size_t m = 0; m < steered.size(); ++m)
+      sum = ConjMulAdd(steered[m].Get(k), z[m].Get(k), sum);
+    return sum;
+  }
+};
+
 // The beam is formed frame by frame, only as far as it is asked for.
-class Beam {
+class Beam : public Steering {
  public:
   Beam(const Transform& transform, Residual& residual) : transform_(transform), in_(residual) {}
 
-  // Sets `steered` and `gain` alone.
-  HWY_NOINLINE void Whiten(const Sample* signature) {
-    in_.background->Whiten([signature](int m, int) HWY_ATTR { return Broadcast(signature[m]); },
-                           Grow(steered, in_.size), gain);
-  }
-
-  void Steer(const Sample* signature, int frame, int bin) {
-    Whiten(signature);
+  void Steer(const Steering& towards, int frame, int bin) {
+    Steering::operator=(towards);
     const float share = std::clamp(kNotchSnr / in_.power[frame][bin], kNarrowestNotch, kNotch);
     const float notch = share * gain[bin];
     R variance = 0.0f, least = 1.0f;
@@ -102,14 +120,6 @@ class Beam {
     return gain[bin] * scale_[bin];
   }
 
-  HWY_INLINE C Project(const Bins* z, int k) const {
-    C sum = Zero<float>();
-    for (int m = 0; m < in_.size; ++m) sum = sum + Conj(steered[m].Get(k)) * z[m].Get(k);
-    return sum;
-  }
-
-  std::vector<Bins> steered;  // W h
-  Levels gain;                // |W h|^2
   Series samples;
   float noise = 0;  // the power of the noise in `samples`
   bool has_notch = false;
@@ -122,8 +132,9 @@ class Beam {
 
   HWY_NOINLINE void Form(int n, bool add_early, bool add_late) {
     ++frames_formed;
+    const Bins* z = in_.Frame(n);
     for (int k = 0; k < kBins; k += kLanes) {
-      C sum = Project(in_.Frame(n), k);
+      C sum = Project(z, k);
       spectra_[n].Put(k, sum * scale_.Get(k));
       beam_snr_[n].Put(k, Norm(sum * InverseSqrt(gain.Get(k))));
     }

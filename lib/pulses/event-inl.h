@@ -30,7 +30,9 @@ inline constexpr float kSteadyPeak = 8;
 struct Pulse {
   Waveform waveform;
   int seed_frame = 0, seed_bin = 0;
+  float seed_power = 0;            // whitened, and over what was allowed there
   std::vector<Sample> signature;   // what the waveform's spectra are multiplied by
+  Steering whitened;               // that signature
   std::vector<Exact> information;  // the lower triangle of F
   std::vector<Exact> factor;       // its Cholesky factor
   std::vector<Levels> allowances;  // in each frame, the power that its fit's residual could have
@@ -49,19 +51,28 @@ class EventSplitter {
   }
 
   // Pulses start from bins whose whitened power exceeds `level`, and are kept if their SNR exceeds
-  // `threshold`. They last until the next call.
-  std::vector<Pulse*>& Split(const Background& background, const Frames& frames, int64_t first,
-                             int64_t last, float level, float threshold) {
+  // `threshold`. They last until the next call. Frames up to `stale` were tested before the
+  // background last changed, and what stood out in them may have joined it since.
+  std::vector<Pulse*>& Split(const Background& background, Frames& frames, int64_t first,
+                             int64_t last, int64_t stale, float level, float threshold) {
     const int count = last - first + 1;
     residual_.background = &background, residual_.frames = count, count_ = 0;
+    visits = {};
     Grow(residual_.whitened, count * size_), Grow(residual_.power, count);
-    Grow(allowance_, count), Grow(peaks_, count);
+    Grow(residual_.raw, count), Grow(allowance_, count), Grow(peaks_, count);
     for (int n = 0; n < count; ++n) {
-      background.WhitenFrame(frames[first + n], residual_.Frame(n), residual_.power[n]);
-      allowance_[n] = {};
+      residual_.raw[n] = frames[first + n], residual_.power[n] = frames.power(first + n);
+      // What stood out when it was tested may have joined the background since.
+      for (int k = 0; k < kBins && first + n <= stale; k += kLanes) {
+        if (!Any(residual_.power[n].Get(k) - background.clutter.Get(k) > level)) continue;
+        R power = 0.0f;
+        for (int m = 0; m < size_; ++m) power += Norm(background.Whitened(m, k, residual_.raw[n]));
+        residual_.power[n].Put(k, power);
+      }
+      const float rounding = kDynamicRange * residual_.power[n].PeakOver({});
+      for (int k = 0; k < kBins; k += kLanes)
+        allowance_[n].Put(k, background.clutter.Get(k) + rounding);
       Rescore(n);
-      const float rounding = kDynamicRange * peaks_[n];
-      for (int k = 0; k < kBins; k += kLanes) allowance_[n].Put(k, rounding);
     }
     const float rise = NoiseRise();
     level_ = level * rise, threshold_ = threshold * rise;
@@ -83,19 +94,17 @@ class EventSplitter {
   // bin, before it and after it. The peaks of a faint or restless long signal do not.
   bool StandsOut(const Pulse& p) {
     const Waveform& w = p.waveform;
-    beam_.Whiten(p.signature.data());
+    const double level = p.snr * std::min(1.0, kBins / 1.5 / w.width());  // in one cell
+    const float most = std::max<float>(kQuietFlank, level / threshold_);
     for (const int side : {-1, 1}) {
       const int bin = Wrap(std::lround(w.FreqAt(side < 0 ? w.start : w.end) * kBins));
-      float heard[kFlankFrames];
-      int count = 0, n = side < 0 ? w.first_frame() - 1 : w.last_frame() + 1;
-      for (; count < kFlankFrames && n >= 0 && n < residual_.frames; n += side) {
-        const C sum = beam_.Project(residual_.Frame(n), bin - bin % kLanes);
-        heard[count++] = Norm(sum)[bin % kLanes] / beam_.gain[bin];
+      int count = 0, loud = 0, n = side < 0 ? w.first_frame() - 1 : w.last_frame() + 1;
+      for (; count < kFlankFrames && n >= 0 && n < residual_.frames; n += side, ++count) {
+        if (residual_.power[n][bin] <= most) continue;  // a beam hears only a part of that
+        const C sum = p.whitened.Project(residual_.Frame(n), bin - bin % kLanes);
+        loud += Norm(sum)[bin % kLanes] > most * p.whitened.gain[bin];
       }
-      if (2 * count < kFlankFrames) continue;
-      std::nth_element(heard, heard + count / 2, heard + count);
-      const double level = p.snr * std::min(1.0, kBins / 1.5 / w.width());  // in one cell
-      if (heard[count / 2] > kQuietFlank && level < threshold_ * heard[count / 2]) return false;
+      if (2 * count >= kFlankFrames && 2 * loud >= count) return false;
     }
     return true;
   }
@@ -111,12 +120,11 @@ class EventSplitter {
                  &usual = residual_.background->mean_gain();
     float norm = 0;
     for (const Sample& h : p.signature) norm += std::norm(h);
-    beam_.Whiten(p.signature.data());
     for (const int side : {-1, 1}) {
       int top = fitted ? std::lround(p.waveform.freq * kBins) : p.seed_bin;
       bool nulled = false;
       for (int d = 0, k = top; d < kVisitBins; ++d, k += side) {
-        const float clear = beam_.gain[k] / (usual[k] * norm);
+        const float clear = p.whitened.gain[k] / (usual[k] * norm);
         if (d >= 2 && clear > 2 * kHidden) break;
         if (clear < kHidden && (!nulled || power[k] > power[top])) top = k, nulled = true;
       }
@@ -124,7 +132,7 @@ class EventSplitter {
       // That peak must be a steady emitter's own, and no train of pulses.
       const bool steady = residual_.background->power()[top] > kSteadyShare * power[top];
       if (power[top - side] > power[top] || !steady) continue;
-      nulled &= beam_.gain[top] < kHidden * usual[top] * norm;
+      nulled &= p.whitened.gain[top] < kHidden * usual[top] * norm;
       const bool wide = std::min(power[top - 2], power[top + 2]) > kWideSkirt * power[top];
       if (nulled && wide && (fitted ? p.power * kHop * kHop : norm) < kSteadyPeak * power[top])
         return true;
@@ -133,6 +141,8 @@ class EventSplitter {
   }
 
   Residual& residual() { return residual_; }
+
+  Levels visits;  // in each bin, the power of the strongest seed that was passed over as a visit
 
  private:
   // An event gets at most this many passes, which bounds the time that it can take.
@@ -180,13 +190,7 @@ class EventSplitter {
     return residual_.power[frame][bin] - allowance_[frame][bin];
   }
 
-  HWY_INLINE void Rescore(int n) {
-    R top = 0.0f;
-    for (int k = 0; k < kBins; k += kLanes) {
-      top = Max(top, residual_.power[n].Get(k) - allowance_[n].Get(k));
-    }
-    peaks_[n] = LaneMax(top);
-  }
+  HWY_INLINE void Rescore(int n) { peaks_[n] = residual_.power[n].PeakOver(allowance_[n]); }
 
   int BestBin(int frame, int low, int high) const {
     int best = low;
@@ -256,6 +260,7 @@ class EventSplitter {
     }
     cholesky::Solve(p.factor.data(), size_, solved_.data());
     for (int i = 0; i < size_; ++i) p.signature[i] += Sample(solved_[i]);
+    p.whitened.Whiten(*residual_.background, p.signature);
   }
 
   HWY_NOINLINE void FitSignature(Pulse& p) {
@@ -337,7 +342,7 @@ class EventSplitter {
   bool Measure(Pulse& p) {
     // A coded waveform is what the beam gave, so it gains from a better beam.
     for (int pass = 0; pass == 0 || (pass < 3 && p.waveform.coded); ++pass) {
-      beam_.Steer(p.signature.data(), p.seed_frame, p.seed_bin);
+      beam_.Steer(p.whitened, p.seed_frame, p.seed_bin);
       if (!(beam_.noise > 0) || !fit_.Fit(p.seed_frame, p.seed_bin, p.waveform)) return false;
       FitSignature(p);
       if (p.waveform.coded) SeedInMiddle(p);
@@ -349,7 +354,7 @@ class EventSplitter {
   HWY_NOINLINE void Subtract(Pulse& p, float sign) {
     const Waveform& w = p.waveform;
     const int frames = w.spectra.size();
-    beam_.Whiten(p.signature.data());
+    const auto& [steered, gain] = p.whitened;
     Grow(own_, frames), Grow(same_, frames), Grow(left_, frames);
     for (int i = 0; i < frames; ++i) {
       const int n = w.first_frame() + i;
@@ -357,15 +362,15 @@ class EventSplitter {
       R left = 0.0f, all = kTiny<float>;
       for (int k = 0; k < kBins; k += kLanes) {
         C model = w.spectra[i].Get(k) * sign, along = Zero<float>();
-        R power = 0.0f, own = Norm(model) * beam_.gain.Get(k);
+        R power = 0.0f, own = Norm(model) * gain.Get(k);
         for (int m = 0; m < size_; ++m) {
-          C rest = MulSub(beam_.steered[m].Get(k), model, z[m].Get(k));
+          C rest = MulSub(steered[m].Get(k), model, z[m].Get(k));
           z[m].Put(k, rest);
           power += Norm(rest);
-          along = along + Conj(beam_.steered[m].Get(k)) * rest;
+          along = ConjMulAdd(steered[m].Get(k), rest, along);
         }
         residual_.power[n].Put(k, power);
-        own_[i].Put(k, own), same_[i].Put(k, Norm(along * InverseSqrt(beam_.gain.Get(k))));
+        own_[i].Put(k, own), same_[i].Put(k, Norm(along * InverseSqrt(gain.Get(k))));
         left += Min(power - float(size_), own) * Where(own > level_), all += own;
       }
       left_[i] = Total(left) / Total(all);
@@ -434,8 +439,10 @@ class EventSplitter {
     Pulse& p = Grow(pulses_, count_ + 1)[count_];
     Seed(frame, p);
     const int seed_frame = p.seed_frame, seed_bin = p.seed_bin;
-    const float before = Unexplained(seed_frame, seed_bin);
-    if (!IsVisit(p, false) && Measure(p)) {
+    const float before = p.seed_power = Unexplained(seed_frame, seed_bin);
+    if (IsVisit(p, false)) {
+      visits.at[seed_bin] = std::max(visits[seed_bin], before);
+    } else if (Measure(p)) {
       Subtract(p, 1);
       for (int round = 0; round < 2 && beam_.frames_formed < refit_budget_; ++round) {
         bool alone = true;

@@ -133,11 +133,12 @@ class Finder final : public PulseFinder {
       const bool overdue = tested_ > fresh_until_ + learner_.window / 4;
       if (fresh_ && (!event_.open || overdue)) {
         background_ = std::exchange(fresh_, nullptr);
-        keyed_.Rewhiten();
+        keyed_.Rewhiten(), changed_ = tested_;
       }
-      Levels power;
+      Levels& power = frames_.power(tested_);
       background_->WhitenFrame(frames_[tested_], nullptr, power);
       const int joined = keyed_.Note(frames_, tested_, power, *background_);
+      if (joined) changed_ = tested_;
       if (!nulled_) nulled_from_ = Settled();
       nulled_ |= background_->nulled();
       // The whole band has risen in most directions: the receivers' gain has changed.
@@ -145,9 +146,8 @@ class Finder final : public PulseFinder {
           event_.first > learn_from_ + learner_.first_window) {
         return LearnAnew(found);
       }
-      R top = 0.0f;
-      for (int k = 0; k < kBins; k += kLanes) top = Max(top, power.Get(k));
-      if (const float peak = LaneMax(top); peak > hold_level_) ExtendEvent(peak);
+      if (const float peak = power.PeakOver(background_->clutter); peak > hold_level_)
+        ExtendEvent(peak);
       if (event_.open) EndEvent();
       // An event waits to see whether it was the beginning of a faint, long signal.
       FitEvents(tested_ - std::min(keyed_.span, kLongestWait), found);
@@ -214,10 +214,13 @@ class Finder final : public PulseFinder {
 
   HWY_NOINLINE void Fit(const Ended& event, FoundPulses& found) {
     const auto& [first, last, owned_until, background] = event;
-    auto& pulses = splitter_.Split(*background, frames_, first, last, start_level_, threshold_);
+    auto& pulses =
+        splitter_.Split(*background, frames_, first, last, changed_, start_level_, threshold_);
     if (cautious_ || nulled_) {
       NoteRemoval(Removable(pulses, event), first, std::min(last + 1, owned_until / kHop));
     }
+    // What stays in the stream as a longer signal is not also given as pulses.
+    if (cautious_) pulses = Unchained(pulses, max_width_);
     Validate(pulses);
     const int64_t origin = first * kHop;
     for (Pulse* p : pulses) {
@@ -232,12 +235,21 @@ class Finder final : public PulseFinder {
       const int64_t start = std::max(frames_.begin, origin + w.start);
       const int64_t end = std::min(frames_.end, origin + w.end);
       if (start < owned_from_ || start >= owned_until || end <= start) continue;
-      if (IsOfBackground(*p, event, endless)) continue;
+      if (IsOfBackground(*p, event, endless)) {
+        if (!IsSpoilt(start, end, kHop / 2)) NoteClutter(*background, p->seed_bin, p->seed_power);
+        continue;
+      }
       found.pulses.push_back({start, end - start, WrapFreq(w.freq), w.bandwidth, w.rate,
                               p->steering_freq, p->snr, Interferers(*p), w.coded, p->echo, endless,
                               IsSpoilt(start, end, 1)});
       Describe(*p, found);
     }
+    for (int bin = 0; bin < kBins; ++bin) NoteClutter(*background, bin, splitter_.visits[bin]);
+  }
+
+  // Only a cautious finder gives up the pulses that are weaker than a steady emitter's swings.
+  void NoteClutter(Background& background, int bin, float power) const {
+    if (cautious_) background.clutter.at[bin] = std::max(background.clutter[bin], power);
   }
 
   // Whether an end of the stream, or a bad sample, lies within `margin` of these samples.
@@ -285,11 +297,13 @@ class Finder final : public PulseFinder {
     bool active = false;
     for (int64_t frame = std::max(first, removed_until_); frame < end; ++frame) {
       const int n = frame - first;
-      const auto touches = [n](const Pulse* p) HWY_ATTR {
-        return n >= p->waveform.first_frame() - 1 && n <= p->waveform.last_frame() + 1;
+      const auto within = [&](int margin) HWY_ATTR {
+        return std::ranges::any_of(pulses, [&](const Pulse* p) HWY_ATTR {
+          return n >= p->waveform.first_frame() - margin && n <= p->waveform.last_frame() + margin;
+        });
       };
-      active = std::ranges::any_of(pulses, touches) ||
-               (active && std::ranges::max(splitter_.residual().power[n].at) > hold_level_);
+      active = within(0) ||
+               ((active || within(1)) && splitter_.residual().power[n].PeakOver({}) > hold_level_);
       if (!active) continue;
       removal_.Add(splitter_.residual(), pulses, n, frame);
       removed_until_ = frame + 1;
@@ -312,6 +326,7 @@ class Finder final : public PulseFinder {
   int64_t removed_until_ = 0;            // a frame
   int64_t tested_ = 0, free_from_ = 0;   // frames: the next to test, and the last event's end
   int64_t learn_from_ = 0;               // the frame from which the first background is learnt
+  int64_t changed_ = 0;                  // the frame at which the background last changed
   int64_t owned_from_ = 0;               // pulses that start before this sample have been given
   int64_t fresh_until_ = 0;              // the frame up to which `fresh_` was learnt
   SharedBackground background_, fresh_;  // the second waits for the open event to end

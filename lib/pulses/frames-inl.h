@@ -61,8 +61,10 @@ class Frames {
   }
 
   // A spectrum for each element.
-  const Bins* operator[](int64_t frame) const { return held_[frame - oldest].spectra.data(); }
-  Kind kind(int64_t frame) const { return held_[frame - oldest].kind; }
+  const Bins* operator[](int64_t frame) const { return held_[frame - oldest]->spectra.data(); }
+  Kind kind(int64_t frame) const { return held_[frame - oldest]->kind; }
+  // Its whitened power in each bin, as the detector found it.
+  Levels& power(int64_t frame) { return held_[frame - oldest]->power; }
 
   // Whether any of these samples was a bad one, and is now 0.
   bool HasHole(int64_t start, int64_t stop) const {
@@ -74,7 +76,7 @@ class Frames {
   bool Fluctuates(int64_t from, int64_t last, int bin) const {
     float least = std::numeric_limits<float>::max(), most = 0;
     for (int64_t n = from; n <= last; ++n) {
-      if (held_[n - oldest].has_zero) return true;
+      if (held_[n - oldest]->has_zero) return true;
       float power = 0;
       for (int m = 0; m < size_; ++m) power += std::norm((*this)[n][m][bin]);
       least = std::min(least, power), most = std::max(most, power);
@@ -95,6 +97,7 @@ class Frames {
     std::vector<Bins> spectra;
     Kind kind = Kind::kGood;
     bool has_zero = false;
+    Levels power = {};
   };
 
   static HWY_INLINE bool HasZero(const Sample* x) {
@@ -107,8 +110,8 @@ class Frames {
 
   HWY_NOINLINE void Analyse(const Sample* const* x) {
     const int64_t start = (next - 1) * kHop, offset = start - position_;
-    if (spare_.empty()) spare_.push_back({std::vector<Bins>(size_)});
-    Frame& note = held_.emplace_back(std::move(spare_.back().spectra));
+    if (spare_.empty()) spare_.emplace_back(new Frame{std::vector<Bins>(size_)});
+    Frame& note = *held_.emplace_back(std::move(spare_.back()));
     spare_.pop_back(), ++next;
     Bins* out = note.spectra.data();
     bool silent = true;
@@ -119,7 +122,7 @@ class Frames {
     transform_.Forward(rows_.data(), size_, out);
     note.has_zero = HasZero(rows_[0]);
     for (int m = 0; m < size_ && silent; ++m) silent = out[m][0] == 0.0f && out[m][1] == 0.0f;
-    if (silent) note.kind = Kind::kSilent;
+    note.kind = silent ? Kind::kSilent : Kind::kGood;
     if (start < begin || start + kBins > end || HasHole(start, start + kBins))
       note.kind = Kind::kBad;
   }
@@ -139,8 +142,8 @@ class Frames {
   int64_t position_ = 0;                   // the index of the chunk's first sample
   std::vector<Sample> recent_, gathered_;  // (size, kBins); the first ends at `position_`
   std::vector<const Sample*> rows_;
-  std::deque<Frame> held_;
-  std::vector<Frame> spare_;  // the last to come free is used first, since it is in the cache
+  // The last to come free is used first, since it is in the cache.
+  std::deque<std::unique_ptr<Frame>> held_, spare_;
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE::pulses

@@ -36,7 +36,7 @@ class Removal {
     for (const Pulse* p : pulses) {
       const Waveform& w = p->waveform;
       if (n >= w.first_frame() && n <= w.last_frame())
-        TakePulse(*residual.background, *p, w.spectra[n - w.first_frame()]);
+        TakePulse(*p, w.spectra[n - w.first_frame()]);
     }
     for (int k = 0; k < kBins; k += kLanes) TakeExcess(*residual.background, k);
     if (spare_.empty()) spare_.push_back({0, std::vector<Bins>(size_)});
@@ -75,22 +75,19 @@ class Removal {
 
   // The model's edges are square, and a real pulse's are not. So each bin's amplitude is a Wiener
   // estimate, which falls back on the model in the pulse's band, and on nothing in its skirts.
-  HWY_INLINE void TakePulse(const Background& background, const Pulse& p, const Bins& spectrum) {
-    Levels gain;
-    background.Whiten([&p](int m, int) HWY_ATTR { return Broadcast(p.signature[m]); },
-                      direction_.data(), gain);
+  HWY_INLINE void TakePulse(const Pulse& p, const Bins& spectrum) {
+    const auto& [steered, gain] = p.whitened;
     const float skirt = kSkirt * kHop * kHop * p.waveform.power;
     for (int k = 0; k < kBins; k += kLanes) {
       const C model = spectrum.Get(k);
       const R power = Norm(model);
       const C doubted = model * (R(skirt) / (power + skirt));
       C heard = doubted * gain.Get(k);
-      for (int m = 0; m < size_; ++m)
-        heard = ConjMulAdd(direction_[m].Get(k), left_[m].Get(k), heard);
+      for (int m = 0; m < size_; ++m) heard = ConjMulAdd(steered[m].Get(k), left_[m].Get(k), heard);
       const C more = heard * (power / MulAdd(power, gain.Get(k), 1.0f)) - doubted;
       for (int m = 0; m < size_; ++m) {
         removed_[m].Put(k, MulAdd(model + more, Broadcast(p.signature[m]), removed_[m].Get(k)));
-        left_[m].Put(k, MulSub(more, direction_[m].Get(k), left_[m].Get(k)));
+        left_[m].Put(k, MulSub(more, steered[m].Get(k), left_[m].Get(k)));
       }
     }
   }

@@ -55,6 +55,11 @@ struct alignas(64) Levels {
   HWY_INLINE R Get(int k) const { return Read(at + k); }
   HWY_INLINE void Put(int k, R value) { Write(value, at + k); }
   float operator[](int bin) const { return at[Wrap(bin)]; }
+  HWY_INLINE float PeakOver(const Levels& floor) const {
+    R top = 0.0f;
+    for (int k = 0; k < kBins; k += kLanes) top = Max(top, Get(k) - floor.Get(k));
+    return LaneMax(top);
+  }
 };
 
 struct alignas(64) Bins {

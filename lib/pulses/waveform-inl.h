@@ -12,8 +12,8 @@
 
 #include <tuple>
 
-#include "common/cusum.h"
 #include "pulses/beam-inl.h"
+#include "pulses/edges-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace aiemusic::HWY_NAMESPACE::pulses {
@@ -117,9 +117,9 @@ class WaveformFit {
   }
 
   // Positive where the demodulated sample has over half of this share of the amplitude.
-  HWY_INLINE float InPhase(int t, Sample amplitude, float share = 1) const {
-    return work_.re[t] * amplitude.real() + work_.im[t] * amplitude.imag() -
-           0.5f * share * std::norm(amplitude);
+  HWY_INLINE R InPhase(int t, Sample amplitude, R share = 1.0f) const {
+    return MulSub(share, 0.5f * std::norm(amplitude),
+                  (work_.Get(t) * Broadcast(conj(amplitude))).re);
   }
 
   // Starts from the chirp rate that makes the frame's peak highest, and that peak's frequency.
@@ -161,18 +161,6 @@ class WaveformFit {
     w.SetEdges(start, end);
   }
 
-  // The run of samples whose scores add up to most.
-  template <typename Score>
-  static HWY_INLINE std::pair<int, int> BestRun(int low, int high, const Score& score) {
-    int start = low, end = high;
-    float best = 0, run = 0;
-    for (int t = low, from = low; t < high; ++t) {
-      if ((run += score(t)) <= 0) run = 0, from = t + 1;
-      if (run > best) best = run, start = from, end = t + 1;
-    }
-    return {start, end};
-  }
-
   // Takes one Newton step on the linear and quadratic phase. Returns its size in radians.
   HWY_NOINLINE double NewtonStep(Waveform& w, Sample& amplitude) const {
     const double half = 0.5 * w.width(), spread = (1 - 0.25 / (half * half)) / 3;
@@ -206,14 +194,21 @@ class WaveformFit {
     for (int step = 0;; ++step) {
       const int reach = std::max(kHop, w.width() / 2), inward = std::min(kBins, w.width() / 2);
       const int low = std::max(0, w.start - reach), high = std::min(in_.samples(), w.end + reach);
-      Demodulate(w, low, high);
+      int first = w.start, last = w.end;  // of what has been demodulated
+      Demodulate(w, first, last);
       amplitude = Mean(w.start, w.end);
       const float silence = std::max(kLongestDip, kDipShare * w.width());
       const float dip = 0.5f * silence * std::norm(amplitude) + kNoiseDip * beam_.noise;
       // A chirp that sweeps through a notch is expected to fade there.
       const bool fades = open_notches && beam_.has_notch && w.rate;
       const auto score = [&](int t) HWY_ATTR {
-        return InPhase(t, amplitude, fades ? beam_.PassedAt(w.FreqAt(t)) : 1);
+        if (const int from = std::max(low, t); from < first)
+          Demodulate(w, from, first), first = from;
+        if (const int to = std::min(high, t + kLanes); to > last)
+          Demodulate(w, last, to), last = to;
+        R share = 1.0f;
+        for (int i = 0; fades && i < kLanes; ++i) share.Set(i, beam_.PassedAt(w.FreqAt(t + i)));
+        return InPhase(t, amplitude, share);
       };
       const int start = CusumEdge(w.start + inward, low, score, dip);
       const int end = CusumEdge(w.end - inward, high, score, dip);
@@ -375,9 +370,11 @@ class WaveformFit {
     }
     // The level is the mean between the edges, and the edges are where half of it is passed.
     int start = low, end = high;
-    for (int pass = 0; pass < 4; ++pass) {
+    for (int pass = 0, width = 0; pass < 4 && width != end - start; ++pass) {
       const float half = 0.5f * (Mean(start, end).real() + 0.9f * std::sqrt(beam_.noise));
-      std::tie(start, end) = BestRun(low, high, [&](int t) HWY_ATTR { return work_.re[t] - half; });
+      width = end - start;
+      std::tie(start, end) =
+          BestRun(low, high, [&](int t) HWY_ATTR { return work_.Get(t).re - half; });
     }
     if (end <= start) return false;
     w.start = start, w.end = end, w.rate = 0, w.coded = true;
