@@ -18,7 +18,8 @@ STEADY = [(8, 40, 0.117), (30, 30, -0.2), (-50, 25, -0.16)]  # the second is on 
 
 def split(chunks):
     finder = PulseFinder(LINE, RATE, max_width_samples=2048)
-    words, rests = zip(*map(finder.feed, chunks), finder.flush(), strict=True)
+    pieces = [piece for chunk in chunks for piece in finder.feed(chunk)]
+    words, rests = zip(*pieces, finder.flush(), strict=True)
     return am.PulseWords.concatenate(words), [chunk for rest in rests for chunk, _ in rest]
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,6 +32,7 @@ MAX_PULSE_ELEMENTS = 64  # the background's cost grows with the cube of their nu
 MAX_HELD_BYTES = 1 << 30
 HELD_BYTES = 80  # for each element and each sample of max_width_samples: a long event's spectra
 LEAKAGE = Status.WEAK | Status.POOR_FIT
+PIECE_SAMPLES = 1 << 16  # of a long input at a time, so that each stage finds it in the cache
 BATCH_S = 0.02  # words wait this long for each other, and share the estimator's calls
 BATCH_SAMPLES = 1 << 19  # or for this many samples, which bounds what is held for the estimator
 
@@ -49,6 +49,7 @@ class PulseFinder:
 
     It takes the arguments of `PulseAnalyser`, and subtracts only while it nulls a steady emitter.
     One that is `cautious` always does, but takes nothing that may be such an emitter's modulation.
+    `max_width_samples` may be a function of the sample rate.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class PulseFinder:
         samp_rate: float | None,
         calibration: Calibration | str | os.PathLike[str] | None = None,
         threshold_db: float = THRESHOLD_DB,
-        max_width_samples: int = MAX_WIDTH_SAMPLES,
+        max_width_samples: int | Callable[[float], int] = MAX_WIDTH_SAMPLES,
         sector_deg: tuple[float, float] | None = None,
         cautious: bool = False,
     ) -> None:
@@ -66,13 +67,11 @@ class PulseFinder:
         size = whole_number("the number of elements", array.num_elements, 2, MAX_PULSE_ELEMENTS)
         self.array, self.calibration = array, as_calibration(calibration)
         self.samp_rate = None if samp_rate is None else positive("samp_rate", samp_rate)
-        self.max_width_samples = whole_number(
-            "max_width_samples", max_width_samples, 1, MAX_HELD_BYTES // (HELD_BYTES * size)
-        )
+        if not callable(max_width_samples):
+            most = MAX_HELD_BYTES // (HELD_BYTES * size)
+            max_width_samples = whole_number("max_width_samples", max_width_samples, 1, most)
+        self._max_width, self._cautious = max_width_samples, cautious
         self._sector_deg = Settings(sector_deg=sector_deg).sector_deg
-        # A background is learnt from a block at least, so that learning costs little at high rates.
-        self._block_samples = block_samples(samp_rate or math.nan)
-        self._finder = _pulses.Finder(size, self._block_samples, self.max_width_samples, cautious)
         self.threshold_db = threshold_db
         self._chunker = Chunker(size, samp_rate, array.freq_hz)
         self._aligner = Aligner(self.calibration, array)
@@ -90,44 +89,47 @@ class PulseFinder:
         if not least <= finite("threshold_db", value) <= most:
             raise ValueError(f"threshold_db must be from {least} to {most}, got {value!r}")
         self._threshold_db = float(value)
-        self._finder.set_threshold(10 ** (value / 10))
 
-    @property
-    def reach_samples(self) -> int:
+    def reach_samples(self, samp_rate: float) -> int:
         """A word depends on no sample further than this from its own `sample_index`."""
-        return int(self._finder.reach) + LEARNING_BLOCKS * self._block_samples
+        return int(self._native(samp_rate).reach) + LEARNING_BLOCKS * block_samples(samp_rate)
 
     def reset(self) -> None:
         """Forgets the stream so far."""
         self._chunker.reset()
         self._aligner.reset()
         self._corrector.reset()
-        self._finder.restart(0, False)
-        self._finder.take()
         self._stretch: Stretch | None = None
         self._untaken = 0  # samples fed since words were last given
-        self._tuning: tuple[float, ...] = ()
+        self._tuning: tuple[float, float] = 0, 0
         self._held: deque[Chunk] = deque()  # their pulses are not all known yet
 
-    def feed(self, x: Chunk | ArrayLike) -> tuple[PulseWords, list[Rest]]:
-        """Gives the words that are ready, and the stream as far as its pulses are known."""
+    def feed(self, x: Chunk | ArrayLike) -> Iterator[tuple[PulseWords, list[Rest]]]:
+        """Gives, a piece at a time, the words that are ready and the stream without its pulses."""
         chunk = self._chunker.chunk(x)
         if not chunk.samp_rate > 0:
-            raise ValueError("pulse words need the sample rate; give samp_rate, or an rx_rate tag")
+            raise ValueError("this needs the sample rate; give samp_rate, or an rx_rate tag")
         self._aligner.calibration = chunk.calibration or self.calibration
-        chunk, parts = self._aligner.feed(chunk), []
-        rest: list[Rest] = []
-        size = block_samples(chunk.samp_rate)  # a block is used while it is still in the cache
-        for start in range(0, len(chunk) or 1, size):
-            for corrected in self._corrector.feed(chunk.part(start, start + size)):
-                parts += self._find(corrected, rest)
-        return PulseWords.concatenate(parts), rest
+        for piece in _parts(chunk, PIECE_SAMPLES):
+            words: list[PulseWords] = []
+            rest: list[Rest] = []
+            # A block is used while it is still in the cache.
+            for part in _parts(self._aligner.feed(piece), block_samples(chunk.samp_rate)):
+                for corrected in self._corrector.feed(part):
+                    words += self._find(corrected, rest)
+            yield PulseWords.concatenate(words), rest
 
     def flush(self) -> tuple[PulseWords, list[Rest]]:
         """Gives all that is still held. More may follow, as after a gap."""
         rest: list[Rest] = []
         parts = [words for chunk in self._corrector.flush() for words in self._find(chunk, rest)]
         return PulseWords.concatenate([*parts, *self._end(rest)]), rest
+
+    def _native(self, samp_rate: float) -> Any:
+        # A background is learnt from a block at least, so that learning costs little at high rates.
+        window = block_samples(samp_rate)
+        longest = self._max_width(samp_rate) if callable(self._max_width) else self._max_width
+        return _pulses.Finder(self.array.num_elements, window, longest, self._cautious)
 
     def _find(self, chunk: Chunk, rest: list[Rest]) -> list[PulseWords]:
         chunk = replace(chunk, aligned=True, calibration=chunk.calibration or self.calibration)
@@ -136,6 +138,8 @@ class PulseFinder:
             parts += self._end(rest)
             self._stretch = stretch = Stretch(chunk, self.array, self._sector_deg)
             tuning = stretch.carrier_hz, stretch.samp_rate
+            if stretch.samp_rate != self._tuning[1]:
+                self._finder = self._native(stretch.samp_rate)
             same_tuning = tuning == self._tuning and not chunk.breaks & Break.RETUNE
             self._finder.restart(chunk.sample_index // chunk.step, same_tuning)
             self._tuning = tuning
@@ -144,6 +148,7 @@ class PulseFinder:
             if flaw.status == Status.NON_FINITE:
                 start, stop = max(flaw.start, chunk.sample_index), min(flaw.stop, chunk.stop_index)
                 self._finder.add_hole(start // chunk.step, stop // chunk.step)
+        self._finder.set_threshold(10 ** (self._threshold_db / 10))
         self._finder.feed(list(chunk.streams))
         self._held.append(chunk)
         self._release(rest)
@@ -189,6 +194,11 @@ class PulseFinder:
         stretch.forget(undecided)
         words.until_ns = stretch.time_ns(undecided)
         return words
+
+
+def _parts(chunk: Chunk, size: int) -> Iterator[Chunk]:
+    """An empty chunk has one, since it may bring a break."""
+    return (chunk.part(start, start + size) for start in range(0, len(chunk) or 1, size))
 
 
 def _words(

@@ -12,11 +12,10 @@ from numpy.typing import ArrayLike
 
 from ...dsp.calibration import Calibration
 from ...dsp.geometry import Array
-from ...stream.chunk import Chunk, Chunker
+from ...stream.chunk import Chunk
 from ..pulses import PulseWords
 from ..pulses.finder import MAX_WIDTH_SAMPLES, NUM_BINS, THRESHOLD_DB, PulseFinder, Rest
 from ..transmission import Transmission, as_words
-from .detector import PIECE_SAMPLES
 from .residue import LONGEST_FRAMES
 from .segments import SegmentFinder, look_shape
 
@@ -53,7 +52,6 @@ class PulseAnalyser:
             array, samp_rate, calibration, threshold_db, max_width_samples, sector_deg
         )
         self.array, self.max_width_samples = array, max_width_samples
-        self._chunker = Chunker(array.num_elements, samp_rate, array.freq_hz)
         self._segments = SegmentFinder(array, sector_deg)
         self.reset()
 
@@ -69,12 +67,13 @@ class PulseAnalyser:
     def reach_samples(self) -> int:
         """A word depends on no sample further than this from its own `sample_index`."""
         # A look is compared with the one before. Without a rate, they may be the longest.
-        shape = look_shape(self._pulses.samp_rate or math.inf, self.array.num_elements)
-        return self._pulses.reach_samples + math.prod(shape)
+        rate = self._pulses.samp_rate or math.inf
+        shape = look_shape(rate, self.array.num_elements)
+        return self._pulses.reach_samples(rate) + math.prod(shape)
 
     def reset(self) -> None:
         """Forgets the stream so far."""
-        for stage in self._chunker, self._pulses, self._segments:
+        for stage in self._pulses, self._segments:
             stage.reset()
         self._look: list[Rest] = []  # what there is so far of a look in which something is nulled
         self._nulled = 0  # the bins that were nulled in the look before
@@ -82,11 +81,7 @@ class PulseAnalyser:
 
     def feed(self, x: Chunk | ArrayLike) -> PulseWords:
         """Takes a chunk, or complex samples (num_elements, any); gives the words that are ready."""
-        chunk = self._chunker.chunk(x)
-        pieces = (
-            chunk.part(at, at + PIECE_SAMPLES) for at in range(0, len(chunk) or 1, PIECE_SAMPLES)
-        )
-        return PulseWords.concatenate([self._listen(*self._pulses.feed(piece)) for piece in pieces])
+        return PulseWords.concatenate([self._listen(*piece) for piece in self._pulses.feed(x)])
 
     def flush(self) -> PulseWords:
         """Gives the words still held, at the end of a stream. More may follow, as after a gap."""

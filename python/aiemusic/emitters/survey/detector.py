@@ -9,18 +9,17 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ...dsp.calibration import Calibration, as_calibration
+from ...dsp.calibration import Calibration
 from ...dsp.geometry import Array
-from ...stream.chunk import Chunk, Chunker
+from ...stream.chunk import Chunk
 from ..pulses import PulseWords
-from ..pulses.finder import BATCH_S, BATCH_SAMPLES, PulseFinder, Rest
+from ..pulses.finder import BATCH_S, BATCH_SAMPLES, THRESHOLD_DB, PulseFinder, Rest
 from .segments import Look, SegmentFinder, look_shape
 
 PULSE_FRAMES = 0.25  # what is longer, the spectrogram measures well enough
 # A pulse may also last this long, within these numbers of samples. In a slow stream a longer one
 # would more often be a swing of FM, passing through one of the finder's narrow bins.
 PULSE_S, PULSE_SAMPLES = 1e-3, (64, 512)
-PIECE_SAMPLES = 1 << 16  # of a long input at a time, so that each stage finds it in the cache
 
 
 class Detections(NamedTuple):
@@ -41,41 +40,27 @@ class Detector:
         calibration: Calibration | str | os.PathLike[str] | None = None,
         sector_deg: tuple[float, float] | None = None,
     ) -> None:
-        self._make_finder = partial(
-            PulseFinder,
-            array,
-            calibration=as_calibration(calibration),
-            sector_deg=sector_deg,
-            cautious=True,
+        longest = partial(_longest_pulse, array)
+        self._pulses = PulseFinder(
+            array, samp_rate, calibration, THRESHOLD_DB, longest, sector_deg, cautious=True
         )
-        self._pulses = self._make_finder(samp_rate, max_width_samples=max(PULSE_SAMPLES))
-        self._chunker = Chunker(array.num_elements, samp_rate, array.freq_hz)
         self._segments = SegmentFinder(array, sector_deg)
 
     def reset(self) -> None:
         """Forgets the stream so far."""
-        for stage in self._chunker, self._pulses, self._segments:
+        for stage in self._pulses, self._segments:
             stage.reset()
 
     def reach_samples(self, samp_rate: float) -> int:
         """What is found depends on no sample further off, and is given within as many."""
-        size = self._pulses.array.num_elements
-        finder = self._make_finder(samp_rate, max_width_samples=_longest_pulse(samp_rate, size))
+        shape = look_shape(samp_rate, self._pulses.array.num_elements)
         waited = min(round(BATCH_S * samp_rate), BATCH_SAMPLES)
         # A segment names the one that it continues, so two looks count. Frames overlap by half.
-        return finder.reach_samples + waited + math.prod(look_shape(samp_rate, size))
+        return self._pulses.reach_samples(samp_rate) + waited + math.prod(shape)
 
     def feed(self, x: Chunk | ArrayLike) -> Detections:
         """Takes a chunk, or complex samples (num_elements, any); gives what is ready."""
-        chunk, found = self._chunker.chunk(x), []
-        if not chunk.samp_rate > 0:
-            raise ValueError("a survey needs the sample rate; give samp_rate, or an rx_rate tag")
-        longest = _longest_pulse(chunk.samp_rate, len(chunk.streams))
-        if longest != self._pulses.max_width_samples:
-            found.append(self.flush())
-            self._pulses = self._make_finder(None, max_width_samples=longest)
-        for start in range(0, len(chunk) or 1, PIECE_SAMPLES):
-            found.append(self._find(*self._pulses.feed(chunk.part(start, start + PIECE_SAMPLES))))
+        found = [self._find(*piece) for piece in self._pulses.feed(x)]
         pulses = PulseWords.concatenate([some.pulses for some in found])
         return Detections(pulses, [look for some in found for look in some.looks])
 
@@ -91,7 +76,7 @@ class Detector:
         )
 
 
-def _longest_pulse(samp_rate: float, num_elements: int) -> int:
-    num_bins, _ = look_shape(samp_rate, num_elements)
+def _longest_pulse(array: Array, samp_rate: float) -> int:
+    num_bins, _ = look_shape(samp_rate, array.num_elements)
     least, most = PULSE_SAMPLES
     return round(max(PULSE_FRAMES * num_bins, least, min(PULSE_S * samp_rate, most)))
