@@ -37,6 +37,29 @@ def fmcw_frame(targets, seed=0, radar=FMCW, shape=(ROUNDS, SAMPLES), noise=1.0):
     return cube
 
 
+def bounce(one, other, velocity, radar=FMCW, shape=(ROUNDS, SAMPLES)):
+    """The echo by way of two reflectors at (range, azimuth), in both senses."""
+    virtual = radar.array.positions_m.reshape(radar.num_tx, -1, 3)
+    tx, rx = virtual[:, :1] - virtual[0, 0], virtual[:1]
+    ranges_m, azimuths = np.array([one[0], other[0]]), np.radians([one[1], other[1]])
+    ends = ranges_m[:, None] * np.c_[np.cos(azimuths), np.sin(azimuths), [0, 0]]
+    chirp = (np.arange(shape[0])[:, None] - shape[0] / 2) * radar.num_tx + np.arange(radar.num_tx)
+    t = np.arange(shape[1]) / radar.samp_rate
+    moved = 2 * velocity * (chirp[..., None, None] * radar.chirp_period_s + t)
+    cube = 0
+    for first, last in ends, ends[::-1]:
+        path = sum(np.linalg.norm(leg, axis=-1) for leg in (first - tx, last - first, rx - last))
+        turns = (path[..., None] + moved) / C * (radar.array.freq_hz + radar.slope_hz_s * t)
+        cube = cube + np.exp(2j * np.pi * turns)
+    return cube.reshape(shape[0], -1, shape[1])
+
+
+def board_errors(rng, radar, sigma_deg):
+    """A gain for each transmitter and receiver, with half as much error in level as in phase."""
+    tx, rx = (rng.normal(size=(n, 2)) @ [0.5, 1j] for n in (radar.num_tx, radar.num_receivers))
+    return np.exp(np.radians(sigma_deg) * np.add.outer(tx, rx)).reshape(-1, 1)
+
+
 def assert_found(found, targets, within=(0.1 * BIN_M, 0.1 * BIN_M_S, 1.0)):
     got = np.c_[found.range_m, found.velocity_m_s, found.azimuth_deg]
     assert len(found) == len(targets), got

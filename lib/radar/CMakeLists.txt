@@ -1,1 +1,1 @@
-aiemusic_add_kernels(radar SOURCES cells.cc cfar.cc manifold.cc map.cc paths.cc transform.cc)
+aiemusic_add_kernels(radar SOURCES cells.cc cfar.cc manifold.cc paths.cc transform.cc)

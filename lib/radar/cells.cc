@@ -68,31 +68,32 @@ void Resolve(const Spectra& spectra, const Detection& found, const Cfar& cfar,
   for (Complex& value : bins.all()) value /= std::sqrt(found.noise);
   for (size_t bin = 0; bin < kNumBins; ++bin) manifold.Whiten(bins[bin]);
   const auto [row_offset, column_offset] = Offsets(bins, bins[kCentre], cfar);
-  const Cell cell{bins[kCentre], std::remainder((found.row + row_offset) / spectra.rows, 1),
-                  cfar.ranges.Slope(column_offset), false_alarm_rate};
+  const double turns = std::remainder((found.row + row_offset) / spectra.rows, 1);
+  // As many echoes stand still as move, and a Doppler of exactly 0 is no chance.
+  const double snr = Dot(bins[kCentre], bins[kCentre]).real() / spectra.elements;
+  const double sharpness = spectra.rows * std::sqrt(snr) / 2;
+  const double still_odds = sharpness * exp(-std::numbers::pi * std::pow(turns * sharpness, 2));
+  const Cell cell{bins[kCentre], turns, cfar.ranges.Slope(column_offset), log1p(still_odds),
+                  false_alarm_rate};
   // TDM-MIMO's Doppler compensation: a target moves on before each later transmitter's turn.
   for (size_t bin = 0; bin < kNumBins; ++bin) manifold.Turn(bins[bin], -cell.turns);
 
-  const auto [best, is_ambiguous, is_poor_fit] = FindPaths(manifold, cell);
+  const auto [best, is_ambiguous, chance] = FindPaths(manifold, cell);
   const Unmixing unmixing(best.steering);
-  std::vector<double> amplitudes, evidence;
-  for (size_t k = 0; k < best.paths.size(); ++k) {
-    amplitudes.push_back(abs(Dot(unmixing.beams[k], cell.x)));
-    evidence.push_back(amplitudes[k] / std::sqrt(unmixing.noise_gain[k]));
-  }
   for (size_t k = 0; k < best.paths.size(); ++k) {
     Matrix beam(1, spectra.elements, unmixing.beams[k].data());  // for the spectra as they are
     manifold.Turn(beam[0], cell.turns), manifold.Whiten(beam[0]);
-    const double own = 1 - Sidelobes(spectra, found, cfar, beam[0]) / amplitudes[k];
-    const bool is_first = evidence[k] == std::ranges::max(evidence);
-    if (own * evidence[k] < (is_first ? 0 : std::sqrt(-log(false_alarm_rate)))) continue;
+    const double own = 1 - Sidelobes(spectra, found, cfar, beam[0]) / std::sqrt(best.powers[k]);
+    const bool is_first = best.snrs[k] == std::ranges::max(best.snrs);
+    const double least = is_first ? 0 : std::sqrt(-log(false_alarm_rate));
+    if (own * std::sqrt(best.snrs[k]) < least) continue;
     const auto [rows, columns] = Offsets(bins, unmixing.beams[k], cfar);
-    const double amplitude = amplitudes[k] / cfar.doppler.Gain(rows) / cfar.ranges.Gain(columns);
+    const double gain = cfar.doppler.Gain(rows) * cfar.ranges.Gain(columns);
     const auto [angles, fold] = best.paths[k];
     echoes.push_back({cell.Unfolded(fold, manifold.num_tx) * spectra.rows - row_offset + rows,
                       found.column + columns, angles[0], angles[1], best.sigmas[k],
-                      amplitude * amplitude * found.noise, found.noise, is_ambiguous[k],
-                      is_poor_fit});
+                      best.powers[k] / (gain * gain) * found.noise, found.noise, chance,
+                      is_ambiguous[k], best.IsBounce(k)});
   }
 }
 

@@ -5,7 +5,6 @@
 
 #include "radar/cfar.h"
 #include "radar/manifold.h"
-#include "radar/map.h"
 
 namespace aiemusic::radar {
 
@@ -13,7 +12,8 @@ struct Echo {
   double row, column;                // in bins; the row is signed, and unfolded
   double azimuth, elevation, sigma;  // in radians; the standard error is the azimuth's
   double power, noise;               // at one element, were it at the middle of a bin
-  bool is_ambiguous, is_poor_fit;
+  double chance;                     // that random samples would fit its cell as well
+  bool is_ambiguous, is_bounce;
 };
 
 // Appends the targets in one detection, but for those that are another echo's sidelobe. Each but

@@ -33,10 +33,9 @@ void Manifold::Whiten(std::span<Complex> x) const {
 }
 
 void Manifold::Turn(std::span<Complex> x, double turns) const {
-  const size_t num_receivers = size() / num_tx;
   for (size_t tx = 1; turns && tx < num_tx; ++tx) {
     const Complex by = std::polar(1.0, 2 * pi * turns * tx / num_tx);
-    for (Complex& value : x.subspan(tx * num_receivers, num_receivers)) value *= by;
+    for (Complex& value : x.subspan(tx * num_receivers(), num_receivers())) value *= by;
   }
 }
 
@@ -47,23 +46,37 @@ void Manifold::Clamp(Path& path) const {
   elevation = std::clamp(elevation, elevations[0], elevations.back());
 }
 
-void Manifold::Steer(const Path& path, double range_slope, Matrix& out) const {
+// Gives how much nearer a position is than the centre, and the derivative of that by each angle.
+static auto Toward(const Path& path) {
   const auto [azimuth, elevation] = path.angles;
   const double c = cos(azimuth), s = sin(azimuth), level = cos(elevation), up = sin(elevation);
+  return [=](const std::array<double, 3>& position) {
+    const auto [x, y, z] = position;
+    const double ahead = x * c + y * s;
+    return std::array{ahead * level + z * up, (y * c - x * s) * level, z * level - ahead * up};
+  };
+}
+
+std::array<double, 3> Manifold::Leaving(const Path& path, size_t tx) const {
+  const auto [nearer, by_azimuth, by_elevation] = Toward(path)(positions[tx * num_receivers()]);
+  return {wavenumber * nearer, wavenumber * by_azimuth, wavenumber * by_elevation};
+}
+
+void Manifold::Steer(const Path& path, double range_slope, Matrix& out) const {
+  const auto toward = Toward(path);
   const Complex exponent(-range_slope * bins_per_wavelength, wavenumber);
   // The gains are interpolated between two rows, which are the same if there is only one.
   const size_t last = gains.rows() - 1;
   const double rows_per_radian = last / (azimuths.back() - azimuths[0]);
-  const double place = (azimuth - azimuths[0]) * rows_per_radian;
+  const double place = (path.angles[0] - azimuths[0]) * rows_per_radian;
   const size_t high = std::min<size_t>(place + 1, last), low = high - (last > 0);
   for (size_t m = 0; m < size(); ++m) {
-    const auto [x, y, z] = positions[m];
-    const double ahead = x * c + y * s;
-    const Complex wave = exp(exponent * (ahead * level + z * up));
+    const auto [nearer, by_azimuth, by_elevation] = toward(positions[m]);
+    const Complex wave = exp(exponent * nearer);
     const Complex change = gains[high][m] - gains[low][m];
     const Complex a = out[0][m] = wave * (gains[low][m] + change * (place - low));
-    out[1][m] = a * exponent * (y * c - x * s) * level + wave * change * rows_per_radian;
-    out[2][m] = a * exponent * (z * level - ahead * up);
+    out[1][m] = a * exponent * by_azimuth + wave * change * rows_per_radian;
+    out[2][m] = a * exponent * by_elevation;
   }
   for (size_t row = 0; row <= num_angles(); ++row) Turn(out[row], path.fold), Whiten(out[row]);
 }

@@ -31,6 +31,7 @@ struct Manifold {
   std::vector<Sample> grid;  // (elements, elevations, azimuths): conjugate unit steering vectors
 
   size_t size() const { return positions.size(); }
+  size_t num_receivers() const { return size() / num_tx; }
   size_t num_angles() const { return elevations.size() > 1 ? 2 : 1; }
   bool is_round() const;
 
@@ -44,6 +45,8 @@ struct Manifold {
   // wide sweep sees nearer elements at less range, so `range_slope`, that of the log of the range
   // response in a bin, tilts it.
   void Steer(const Path& path, double range_slope, algebra::Matrix& out) const;
+  // The phase with which a path leaves a transmitter, and then its derivative by each angle.
+  std::array<double, 3> Leaving(const Path& path, size_t tx) const;
   // The grid's beams on x, for one fold.
   std::vector<Sample> Beams(algebra::Vector x, size_t fold) const;
   // The local maxima of a level for each beam, with their levels.

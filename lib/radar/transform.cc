@@ -2,7 +2,9 @@
 
 #include "radar/transform.h"
 
+#include <algorithm>
 #include <bit>
+#include <vector>
 
 #define HWY_TARGET_INCLUDE "radar/transform.cc"
 #include "common/dispatch.h"

@@ -7,11 +7,18 @@
 #include <cstddef>
 #include <span>
 
-#include "radar/map.h"
-
 namespace aiemusic::radar {
 
 using Sample = std::complex<float>;
+
+struct Spectra {
+  const Sample* first;  // (rows, elements, columns): Doppler, antenna, range
+  size_t rows, elements, columns;
+
+  const Sample* At(size_t row, size_t element) const {
+    return first + (row * elements + element) * columns;
+  }
+};
 
 inline constexpr size_t kLeastSize = 16;  // the widest vector
 

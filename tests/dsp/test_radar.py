@@ -15,6 +15,8 @@ from radars import (
     C,
     assert_found,
     board,
+    board_errors,
+    bounce,
     fmcw_frame,
 )
 from scenes import DATA, gaussian, needs_data, steering
@@ -108,6 +110,45 @@ def test_a_target_in_diffuse_clutter_is_ok_and_clutter_alone_seldom_is():
     errors = (found.azimuth_deg - found.range_m + 35) / found.sigma_deg
     assert is_ok.sum() >= len(targets) - 1 and 0.6 < np.std(errors[is_ok]) < 1.5
     assert np.sum(FMCW.detect(fmcw_frame([]) + clutter).status == 0) <= 3
+
+
+def test_a_crowded_cell_is_a_poor_fit_only_if_the_whole_frame_is():
+    rng, plain = np.random.default_rng(1), [(30 + 8 * i, i, 15 * i - 30, 0) for i in range(5)]
+    crowd = [(10 + a / 500, 0, a, 6 * (a == 10)) for a in (-55, -38, -20, 10, 28, 42, 58)]
+    found = FMCW.detect(fmcw_frame(plain + crowd))
+    strongest = found.snr_db.argmax()
+    assert abs(found.azimuth_deg[strongest] - 10) < 2 * found.sigma_deg[strongest]
+    assert found.status[strongest] == 0
+    # Some random phases lie close to a plane wave's.
+    cube, scrambles = fmcw_frame(plain), np.exp(2j * np.pi * rng.random((10, 8, 1)))
+    status = np.concatenate([FMCW.detect(cube * gains).status for gains in scrambles])
+    assert np.mean(status == 0) < 0.2 and np.mean(status & am.Status.POOR_FIT > 0) > 0.3
+
+
+@pytest.mark.parametrize(("size", "num_tx"), [(4, 1), (8, 2), (12, 3)])
+def test_an_uncalibrated_board_gives_one_target_whose_error_bar_holds(size, num_tx):
+    radar = replace(FMCW, array=am.Array.ula(size, freq_hz=77e9), num_tx=num_tx)
+    rng, errors, counts = np.random.default_rng(0), [], []
+    for azimuth in np.linspace(-50, 50, 100):
+        cube = fmcw_frame([(20, 3, azimuth, 15)], rng, radar, (8, 64))
+        found = radar.detect(cube * board_errors(rng, radar, 8))
+        errors += list(((found.azimuth_deg - azimuth) / found.sigma_deg)[found.status == 0])
+        counts.append(np.sum(found.status == 0))
+    assert counts.count(1) >= 99
+    assert np.mean(np.abs(errors) < 2) > 0.85 and np.std(errors) > 0.7
+
+
+@pytest.mark.parametrize("radar", [FMCW, board(*SQUARE)])
+@pytest.mark.parametrize("azimuths", [(-7, 12), (-30, 15), (0, 40)])
+def test_a_bounce_between_two_targets_is_an_echo_and_no_object(radar, azimuths):
+    targets = [(20, 3, azimuths[0], 10), (22, -2, azimuths[1], 10)]
+    cube = fmcw_frame(targets, 0, radar) + bounce((20, azimuths[0]), (22, azimuths[1]), 1, radar)
+    found = radar.detect(cube * board_errors(np.random.default_rng(0), radar, 3))
+    assert (found.status & am.Status.ECHO > 0).tolist() == [False, False, True, True]
+    np.testing.assert_allclose(np.sort(found.azimuth_deg[2:]), azimuths, atol=3)
+    tracker = am.ObjectTracker()
+    ids = [tracker.feed(found, 1e-3 * number)[1] for number in range(5)][-1]
+    assert (ids > 0).tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize(("size", "num_tx"), [(4, 1), (4, 2), (6, 3)])
@@ -352,8 +393,16 @@ def test_a_real_frame_gives_the_cells_and_angles_of_a_beamformer():
         strongest = found.azimuth_deg[near][found.snr_db[near].argmax()]
         assert strongest == pytest.approx(azimuth_deg, abs=0.1) and not found.status[near].any()
     assert np.abs(found.velocity_m_s).max() < 3
-    # These are a mover's echoes by way of a wall, which no plane waves fit.
-    for cell in (69, 11), (72, 12), (73, -7), (78, 9):
+    # All that stands still is ok but one echo at endfire, and the leak at 5 cm is no target.
+    assert found.range_m.min() > 1
+    assert not found.status[(np.abs(row) < 1) & (np.abs(found.azimuth_deg) < 60)].any()
+    # The movers are 3 m off and 1 m apart, so bounces lie 10 bins behind, in their directions.
+    for cell in (69, 11), (72, 12):
+        near = (np.abs(column - cell[0]) < 1.5) & (np.abs(row - cell[1]) < 1)
+        np.testing.assert_allclose(np.sort(found.azimuth_deg[near]), [-6.6, 12.6], atol=1.5)
+        assert (found.status[near] & am.Status.ECHO).all()
+    # One plane wave leaves far more of these than noise would.
+    for cell in (73, -7), (78, 9), (119, -5):
         near = (np.abs(column - cell[0]) < 1) & (np.abs(row - cell[1]) < 1)
         assert near.any() and found.status[near].all()
 

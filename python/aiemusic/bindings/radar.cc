@@ -46,16 +46,6 @@ py::tuple MeanPower(const Samples& x) {
   return py::make_tuple(power, blend);
 }
 
-py::tuple QuietCovariance(const Samples& x, const Array<float>& power, size_t size, size_t step,
-                          float most) {
-  const radar::Spectra spectra = AsSpectra(x);
-  Require(HasShape(power, {spectra.rows, spectra.columns}) && step && size &&
-              spectra.elements % size == 0,
-          "expected the spectra's map, a step, and receivers that share the elements");
-  const radar::Quiet quiet = radar::QuietCovariance(spectra, power.data(), size, step, most);
-  return py::make_tuple(Array<Complex>({size, size}, quiet.covariance.all().data()), quiet.count);
-}
-
 Array<radar::Detection> Find(const radar::Cfar& cfar, const Array<float>& power, double factor) {
   Require(HasShape(power, {cfar.doppler.size(), cfar.ranges.size()}),
           "expected a map of the axes' sizes");
@@ -117,8 +107,8 @@ radar::Cfar MakeCfar(const radar::Axis& doppler, const radar::Axis& ranges,
 PYBIND11_MODULE(_radar, m) {
   m.doc() = "The inner loops of the radar; see lib/radar.";
   PYBIND11_NUMPY_DTYPE(radar::Detection, row, column, noise);
-  PYBIND11_NUMPY_DTYPE(radar::Echo, row, column, azimuth, elevation, sigma, power, noise,
-                       is_ambiguous, is_poor_fit);
+  PYBIND11_NUMPY_DTYPE(radar::Echo, row, column, azimuth, elevation, sigma, power, noise, chance,
+                       is_ambiguous, is_bounce);
   m.attr("POINTS_PER_BEAM") = radar::kPointsPerBeam;
   m.attr("ROUNDING") = radar::kRounding;
   m.attr("MIN_WINDOWED") = radar::kLeastWindowed;
@@ -131,5 +121,4 @@ PYBIND11_MODULE(_radar, m) {
   m.def("takes", Takes);
   m.def("transform", Transform);
   m.def("mean_power", MeanPower);
-  m.def("quiet_covariance", QuietCovariance);
 }

@@ -75,7 +75,7 @@ class ObjectTracker:
         bins = np.abs([picture.range_step_m, picture.velocity_step_m_s])
         spans = *(bins * [ranges, rounds]), 360, 180
         associator = Associator(*map(Feature, MEASURED, spans, [False, False, True, False]))
-        used = np.flatnonzero(targets.status & int(Status.CLIPPED) == 0)
+        used = np.flatnonzero(targets.status & int(Status.CLIPPED | Status.ECHO) == 0)
         cluster, values, sigmas = self._clusters(targets, used, bins, associator)
 
         tracks, scores = self._tracks, self._scores

@@ -8,7 +8,6 @@ Zeros in their place would spread a strong target over the weak ones.
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from scipy import ndimage
 
 from ... import _radar  # type: ignore[attr-defined]
 from .axis import hann, transform
+from .noise import median
 
 # Noise passes these multiples of its median power once in 3e7 samples, and once in 2e4 blocks.
 BURST_SAMPLE, BURST_BLOCK = 25.0, 4.0
@@ -102,17 +102,12 @@ def _level(power: NDArray[np.float32]) -> float:
     """The median of some samples from a frame's middle, which the windows leave strong."""
     rounds, _, count = power.shape
     middle = power[rounds // 4 : rounds - rounds // 4, :, count // 4 : count - count // 4].ravel()
-    return float(_median(middle[:: middle.size // MEDIAN_VALUES | 1]))
-
-
-def _median(x: NDArray[np.float32]) -> Any:
-    """Along the first axis, in a fraction of `np.median`'s time."""
-    return np.partition(x, len(x) // 2, axis=0)[len(x) // 2]
+    return float(median(middle[:: middle.size // MEDIAN_VALUES | 1]))
 
 
 def _strong(power: NDArray[np.float32]) -> NDArray[np.bool_]:
-    floor = _median(power[:: max(1, len(power) // MEDIAN_ROWS)])
-    return power > STRONG * (floor if len(power) >= MEDIAN_ROWS else _median(floor))
+    floor = median(power[:: max(1, len(power) // MEDIAN_ROWS)])
+    return power > STRONG * (floor if len(power) >= MEDIAN_ROWS else median(floor))
 
 
 def _samples(spectra: NDArray[np.complex64]) -> NDArray[np.complex64]:

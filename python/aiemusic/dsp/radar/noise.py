@@ -32,10 +32,15 @@ def measure_noise(spectra: NDArray[np.complex64], power: NDArray[np.float32], nu
     size = num_elements // num_tx
     wanted = max(WANTED_CELLS, WANTED_PER_RECEIVER * size) / num_tx
     step = max(2, round((power.size / wanted) ** 0.5))
-    covariance, count = _radar.quiet_covariance(spectra, power, size, step, QUIET)
-    white = Noise(None, 1.0, (), num_elements)
+    rows = slice(min(step // 2 + 1, len(power) - 1), None, step)  # clear of still clutter
+    levels = power[rows, ::step]
+    is_quiet = levels <= QUIET * median(levels.ravel())
+    # The transmitters' turns share the receivers, and so their noise.
+    cells = spectra[rows, :, ::step].swapaxes(1, 2)[is_quiet].reshape(-1, size).astype(complex)
+    white, count = Noise(None, 1.0, (), num_elements), len(cells)
     if count < CELLS_PER_RECEIVER * size:
         return white
+    covariance = cells.T @ cells.conj() / count
     floor, chance = _radar.ROUNDING * float(power.max()), math.sqrt(size / count)
     even = EVEN * ((1 + chance) / (1 - chance)) ** 2
     # No eigenvalue is further from their mean than this, which is enough to know of most frames.
@@ -55,6 +60,11 @@ def measure_noise(spectra: NDArray[np.complex64], power: NDArray[np.float32], nu
         level = values[0] if spread > JAMMED else values.mean()  # of the receivers' own noise
         whitener = (vectors * np.sqrt(level / values) @ vectors.conj().T).astype(np.complex64)
     return Noise(whitener, spread, tuple(dead.tolist()), num_tx * int(is_live.sum()))
+
+
+def median(x: NDArray[np.float32]) -> Any:
+    """Along the first axis, in a fraction of `np.median`'s time."""
+    return np.partition(x, len(x) // 2, axis=0)[len(x) // 2]
 
 
 def whitened(x: NDArray[Any], whitener: NDArray[np.complex64]) -> NDArray[Any]:

@@ -32,6 +32,9 @@ MAX_BINS = 1 << 18  # of range, or of Doppler
 PROBE_ROUNDS = 4  # of a frame, which are searched for clipping and for bursts
 IMAGE_COHERENCE = 0.6  # of a cell's energy: an image that is just detected has this much in noise
 SILENT = 0.05  # of another's power: a transmitter whose echoes are this weak has failed
+LEAK_M = 0.1  # a board's size and its own delay put the leak no further off than this
+# The chance that random samples would fit as well: in a poor fit, and in one that shows nothing.
+POOR_CHANCE, RANDOM_CHANCE = 0.02, 0.2
 
 
 class Scales(NamedTuple):
@@ -132,8 +135,9 @@ class Radar:
         found = cfar(power, noise.num_channels)
         found["noise"] *= size / (size - len(noise.dead))
         row, column = found["row"].astype(int), found["column"]
-        # Range 0 holds the receiver's DC offset and the transmitter's own leak.
-        wanted = (column > 0) & (column < ranges) & ~self._are_images(found, spectra, power)
+        # Range 0 holds the receiver's DC offset, and the transmitter's own leak stands just beyond.
+        is_own = (column == 0) | ((row == 0) & (column * scales.range_m < LEAK_M))
+        wanted = ~is_own & (column < ranges) & ~self._are_images(found, spectra, power)
         if self.remove_clutter:  # the notch leaves a slow target a weaker image on its other side
             is_beside = (row == 1) | (row == rounds - 1)
             wanted &= ~is_beside | (power[row, column] >= power[-row, column])
@@ -263,9 +267,13 @@ class Radar:
         range_m = echoes["column"] * scales.range_m - velocity_m_s * scales.coupling_s
         order = np.argsort(range_m, kind="stable")
         echoes, calibration = echoes[order], self._calibration
+        chance = echoes["chance"]
+        # Dense clutter spoils the fit of some cells, and a wrong array that of most.
+        is_poor = (chance > POOR_CHANCE) & (2 * np.sum(chance > RANDOM_CHANCE) >= len(chance))
         status = (
             echoes["is_ambiguous"] * int(Status.AMBIGUOUS)
-            | echoes["is_poor_fit"] * int(Status.POOR_FIT)
+            | is_poor * int(Status.POOR_FIT)
+            | echoes["is_bounce"] * int(Status.ECHO)
             | (echoes["power"] < spur_power) * int(Status.CLIPPED)
             | flags
         )
