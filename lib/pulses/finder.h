@@ -20,7 +20,10 @@
 
 namespace aiemusic {
 
+using Sample = std::complex<float>;
+
 inline constexpr int kPulseBins = 64;  // of each spectrum; they overlap by half
+inline constexpr int kQuietRun = 16;   // samples, which are judged together to be quiet or not
 
 struct PulseLimits {
   size_t num_elements = 0;

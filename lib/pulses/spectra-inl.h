@@ -23,7 +23,6 @@ namespace aiemusic::HWY_NAMESPACE::pulses {
 
 using R = Real<float>;
 using C = Complex<float>;
-using Sample = std::complex<float>;
 using Exact = std::complex<double>;
 
 inline constexpr int kLanes = kWidth<float>, kBins = kPulseBins, kHop = kBins / 2;

@@ -12,7 +12,6 @@
 #include "streams/band-inl.h"
 #include "streams/bank-inl.h"
 #include "streams/levels-inl.h"
-#include "streams/power-inl.h"
 
 #if HWY_ONCE
 namespace aiemusic {
@@ -51,20 +50,6 @@ void streams::Levels(const Sample* x, size_t count, size_t length, float* peaks,
 
 void streams::Balance(Sample* x, size_t count, Sample offset, Sample imbalance) {
   AIEMUSIC_DISPATCH(BalanceRow)(x, count, offset, imbalance);
-}
-
-void streams::WhitenedPower(const Sample* whitener, size_t size, const Sample* x, size_t stride,
-                            size_t count, float ceiling, float* out) {
-  AIEMUSIC_DISPATCH(WhitenAll)(whitener, size, x, stride, count, ceiling, out);
-}
-
-size_t streams::FirstCrossing(const float* power, size_t count, size_t window, float level,
-                              bool above) {
-  return AIEMUSIC_DISPATCH(FindCrossing)(power, count, window, level, above);
-}
-
-void streams::MeanProduct(const Sample* x, size_t size, size_t count, std::complex<double>* r) {
-  AIEMUSIC_DISPATCH(SumProducts)(x, size, count, r);
 }
 
 }  // namespace aiemusic

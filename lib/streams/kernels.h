@@ -13,9 +13,6 @@ namespace aiemusic::streams {
 using Sample = std::complex<float>;
 using Rows = std::span<const Sample* const>;  // a pointer for each channel
 
-// The kernels that say so may read, and write, this many items past the end.
-inline constexpr size_t kSlack = 32;
-
 // out[n] = the sum over t of taps[t] x[n + t], for n < count.
 void Correlate(std::span<const Sample> taps, const Sample* x, size_t count, Sample* out);
 
@@ -60,18 +57,6 @@ struct Bank {
 // sub-band's kept snapshots first. kept: subbands x batch. loudest: batch.
 void Split(const Bank& bank, const Sample* x, size_t batch, size_t num_samples, Sample* narrow,
            bool* kept, int64_t* loudest);
-
-// out[n] = min(|W x[:, n]|^2, ceiling), or -0 where x is not finite, for a lower triangular W
-// given row after row. Row m of x starts at x + m * stride. Uses the slack of x and of out.
-void WhitenedPower(const Sample* whitener, size_t size, const Sample* x, size_t stride,
-                   size_t count, float ceiling, float* out);
-
-// The first n < count at which power[n - window + 1] + ... + power[n] is above `level`, or below
-// it; else `count`. Uses the slack.
-size_t FirstCrossing(const float* power, size_t count, size_t window, float level, bool above);
-
-// r = x x^H / count in double precision, for x of size x count.
-void MeanProduct(const Sample* x, size_t size, size_t count, std::complex<double>* r);
 
 // Lengths in the next two are multiples of this.
 inline constexpr size_t kLevelStep = 16;

@@ -2,6 +2,7 @@
 
 #include "arrays.h"
 #include "pulses/finder.h"
+#include "pulses/trigger.h"
 
 using namespace aiemusic::bindings;
 using aiemusic::FoundPulse;
@@ -58,14 +59,53 @@ class Finder {
   FoundPulses found_;
 };
 
+struct PowerTrigger : aiemusic::PowerTrigger {
+  PowerTrigger(size_t num_elements, size_t length, size_t max_width)
+      : aiemusic::PowerTrigger(num_elements, length, max_width),
+        elements(num_elements),
+        num_samples(length) {
+    Require(num_elements > 0 && length > 0 && max_width > 0, "the sizes must be positive");
+  }
+
+  void FeedRows(const std::vector<Samples>& rows) {
+    const auto firsts = StreamPointers(rows, elements);
+    const size_t count = rows[0].size();
+    py::gil_scoped_release release;
+    Feed(firsts, count);
+  }
+
+  py::tuple Take(size_t most) {
+    const size_t count = std::min(most, found.size());
+    Samples x({count, elements, num_samples});
+    Array<int64_t> starts(count), widths(count);
+    for (size_t i = 0; i < count; ++i, found.pop_front()) {
+      found.front().Write(elements, num_samples, x.mutable_data(i));
+      starts.mutable_at(i) = found.front().start;
+      widths.mutable_at(i) = static_cast<int64_t>(found.front().width);
+    }
+    return py::make_tuple(x, starts, widths);
+  }
+
+  const size_t elements, num_samples;
+};
+
 }  // namespace
 
 PYBIND11_MODULE(_pulses, m) {
-  m.doc() = "Finds and measures pulses; see lib/pulses/finder.h.";
+  m.doc() = "Finds pulses; see finder.h and trigger.h in lib/pulses.";
   PYBIND11_NUMPY_DTYPE(FoundPulse, start, width, freq, bandwidth, chirp_rate, steering_freq, snr,
                        interferers, coded, echo, endless, cut);
   m.attr("BINS") = aiemusic::kPulseBins;
+  m.attr("UPDATE_SAMPLES") = aiemusic::PowerTrigger::kUpdateSamples;
   m.def("pulse_samples", aiemusic::PulseSamples);
+  py::class_<PowerTrigger>(m, "PowerTrigger")
+      .def(py::init<size_t, size_t, size_t>())
+      .def_readwrite("threshold", &PowerTrigger::threshold)
+      .def_property_readonly("is_waiting", &PowerTrigger::IsWaiting)
+      .def("restart", &PowerTrigger::Restart)
+      .def("feed", &PowerTrigger::FeedRows)
+      .def("flush", &PowerTrigger::Flush)
+      .def("take", &PowerTrigger::Take);
   py::class_<Finder>(m, "Finder")
       .def(py::init<size_t, int64_t, int64_t, bool>(), py::arg("num_elements"),
            py::arg("least_window"), py::arg("max_width"), py::arg("cautious"))

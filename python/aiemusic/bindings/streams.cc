@@ -5,7 +5,6 @@
 #include "arrays.h"
 #include "streams/framing.h"
 #include "streams/kernels.h"
-#include "streams/trigger.h"
 #include "streams/windows.h"
 
 using namespace aiemusic::bindings;
@@ -117,36 +116,6 @@ py::tuple Split(const Samples& x, const Array<float>& taps, size_t num_frames,
   return py::make_tuple(narrow, kept, loudest);
 }
 
-struct PowerTrigger : streams::PowerTrigger {
-  PowerTrigger(size_t num_elements, size_t length, size_t max_width)
-      : streams::PowerTrigger(num_elements, length, max_width),
-        elements(num_elements),
-        num_samples(length) {
-    Require(num_elements > 0 && length > 0 && max_width > 0, "the sizes must be positive");
-  }
-
-  void FeedRows(const std::vector<Samples>& rows) {
-    const auto firsts = StreamPointers(rows, elements);
-    const size_t count = rows[0].size();
-    py::gil_scoped_release release;
-    Feed(firsts, count);
-  }
-
-  py::tuple Take(size_t most) {
-    const size_t count = std::min(most, found.size());
-    Samples x({count, elements, num_samples});
-    Array<int64_t> starts(count), widths(count);
-    for (size_t i = 0; i < count; ++i, found.pop_front()) {
-      found.front().Write(elements, num_samples, x.mutable_data(i));
-      starts.mutable_at(i) = found.front().start;
-      widths.mutable_at(i) = static_cast<int64_t>(found.front().width);
-    }
-    return py::make_tuple(x, starts, widths);
-  }
-
-  const size_t elements, num_samples;
-};
-
 Array<int64_t> Slide(streams::Windows& windows, Array<std::complex<double>> r,
                      const Indices& channels) {
   const py::ssize_t size = windows.num_elements;
@@ -163,7 +132,6 @@ PYBIND11_MODULE(_streams, m) {
   using namespace py::literals;
   m.doc() = "The inner loops of the stream stages; lib/streams has their contracts.";
   m.attr("TAPS_PER_SUBBAND") = streams::Bank::kTapsEach;
-  m.attr("UPDATE_SAMPLES") = streams::PowerTrigger::kUpdateSamples;
   m.def("frame", Frame, "streams"_a, "start"_a, "hop"_a, "out"_a.noconvert());
   m.def("correlate", Correlate, "taps"_a, "x"_a);
   m.def("levels", Levels, "x"_a, "length"_a);
@@ -174,14 +142,6 @@ PYBIND11_MODULE(_streams, m) {
       .def(py::init<size_t, size_t, size_t, int64_t, double, Array<float>, Array<double>>(),
            "num_channels"_a, "step"_a, "skip"_a, "first"_a, "turns"_a, "taps"_a, "sections"_a)
       .def("feed", &BandFilter::Feed);
-  py::class_<PowerTrigger>(m, "PowerTrigger")
-      .def(py::init<size_t, size_t, size_t>())
-      .def_readwrite("threshold", &PowerTrigger::threshold)
-      .def_property_readonly("is_waiting", &PowerTrigger::IsWaiting)
-      .def("restart", &PowerTrigger::Restart)
-      .def("feed", &PowerTrigger::FeedRows)
-      .def("flush", &PowerTrigger::Flush)
-      .def("take", &PowerTrigger::Take);
   py::class_<streams::Windows>(m, "Windows")
       .def(py::init<size_t, size_t>())
       .def("reset", &streams::Windows::Reset)

@@ -1,17 +1,17 @@
-"""Finds pulses by their power. lib/streams/trigger.h has the method."""
+"""Finds pulses by their power. lib/pulses/trigger.h has the method."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 
-from ... import _streams  # type: ignore[attr-defined]
+from ... import _pulses  # type: ignore[attr-defined]
 from ...dsp.checks import positive
 from ..chunk import Chunk
 from ..cutter import Cuts
 from .trigger import MAX_WIDTH_SAMPLES, Trigger
 
-UPDATE_SAMPLES: int = _streams.UPDATE_SAMPLES  # from one measure of the background to the next
+UPDATE_SAMPLES: int = _pulses.UPDATE_SAMPLES  # from one measure of the background to the next
 MAX_THRESHOLD_DB = 60
 SAMPLES_A_PULSE = 1024  # a long chunk is fed in parts that usually hold a batch of pulses
 
@@ -56,7 +56,7 @@ class PulseTrigger(Trigger):
 
     def reset(self) -> None:
         """Forgets the stream so far, and its background."""
-        self._native = _streams.PowerTrigger(
+        self._native = _pulses.PowerTrigger(
             self.num_elements, self.num_samples, self.max_width_samples
         )
         super().reset()

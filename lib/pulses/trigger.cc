@@ -1,21 +1,12 @@
-#include "streams/trigger.h"
+#include "pulses/trigger.h"
 
 #include <cmath>
 #include <limits>
 #include <numeric>
 
-#include "common/cusum.h"
-#include "common/matrix.h"
-
-namespace aiemusic::streams {
+namespace aiemusic {
 namespace {
 
-// The first background is learned from cells of this many samples, each kept or dropped whole.
-constexpr size_t kCell = 16;
-// Whitened power is capped here, so that running sums keep their precision.
-constexpr float kCeiling = 1e9;
-// Power under this share of the total is rounding error.
-constexpr double kFloor = 1e-13;
 // A pulse can be found inside a pulse that is itself inside another.
 constexpr size_t kMaxNesting = 2;
 // An inner background is measured over this many of its pulse's latest samples.
@@ -25,14 +16,8 @@ constexpr size_t kInnerSamples = 512;
 constexpr float kDrift = 3e-5f, kSpread = 1e-2f;
 constexpr size_t kMostNestedValues = 1 << 23;  // 64 MB; past it the outer pulse is reported early
 
-float Quantile(std::vector<float> values, double share) {
-  const auto at = values.begin() + static_cast<ptrdiff_t>(share * (values.size() - 1));
-  std::nth_element(values.begin(), at, values.end());
-  return *at;
-}
-
-bool IsFinite(const Fifo& x, size_t elements, size_t n) {
-  for (size_t m = 0; m < elements; ++m) {
+bool IsFinite(const Fifo& x, size_t n) {
+  for (size_t m = 0; m < x.rows(); ++m) {
     if (!std::isfinite(x.Row(m)[n].real()) || !std::isfinite(x.Row(m)[n].imag())) return false;
   }
   return true;
@@ -40,7 +25,7 @@ bool IsFinite(const Fifo& x, size_t elements, size_t n) {
 
 }  // namespace
 
-void Pulse::Write(size_t num_elements, size_t num_samples, Sample* snapshot) const {
+void CutPulse::Write(size_t num_elements, size_t num_samples, Sample* snapshot) const {
   const size_t own = head.size() / num_elements;
   const size_t more =
       std::min(num_samples - own, quiet ? quiet->size() : filler.size() / num_elements);
@@ -79,7 +64,7 @@ void PowerTrigger::Restart(int64_t index) {
   after_silence_ = reported_ = false;
 }
 
-void PowerTrigger::Feed(Rows x, size_t count) {
+void PowerTrigger::Feed(std::span<const Sample* const> x, size_t count) {
   for (size_t done = 0, size; done < count; done += size) {
     size = std::min<size_t>(kUpdateSamples / 4, count - done);  // which stay in the L1 cache
     x_.Append([&](size_t m) { return x[m] + done; }, size);
@@ -88,7 +73,7 @@ void PowerTrigger::Feed(Rows x, size_t count) {
 }
 
 void PowerTrigger::Flush() {
-  if (!nesting_) Run(4 * std::max(kCell, elements_));
+  if (!nesting_) Run(4 * std::max<size_t>(kQuietRun, elements_));
   if (start_ && inner_) inner_->Flush(), Collect();
   Report(x_.size());
   if (!background_) reported_ = true;  // too few samples to tell anything from
@@ -97,37 +82,6 @@ void PowerTrigger::Flush() {
 bool PowerTrigger::IsWaiting() const {
   if (!background_) return !nesting_ && x_.size() && !reported_;
   return start_ && (!reported_ || (inner_ && inner_->IsWaiting()));
-}
-
-// whitener = L^-1 / sqrt(elements), where L L^H is the covariance.
-PowerTrigger::Background PowerTrigger::Measure(const std::vector<Sample>& quiet) const {
-  const size_t n = elements_;
-  Background b;
-  b.covariance.resize(n * n);
-  if (!quiet.empty()) MeanProduct(quiet.data(), n, quiet.size() / n, b.covariance.data());
-  // A pulse's few samples say little of the noise, so the outer background makes up half.
-  for (size_t i = 0; nesting_ && i < n * n; ++i) {
-    b.covariance[i] = (b.covariance[i] + outer_.covariance[i]) / 2.0;
-  }
-  double trace = 0;
-  for (size_t i = 0; i < n; ++i) trace += b.covariance[i * n + i].real();
-  const double floor = std::max(kFloor * trace, 1e-70);
-  algebra::Matrix loaded(n, n, b.covariance.data());
-  for (size_t i = 0; i < n; ++i) loaded[i][i] += floor;
-  const algebra::Cholesky factor(loaded, floor);
-  const double scale = 1 / std::sqrt(static_cast<double>(n));
-  for (const algebra::Complex& entry : factor.Whitener()) b.whitener.emplace_back(entry * scale);
-  b.noise_free = n - factor.Rank(3 * floor) > (n - 1) / 2;
-  return b;
-}
-
-std::vector<float> PowerTrigger::Power(const Background& background, const Fifo& x,
-                                       size_t count) const {
-  std::vector<float> power(count + kSlack);
-  WhitenedPower(background.whitener.data(), elements_, x.Row(0) + x.size() - count, x.stride(),
-                count, kCeiling, power.data());
-  power.resize(count);
-  return power;
 }
 
 void PowerTrigger::Run(size_t least_to_learn) {
@@ -154,15 +108,14 @@ bool PowerTrigger::Learn(size_t least) {
   if (x_.size() < least) return false;
   const size_t count = std::min(learning_, x_.size());
   quiet_.KeepLast(0);
-  for (size_t n = 0, end; n < count; n = end + 1) {
-    for (end = n; end < count && IsFinite(x_, elements_, end);) ++end;
-    quiet_.Append(x_, n, end - n);
-  }
+  quiet_.AppendWhere(x_, count, [&](size_t n) { return IsFinite(x_, n); });
   if (nesting_) {
     DropUntil(position_ += static_cast<int64_t>(count));
   } else {
-    LearnQuietCells(quiet_.size() / kCell);
-    if (after_silence_ && Measure(quiet_.Last(quiet_.size())).noise_free) quiet_.KeepLast(0);
+    const Fifo all = std::exchange(quiet_, Fifo(elements_));
+    const std::vector<bool> is_quiet = QuietSamples(all, all.size() / kQuietRun * kQuietRun);
+    quiet_.AppendWhere(all, is_quiet.size(), [&](size_t n) { return is_quiet[n]; });
+    if (after_silence_ && LearnBand(quiet_, quiet_.size(), nullptr).noise_free) quiet_.KeepLast(0);
   }
   power_.assign(3 * window_, 1.0f);
   power_from_ = position_ - static_cast<int64_t>(power_.size());
@@ -170,43 +123,14 @@ bool PowerTrigger::Learn(size_t least) {
   return true;
 }
 
-// The first samples may hold pulses. Keeps the cells that fit their own whitening.
-void PowerTrigger::LearnQuietCells(size_t count) {
-  if (!count) return;
-  Fifo all(elements_);
-  all.Append(quiet_, 0, count * kCell);
-  std::vector<float> level(count);
-  const auto keep_under = [&](float limit) {
-    quiet_.KeepLast(0);
-    for (size_t c = 0; c < count; ++c) {
-      if (level[c] <= limit) quiet_.Append(all, c * kCell, kCell);
-    }
-  };
-  // Raw power finds long pulses; whitened power then finds those under a jammer.
-  for (size_t c = 0; c < count; ++c) {
-    double sum = 0;
-    for (size_t i = 0; i < elements_ * kCell; ++i) {
-      const Sample sample = all.Row(i / kCell)[c * kCell + i % kCell];
-      sum += double{sample.real()} * sample.real() + double{sample.imag()} * sample.imag();
-    }
-    level[c] = static_cast<float>(std::sqrt(sum));
-  }
-  for (int round = 0; round < 5; ++round) {
-    keep_under(Quantile(level, 0.4));
-    const std::vector<float> power = Power(Measure(quiet_.Last(quiet_.size())), all, all.size());
-    for (size_t c = 0; c < count; ++c) {
-      level[c] = std::accumulate(&power[c * kCell], &power[c * kCell] + kCell, 0.0f);
-    }
-  }
-  keep_under(2 * Quantile(level, 0.2));
-}
-
 void PowerTrigger::Update() {
   const size_t count = std::min(measured_, quiet_.size());
-  if (!start_ || !background_) background_ = Measure(quiet_.Last(count));
+  // A pulse's few samples say little of the noise, so the outer background makes up half.
+  if (!start_ || !background_) background_ = LearnBand(quiet_, count, nesting_ ? &outer_ : nullptr);
   if (nesting_) {
-    const std::vector<float> power = Power(outer_, quiet_, count);
-    outer_power_ = std::accumulate(power.begin(), power.end(), 1.0f) / std::max<size_t>(1, count);
+    std::vector<float> power(count + Fifo::kSlack);
+    WhitenedPower(outer_, quiet_, quiet_.size() - count, count, power.data());
+    outer_power_ = std::accumulate(&power[0], &power[count], 1.0f) / std::max<size_t>(1, count);
     update_at_ += static_cast<int64_t>(std::max(learning_, count / 4));
   } else {
     // On a fixed grid, so that a stream picked up in the middle soon gives the same pulses.
@@ -219,13 +143,12 @@ void PowerTrigger::Whiten(size_t count) {
   const size_t past = 3 * window_;
   const int64_t from = position_ - static_cast<int64_t>(past);
   std::copy_n(PowerAt(from), past, power_.begin());
-  power_.resize(std::max(power_.size(), past + 2 * (count + kSlack)));
+  power_.resize(std::max(power_.size(), past + 2 * (count + Fifo::kSlack)));
   power_from_ = from;
-  const Sample* x = x_.Row(0) + (position_ - classified_);
-  float *power = &power_[past], *outer = power + count + kSlack;
-  WhitenedPower(background_->whitener.data(), elements_, x, x_.stride(), count, kCeiling, power);
+  float *power = &power_[past], *outer = power + count + Fifo::kSlack;
+  WhitenedPower(*background_, x_, position_ - classified_, count, power);
   if (!nesting_) return;
-  WhitenedPower(outer_.whitener.data(), elements_, x, x_.stride(), count, kCeiling, outer);
+  WhitenedPower(outer_, x_, position_ - classified_, count, outer);
   // The outer pulse may swell, as on a slow edge, and must not then pass for a new one. Each of
   // its two strongest directions holds 2 / elements of the background's power, and a tenth more
   // leaks through a null made from so few samples.
@@ -256,9 +179,8 @@ void PowerTrigger::Scan(int64_t stop) {
     if (now == stop) break;
     // The moving mean lags the edge.
     const int64_t from = std::max(now - 2 * window, classified_ + (start_ == classified_));
-    const int64_t edge = CusumEdge(from, std::max(from, now), [&](int64_t n) {
-      return start_ ? *PowerAt(n) - release : release - *PowerAt(n);
-    });
+    const int64_t edge =
+        from + PowerEdge(PowerAt(from), std::max(from, now) - from, release, !start_);
     if (start_) {
       ClassifyUntil(edge);
       Finish();
@@ -300,12 +222,9 @@ void PowerTrigger::DropUntil(int64_t index) {
 void PowerTrigger::KeepQuiet(size_t count) {
   const float* power = PowerAt(classified_);
   const bool zeros_count = background_->noise_free;
-  for (size_t n = 0, end; n < count; n = end + 1) {
-    for (end = n; end < count && (power[end] > 0 || (zeros_count && !std::signbit(power[end])));) {
-      ++end;
-    }
-    if (end > n) quiet_.Append(x_, n, end - n);
-  }
+  quiet_.AppendWhere(x_, count, [=](size_t n) {
+    return power[n] > 0 || (zeros_count && !std::signbit(power[n]));
+  });
   quiet_.KeepLast(nesting_ ? measured_ : std::max(num_samples_, measured_));
 }
 
@@ -353,4 +272,4 @@ void PowerTrigger::Collect() {
   }
 }
 
-}  // namespace aiemusic::streams
+}  // namespace aiemusic

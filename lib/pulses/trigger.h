@@ -1,4 +1,5 @@
-// Detects pulses by their power after whitening. The result does not depend on the chunking.
+// Cuts a snapshot at each pulse, with the detector run over the whole band and nothing fitted. The
+// result does not depend on the chunking.
 //
 // With R the covariance of the latest samples between pulses, a sample's power is
 // p = x^H R^-1 x / elements, which is 1 on average for the background, steady emitters and all.
@@ -11,12 +12,13 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <span>
 
-#include "streams/fifo.h"
+#include "pulses/power.h"
 
-namespace aiemusic::streams {
+namespace aiemusic {
 
-struct Pulse {
+struct CutPulse {
   int64_t start;
   size_t width;
   std::vector<Sample> head, filler;   // its first samples, and the quiet ones before it, row by row
@@ -34,28 +36,18 @@ class PowerTrigger {
 
   // Forgets all but the pulses found. The next sample has this number.
   void Restart(int64_t index);
-  void Feed(Rows x, size_t count);
+  void Feed(std::span<const Sample* const> x, size_t count);
   // Reports the pulses in progress, with their widths so far. The stream may go on.
   void Flush();
   // Whether `Flush` could find one.
   bool IsWaiting() const;
 
   float threshold = 4;
-  std::deque<Pulse> found;  // in order of their starts
+  std::deque<CutPulse> found;  // in order of their starts
 
  private:
-  // The noise and the steady emitters, against which samples are whitened.
-  struct Background {
-    std::vector<std::complex<double>> covariance;
-    std::vector<Sample> whitener;
-    bool noise_free = false;  // as only a simulation is; then zeros are its background
-  };
-
-  Background Measure(const std::vector<Sample>& quiet) const;
-  std::vector<float> Power(const Background& background, const Fifo& x, size_t count) const;
   void Run(size_t least_to_learn);
   bool Learn(size_t least);
-  void LearnQuietCells(size_t count);
   void Update();
   void Whiten(size_t count);
   void Scan(int64_t stop);
@@ -71,7 +63,7 @@ class PowerTrigger {
   const size_t elements_, num_samples_, max_width_, nesting_, window_, learning_, measured_;
   Fifo x_, quiet_, head_;  // x_ starts at `classified_`
   std::vector<float> power_;
-  std::optional<Background> background_;
+  std::optional<BandBackground> background_;
   int64_t origin_ = 0, position_ = 0, classified_ = 0, power_from_ = 0, quiet_from_ = 0,
           update_at_ = 0;
   bool after_silence_ = false;
@@ -81,10 +73,10 @@ class PowerTrigger {
   bool reported_ = false;
 
   std::unique_ptr<PowerTrigger> inner_;
-  std::vector<Pulse> nested_;  // found inside the pulse in progress, and waiting to follow it
+  std::vector<CutPulse> nested_;  // found inside the pulse in progress, and waiting to follow it
   std::shared_ptr<const Fifo> shared_quiet_;
-  Background outer_;  // of an inner trigger: the background of the pulse that it lies in,
+  BandBackground outer_;  // of an inner trigger: the background of the pulse that it lies in,
   float outer_power_ = 1, outer_peak_ = 0;  // and that pulse's latest mean and peak against it
 };
 
-}  // namespace aiemusic::streams
+}  // namespace aiemusic

@@ -5,17 +5,18 @@
 #include <algorithm>
 #include <vector>
 
-#include "streams/kernels.h"
+#include "pulses/finder.h"
 
-namespace aiemusic::streams {
+namespace aiemusic {
 
-// Rows keep `kSlack` samples of room past their end.
 class Fifo {
  public:
+  static constexpr size_t kSlack = 64;  // samples of room past the end of each row
+
   explicit Fifo(size_t rows) : rows_(rows) {}
 
+  size_t rows() const { return rows_; }
   size_t size() const { return end_ - begin_; }
-  size_t stride() const { return stride_; }
   const Sample* Row(size_t m) const { return data_.data() + m * stride_ + begin_; }
 
   // `row(m)` points to channel m's samples.
@@ -27,6 +28,14 @@ class Fifo {
   }
   void Append(const Fifo& other, size_t first, size_t count) {
     Append([&](size_t m) { return other.Row(m) + first; }, count);
+  }
+  // Those of the other's first `count` samples for which `wanted(n)` holds.
+  template <typename Test>
+  void AppendWhere(const Fifo& other, size_t count, const Test& wanted) {
+    for (size_t n = 0, end; n < count; n = end + 1) {
+      for (end = n; end < count && wanted(end);) ++end;
+      if (end > n) Append(other, n, end - n);
+    }
   }
 
   void DropFirst(size_t count) {
@@ -61,4 +70,4 @@ class Fifo {
   std::vector<Sample> data_;
 };
 
-}  // namespace aiemusic::streams
+}  // namespace aiemusic
