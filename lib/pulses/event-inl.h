@@ -339,9 +339,9 @@ class EventSplitter {
     }
   }
 
-  bool Measure(Pulse& p) {
-    // A coded waveform is what the beam gave, so it gains from a better beam.
-    for (int pass = 0; pass == 0 || (pass < 3 && p.waveform.coded); ++pass) {
+  // A coded waveform is what the beam gave, so it gains from more passes, each with a better beam.
+  bool Measure(Pulse& p, int passes) {
+    for (int pass = 0; pass == 0 || (pass < passes && p.waveform.coded); ++pass) {
       beam_.Steer(p.whitened, p.seed_frame, p.seed_bin);
       if (!(beam_.noise > 0) || !fit_.Fit(p.seed_frame, p.seed_bin, p.waveform)) return false;
       FitSignature(p);
@@ -411,9 +411,14 @@ class EventSplitter {
     }
   }
 
-  void Refit(Pulse& p) {
+  // Returns whether the fit has changed.
+  bool Refit(Pulse& p) {
+    const int start = p.waveform.start, end = p.waveform.end;
+    const double snr = p.snr;
     Subtract(p, -1);
-    if (Measure(p)) Subtract(p, 1);
+    if (Measure(p, 1)) Subtract(p, 1);
+    return start != p.waveform.start || end != p.waveform.end ||
+           !(std::abs(p.snr - snr) < 0.02 * snr);
   }
 
   // Whether the later pulse can have spoilt the fit of the earlier one.
@@ -442,21 +447,14 @@ class EventSplitter {
     const float before = p.seed_power = Unexplained(seed_frame, seed_bin);
     if (IsVisit(p, false)) {
       visits.at[seed_bin] = std::max(visits[seed_bin], before);
-    } else if (Measure(p)) {
+    } else if (Measure(p, 3)) {
       Subtract(p, 1);
       for (int round = 0; round < 2 && beam_.frames_formed < refit_budget_; ++round) {
-        bool alone = true;
+        bool changed = false;
         for (size_t i = 0; i < count_ && p.alive; ++i) {
-          if (!pulses_[i].alive || !Disturbs(p, pulses_[i])) continue;
-          Refit(pulses_[i]);
-          alone = false;
+          if (pulses_[i].alive && Disturbs(p, pulses_[i])) changed |= Refit(pulses_[i]);
         }
-        if (alone) break;
-        const int start = p.waveform.start, end = p.waveform.end;
-        const double snr = p.snr;
-        Refit(p);
-        const bool same = start == p.waveform.start && end == p.waveform.end;
-        if (same && std::abs(p.snr - snr) < 0.02 * snr) break;
+        if (!changed || !Refit(p)) break;
       }
       count_ += p.alive;
     }

@@ -77,6 +77,7 @@ class Transform {
     for (int t = 0; t < kBins; ++t) {
       window_.at[t] = std::pow(std::sin(kPi * t / kBins), 2);
       for (int side = 0; side < 2; ++side) {
+        windows_[t / 8].at[side * 8 + t % 8] = window_.at[t];
         twiddles_[t / 8].re[side * 8 + t % 8] = std::cos(2 * kPi * (t / 8) * (t % 8) / kBins);
         twiddles_[t / 8].im[side * 8 + t % 8] = -std::sin(2 * kPi * (t / 8) * (t % 8) / kBins);
       }
@@ -84,12 +85,11 @@ class Transform {
   }
 
   // Of `count` rows of samples.
-  HWY_INLINE void Forward(const Sample* const* x, int count, Bins* out) const {
-    for (int m = 0; m < count; ++m) {
-#pragma GCC unroll 8
-      for (int t = 0; t < kBins; t += kLanes) out[m].Put(t, ReadSamples(x[m] + t) * window_.Get(t));
-    }
-    Unwindowed<false>(out, count, out);
+  HWY_NOINLINE void Forward(const Sample* const* x, int count, Bins* out) const {
+    Run<false>(count, out, [&](int first, int last, int row, int column) HWY_ATTR {
+      return ReadSides(x[first] + 8 * row + column, x[last] + 8 * row + column) *
+             windows_[row].Get(column);
+    });
   }
 
   // Of `count` frames of one stream, from these samples on.
@@ -110,6 +110,17 @@ class Transform {
   // With no window. `out` may be `in`.
   template <bool kInverse>
   HWY_NOINLINE void Unwindowed(const Bins* in, int count, Bins* out) const {
+    Run<kInverse>(count, out, [in](int first, int last, int row, int column) HWY_ATTR {
+      const int at = 8 * row + column;
+      return C{ReadSides(in[first].re + at, in[last].re + at),
+               ReadSides(in[first].im + at, in[last].im + at)};
+    });
+  }
+
+ private:
+  // `read` gives a vector of a row, from a column on, of two transforms side by side.
+  template <bool kInverse, typename Reader>
+  HWY_INLINE void Run(int count, Bins* out, const Reader& read) const {
     for (int first = 0; first < count; first += kSides) {
       const int last = std::min(first + kSides, count) - 1;
       // Exchanging the real and imaginary parts, before and after, gives the inverse.
@@ -119,9 +130,8 @@ class Transform {
 #pragma GCC unroll 8
       for (int part = 0; part < kParts; ++part) {
         const auto load = [&](size_t row, Vec<float>& a, Vec<float>& b) HWY_ATTR {
-          const int at = 8 * row + part * kLanes;
-          a = ReadSides(re(in[first]) + at, re(in[last]) + at);
-          b = ReadSides(im(in[first]) + at, im(in[last]) + at);
+          C z = read(first, last, row, part * kLanes);
+          a = (kInverse ? z.im : z.re).v, b = (kInverse ? z.re : z.im).v;
         };
         Vec<float> a[8], b[8];
         Butterfly<8>(load, a, b);
@@ -149,7 +159,6 @@ class Transform {
     }
   }
 
- private:
   // How many transforms lie side by side in a vector, and how many vectors make a row of one.
   static constexpr int kSides = kLanes > 8 ? 2 : 1, kParts = kLanes < 8 ? 8 / kLanes : 1;
   static constexpr Tag<float> d{};
@@ -160,6 +169,16 @@ class Transform {
     return hn::Combine(d, hn::Load(half, b), hn::Load(half, a));
 #else
     return hn::Load(d, a);
+#endif
+  }
+
+  static HWY_INLINE C ReadSides(const Sample* a, [[maybe_unused]] const Sample* b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    const R low = Read(reinterpret_cast<const float*>(a)),
+            high = Read(reinterpret_cast<const float*>(b));
+    return {hn::ConcatEven(d, high.v, low.v), hn::ConcatOdd(d, high.v, low.v)};
+#else
+    return ReadSamples(a);
 #endif
   }
 
@@ -199,8 +218,8 @@ class Transform {
 #endif
   }
 
-  Levels window_;
-  Bins twiddles_[8];  // each row's, twice over
+  Levels window_, windows_[8];  // the second has each row's, twice over
+  Bins twiddles_[8];            // likewise
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE::pulses

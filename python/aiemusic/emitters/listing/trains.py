@@ -145,6 +145,9 @@ def _one_emitter(train: Train) -> Mask | None:
     """Some of the pulses that are surely not from the emitter of the others."""
     pulses, width, whole = train.pulses, train.width, train.pri
     times, tolerance_hz = pulses["time"], middle(pulses["tolerance_hz"])
+    # Two emitters would not take turns on one beat, whatever echoes have done to the bearings.
+    if whole.kind == "steady" and np.diff(times).min() > whole.mean / 2:
+        return None
     frequencies = list(_runs(pulses["freq_hz"], tolerance_hz))
     side, clear = _bearing_halves(pulses)
     if clear and _interleaves(side) and (len(frequencies) <= 3 or crowds(times, side)):
