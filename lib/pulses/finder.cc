@@ -22,7 +22,8 @@ namespace aiemusic::HWY_NAMESPACE::pulses {
 class Finder final : public PulseFinder {
  public:
   explicit Finder(const PulseLimits& limits)
-      : size_(limits.num_elements),
+      : PulseFinder(limits.num_elements),
+        size_(limits.num_elements),
         max_width_(limits.max_width),
         cautious_(limits.cautious),
         frames_(transform_, size_),
@@ -30,7 +31,6 @@ class Finder final : public PulseFinder {
         keyed_(size_, limits.max_width, learner_.window / 2),
         splitter_(transform_, size_),
         removal_(transform_, size_) {
-    SetThreshold(limits.threshold);
     Restart(0, false);
   }
 
@@ -56,16 +56,16 @@ class Finder final : public PulseFinder {
 
   void AddHole(int64_t start, int64_t stop) override { frames_.holes.push_back({start, stop}); }
 
-  void Feed(const Sample* const* x, int64_t count, FoundPulses& found) override {
-    while (frames_.Add(x, count)) Step(found);
+  void Feed(const Sample* const* x, int64_t count) override {
+    while (frames_.Add(x, count)) Step();
   }
 
-  void Flush(FoundPulses& found) override {
+  void Flush() override {
     if (frames_.end != kNever) return;
-    while (frames_.AddLast()) Step(found);
-    if (!background_) LearnFirst(found);
+    while (frames_.AddLast()) Step();
+    if (!background_) LearnFirst();
     if (event_.open) Queue(frames_.next - 1, kNever);
-    FitEvents(kNever, found);
+    FitEvents(kNever);
   }
 
   void Remove(Sample* const* x, int64_t index, int64_t count) override {
@@ -107,28 +107,28 @@ class Finder final : public PulseFinder {
     SharedBackground background;
   };
 
-  HWY_INLINE void Step(FoundPulses& found) {
+  HWY_INLINE void Step() {
     const int64_t frame = frames_.next - 1, window = learner_.window;
     if (frame % (window / 2) == 0 && frame - learn_from_ > window) {
       fresh_ = learner_.FromPast(), fresh_until_ = frame;
     }
     learner_.kept.Note(frames_, frame);
-    if (!background_ && frame - learn_from_ > learner_.first_window) LearnFirst(found);
-    if (background_) DetectAll(found);
+    if (!background_ && frame - learn_from_ > learner_.first_window) LearnFirst();
+    if (background_) DetectAll();
   }
 
   // At the start there is no past, so the first window is its own background.
-  void LearnFirst(FoundPulses& found) {
+  void LearnFirst() {
     SharedBackground background = learner_.FromHeld(frames_, learn_from_, frames_.next);
     const bool own = background && (!fallback_ || frames_.next - learn_from_ > learner_.count);
     if (!own) background = fallback_;
     if (!background && frames_.end != kNever) return;
     if (!background) background = learner_.Silence();
     background_ = background;
-    DetectAll(found);
+    DetectAll();
   }
 
-  HWY_NOINLINE void DetectAll(FoundPulses& found) {
+  HWY_NOINLINE void DetectAll() {
     for (; tested_ < frames_.next; ++tested_) {
       const bool overdue = tested_ > fresh_until_ + learner_.window / 4;
       if (fresh_ && (!event_.open || overdue)) {
@@ -144,20 +144,20 @@ class Finder final : public PulseFinder {
       // The whole band has risen in most directions: the receivers' gain has changed.
       if (2 * joined > size_ && event_.open && keyed_.FillsBand() &&
           event_.first > learn_from_ + learner_.first_window) {
-        return LearnAnew(found);
+        return LearnAnew();
       }
       if (const float peak = power.PeakOver(background_->clutter); peak > hold_level_)
         ExtendEvent(peak);
       if (event_.open) EndEvent();
       // An event waits to see whether it was the beginning of a faint, long signal.
-      FitEvents(tested_ - std::min(keyed_.span, kLongestWait), found);
+      FitEvents(tested_ - std::min(keyed_.span, kLongestWait));
     }
     frames_.Forget(FirstNeeded());
   }
 
   // Goes back to where the open event began, as if the stream had started there.
-  void LearnAnew(FoundPulses& found) {
-    FitEvents(kNever, found);
+  void LearnAnew() {
+    FitEvents(kNever);
     learn_from_ = tested_ = free_from_ = event_.first;
     background_ = fresh_ = fallback_ = nullptr, event_ = {};
     keyed_.Clear();
@@ -190,9 +190,9 @@ class Finder final : public PulseFinder {
   }
 
   // Those that began before this frame.
-  HWY_INLINE void FitEvents(int64_t before, FoundPulses& found) {
+  HWY_INLINE void FitEvents(int64_t before) {
     for (; !ended_.empty() && ended_.front().first < before; ended_.pop_front()) {
-      Fit(ended_.front(), found);
+      Fit(ended_.front());
       if (ended_.front().owned_until != kNever) owned_from_ = ended_.front().owned_until;
     }
   }
@@ -212,7 +212,7 @@ class Finder final : public PulseFinder {
     }
   }
 
-  HWY_NOINLINE void Fit(const Ended& event, FoundPulses& found) {
+  HWY_NOINLINE void Fit(const Ended& event) {
     const auto& [first, last, owned_until, background] = event;
     auto& pulses =
         splitter_.Split(*background, frames_, first, last, changed_, start_level_, threshold_);

@@ -28,7 +28,6 @@ inline constexpr int kQuietRun = 16;   // samples, which are judged together to 
 struct PulseLimits {
   size_t num_elements = 0;
   int64_t least_window = 0;  // of samples, from which a background is learnt
-  double threshold = 0;      // of a pulse's power in one bin of one spectrum, over the noise there
   int64_t max_width = 0;     // what lasts longer is a steady emitter
   bool cautious = false;     // whether what may be a steady emitter's modulation is no pulse
 };
@@ -64,6 +63,7 @@ inline size_t PulseSamples(size_t num_elements) { return 16 + 2 * num_elements; 
 class PulseFinder {
  public:
   static std::unique_ptr<PulseFinder> Make(const PulseLimits& limits);
+  explicit PulseFinder(size_t size) : num_elements(size) {}
   virtual ~PulseFinder() = default;
 
   // The next sample has this index. With `same_tuning` the background is kept, for a stretch too
@@ -72,9 +72,10 @@ class PulseFinder {
   // These samples, which are still to be fed, were bad ones and are 0. Holes come in order.
   virtual void AddHole(int64_t start, int64_t stop) = 0;
   // `x` has a row for each element, of finite samples.
-  virtual void Feed(const std::complex<float>* const* x, int64_t count, FoundPulses& found) = 0;
+  virtual void Feed(const Sample* const* x, int64_t count) = 0;
   // Ends the stretch. Restart before feeding more.
-  virtual void Flush(FoundPulses& found) = 0;
+  virtual void Flush() = 0;
+  // Of a pulse's power in one bin of one spectrum, over the noise there. Set it before feeding.
   virtual void SetThreshold(double threshold) = 0;
 
   // Takes the pulses out of these samples, the first of which has this index. They must come in
@@ -90,6 +91,9 @@ class PulseFinder {
   virtual int64_t Undecided() const = 0;
   // A pulse depends on no sample further than this from its start.
   virtual int64_t Reach() const = 0;
+
+  const size_t num_elements;
+  FoundPulses found;  // so far; the caller takes them
 };
 
 }  // namespace aiemusic

@@ -75,9 +75,8 @@ class Transform {
  public:
   Transform() {
     for (int t = 0; t < kBins; ++t) {
-      window_.at[t] = std::pow(std::sin(kPi * t / kBins), 2);
       for (int side = 0; side < 2; ++side) {
-        windows_[t / 8].at[side * 8 + t % 8] = window_.at[t];
+        windows_[t / 8].at[side * 8 + t % 8] = std::pow(std::sin(kPi * t / kBins), 2);
         twiddles_[t / 8].re[side * 8 + t % 8] = std::cos(2 * kPi * (t / 8) * (t % 8) / kBins);
         twiddles_[t / 8].im[side * 8 + t % 8] = -std::sin(2 * kPi * (t / 8) * (t % 8) / kBins);
       }
@@ -93,13 +92,11 @@ class Transform {
   }
 
   // Of `count` frames of one stream, from these samples on.
-  HWY_INLINE void Forward(const float* re, const float* im, int count, Bins* out) const {
-    for (int n = 0; n < count; ++n, re += kHop, im += kHop) {
-      for (int t = 0; t < kBins; t += kLanes) {
-        out[n].Put(t, C{Read(re + t), Read(im + t)} * window_.Get(t));
-      }
-    }
-    Unwindowed<false>(out, count, out);
+  HWY_NOINLINE void Forward(const float* re, const float* im, int count, Bins* out) const {
+    Run<false>(count, out, [&](int first, int last, int row, int column) HWY_ATTR {
+      const int a = first * kHop + 8 * row + column, b = a + (last - first) * kHop;
+      return C{ReadSides(re + a, re + b), ReadSides(im + a, im + b)} * windows_[row].Get(column);
+    });
   }
 
   // The windowed samples, times kBins.
@@ -166,9 +163,9 @@ class Transform {
   static HWY_INLINE Vec<float> ReadSides(const float* a, [[maybe_unused]] const float* b) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     const hn::Half<Tag<float>> half;
-    return hn::Combine(d, hn::Load(half, b), hn::Load(half, a));
+    return hn::Combine(d, hn::LoadU(half, b), hn::LoadU(half, a));
 #else
-    return hn::Load(d, a);
+    return hn::LoadU(d, a);
 #endif
   }
 
@@ -218,8 +215,8 @@ class Transform {
 #endif
   }
 
-  Levels window_, windows_[8];  // the second has each row's, twice over
-  Bins twiddles_[8];            // likewise
+  Levels windows_[8];  // each row's, twice over
+  Bins twiddles_[8];   // likewise
 };
 
 }  // namespace aiemusic::HWY_NAMESPACE::pulses

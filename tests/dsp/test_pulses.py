@@ -36,6 +36,15 @@ def test_every_pulse_is_found_with_its_edges(elements, snr_db):
     np.testing.assert_allclose(edges(pulses_in(x)), expected, atol=1 if elements > 4 else 3)
 
 
+@pytest.mark.parametrize("elements", [2, 8])
+@pytest.mark.parametrize(("snr_db", "steady"), [(9, []), (20, [(-35, 20)])])
+def test_the_background_is_learnt_among_pulses_that_fill_60_percent(
+    elements, snr_db, steady, target
+):
+    x = am.Scene(am.Array.ula(elements), [radar(20, snr_db, 240, 400), *steady], RATE).samples(4000)
+    np.testing.assert_allclose(edges(pulses_in(x)), [(s, 240) for s in range(0, 4000, 400)], atol=3)
+
+
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
 def test_pulses_are_found_beside_a_jammer_60_db_stronger(scale, target):
     x = am.Scene(ARRAY, [radar(20, 12, 60, 700, 90), (-35, 72)], RATE).samples(35_000) * scale

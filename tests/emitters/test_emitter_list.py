@@ -254,6 +254,11 @@ def test_a_slow_sweep_is_one_row_with_its_whole_band():
     assert row.bandwidth_hz + row.freq_high_hz - row.freq_low_hz == pytest.approx(20e6, rel=0.25)
 
 
+def test_one_beat_is_one_radar_though_an_echo_bends_every_other_bearing():
+    (row,) = listed(train(101e-6, azimuth_deg=[10, 11.5]))
+    assert row.interval_s == pytest.approx(101e-6, rel=1e-3)
+
+
 def test_a_moving_radar_keeps_its_identity():
     (row,) = listed(train(1e-3, 5000, azimuth_deg=np.linspace(-25, 25, 5000)))
     assert row.azimuth_deg == pytest.approx(25, abs=0.5)

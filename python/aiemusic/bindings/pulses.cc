@@ -1,5 +1,3 @@
-#include <mutex>
-
 #include "arrays.h"
 #include "pulses/finder.h"
 #include "pulses/trigger.h"
@@ -11,53 +9,40 @@ using aiemusic::PulseFinder;
 
 namespace {
 
-class Finder {
- public:
-  Finder(size_t num_elements, int64_t least_window, int64_t max_width, bool cautious)
-      : size_(num_elements) {
-    Require(num_elements >= 2 && max_width >= 1, "the limits are too small");
-    finder_ = PulseFinder::Make({num_elements, least_window, 1, max_width, cautious});
-  }
+std::unique_ptr<PulseFinder> Make(size_t size, int64_t window, int64_t max_width, bool cautious) {
+  Require(size >= 2 && max_width >= 1, "the limits are too small");
+  return PulseFinder::Make({size, window, max_width, cautious});
+}
 
-  // Runs `use` on the finder, one thread at a time and without the GIL.
-  template <class Use>
-  auto Alone(const Use& use) {
-    py::gil_scoped_release release;
-    const std::lock_guard lock(mutex_);
-    return use(*finder_);
-  }
+void Restart(PulseFinder& finder, int64_t index, bool same_tuning) {
+  Require(index >= 0, "an index cannot be negative");
+  finder.Restart(index, same_tuning);
+}
 
-  void Feed(const std::vector<Samples>& x) {
-    const auto rows = StreamPointers(x, size_);
-    const py::ssize_t count = x[0].size();
-    Alone([&](PulseFinder& f) { f.Feed(rows.data(), count, found_); });
-  }
+void Feed(PulseFinder& finder, const std::vector<Samples>& x) {
+  const auto rows = StreamPointers(x, finder.num_elements);
+  const py::ssize_t count = x[0].size();
+  py::gil_scoped_release release;
+  finder.Feed(rows.data(), count);
+}
 
-  void Remove(py::array_t<std::complex<float>> x, int64_t index) {
-    Require(x.ndim() == 2 && x.shape(0) == size_ && x.strides(1) == x.itemsize(),
-            "x must have a row of consecutive samples for each element");
-    std::vector<std::complex<float>*> rows;
-    for (py::ssize_t m = 0; m < size_; ++m) rows.push_back(x.mutable_data(m));
-    Alone([&](PulseFinder& f) { f.Remove(rows.data(), index, x.shape(1)); });
-  }
+void Remove(PulseFinder& finder, py::array_t<std::complex<float>> x, int64_t index) {
+  const py::ssize_t size = finder.num_elements;
+  Require(x.ndim() == 2 && x.shape(0) == size && x.strides(1) == x.itemsize(),
+          "x must have a row of consecutive samples for each element");
+  std::vector<std::complex<float>*> rows;
+  for (py::ssize_t m = 0; m < size; ++m) rows.push_back(x.mutable_data(m));
+  py::gil_scoped_release release;
+  finder.Remove(rows.data(), index, x.shape(1));
+}
 
-  void Flush() {
-    Alone([&](PulseFinder& f) { f.Flush(found_); });
-  }
-
-  py::object Take() {
-    FoundPulses found = Alone([&](PulseFinder&) { return std::exchange(found_, {}); });
-    if (found.pulses.empty()) return py::none();
-    return py::make_tuple(Rows(found.pulses, {}), Rows(found.covariances, {size_, size_}),
-                          Rows(found.beams, {size_}), Rows(found.signatures, {size_}));
-  }
-
- private:
-  py::ssize_t size_;
-  std::mutex mutex_;
-  std::unique_ptr<PulseFinder> finder_;
-  FoundPulses found_;
-};
+py::object Take(PulseFinder& finder) {
+  FoundPulses found = std::exchange(finder.found, {});
+  const py::ssize_t size = finder.num_elements;
+  if (found.pulses.empty()) return py::none();
+  return py::make_tuple(Rows(found.pulses, {}), Rows(found.covariances, {size, size}),
+                        Rows(found.beams, {size}), Rows(found.signatures, {size}));
+}
 
 struct PowerTrigger : aiemusic::PowerTrigger {
   PowerTrigger(size_t num_elements, size_t length, size_t max_width)
@@ -106,35 +91,17 @@ PYBIND11_MODULE(_pulses, m) {
       .def("feed", &PowerTrigger::FeedRows)
       .def("flush", &PowerTrigger::Flush)
       .def("take", &PowerTrigger::Take);
-  py::class_<Finder>(m, "Finder")
-      .def(py::init<size_t, int64_t, int64_t, bool>(), py::arg("num_elements"),
-           py::arg("least_window"), py::arg("max_width"), py::arg("cautious"))
-      .def("feed", &Finder::Feed, py::arg("x"))
-      .def("add_hole",
-           [](Finder& self, int64_t start, int64_t stop) {
-             self.Alone([&](PulseFinder& f) { f.AddHole(start, stop); });
-           })
-      .def("remove", &Finder::Remove, py::arg("x").noconvert(), py::arg("index"))
-      .def_property_readonly(
-          "settled", [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::Settled)); })
-      .def("take_nulled",
-           [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::TakeNulled)); })
-      .def("flush", &Finder::Flush)
-      .def("take", &Finder::Take, "The fields of FoundPulses since the last call, or None.")
-      .def(
-          "restart",
-          [](Finder& self, int64_t index, bool same_tuning) {
-            Require(index >= 0, "an index cannot be negative");
-            self.Alone([&](PulseFinder& f) { f.Restart(index, same_tuning); });
-          },
-          py::arg("index"), py::arg("same_tuning"))
-      .def("set_threshold",
-           [](Finder& self, double value) {
-             self.Alone([&](PulseFinder& f) { f.SetThreshold(value); });
-           })
-      .def_property_readonly(
-          "undecided",
-          [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::Undecided)); })
-      .def_property_readonly(
-          "reach", [](Finder& self) { return self.Alone(std::mem_fn(&PulseFinder::Reach)); });
+  py::class_<PulseFinder>(m, "Finder")
+      .def(py::init(&Make))
+      .def("restart", Restart)
+      .def("set_threshold", &PulseFinder::SetThreshold)
+      .def("add_hole", &PulseFinder::AddHole)
+      .def("feed", Feed)
+      .def("flush", &PulseFinder::Flush, py::call_guard<py::gil_scoped_release>())
+      .def("remove", Remove, py::arg("x").noconvert(), py::arg("index"))
+      .def("take", Take, "The fields of FoundPulses since the last call, or None.")
+      .def("take_nulled", &PulseFinder::TakeNulled)
+      .def_property_readonly("settled", &PulseFinder::Settled)
+      .def_property_readonly("undecided", &PulseFinder::Undecided)
+      .def_property_readonly("reach", &PulseFinder::Reach);
 }

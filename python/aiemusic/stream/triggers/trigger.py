@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -34,11 +33,6 @@ class Trigger(Cutter):
     ) -> None:
         self.max_width_samples = whole_number("max_width_samples", max_width_samples, 1, 1 << 48)
         super().__init__(num_elements, num_samples)
-
-    @property
-    @abstractmethod
-    def is_waiting(self) -> bool:
-        """Whether `flush` could give a pulse."""
 
     def feed(self, x: Chunk | ArrayLike) -> list[Pulse]:
         """Takes a chunk, or complex (num_elements, any); gives the pulses that ended in it."""
