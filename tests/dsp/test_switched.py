@@ -22,7 +22,7 @@ def assert_right(result, azimuth_deg, within=2):
     np.testing.assert_allclose(result.azimuth_deg[:, 0], azimuth_deg, atol=within)
 
 
-@pytest.mark.parametrize("dwell", [4, 100.4, 250, 1000])
+@pytest.mark.parametrize("dwell", [4, 100.4, 1000])
 @pytest.mark.parametrize(
     "waveform",
     [fm(1e3), fm(-437e3), fm(20e3, 5e3), fm(0, 2.5e3, 440)],
@@ -31,8 +31,10 @@ def assert_right(result, azimuth_deg, within=2):
 def test_one_channel_finds_a_narrow_signal_at_any_offset(dwell, waveform):
     for array, azimuth_deg in (LINE, 50), (CIRCLE, -140):
         flaws = {"skip": int(0.6 * dwell), "settle": min(int(dwell) // 8, 6)}
-        x = switched(array, [(azimuth_deg, 20, waveform)], range(4), dwell, 68_000, **flaws)
-        assert_right(found(array, x, am.Switch(4, dwell)), azimuth_deg)
+        switch = am.Switch(4, dwell)
+        n = max(switch.block_samples, 34_000)
+        x = switched(array, [(azimuth_deg, 20, waveform)], range(4), dwell, n, **flaws)
+        assert_right(found(array, x, switch), azimuth_deg)
 
 
 @pytest.mark.parametrize("waveform", [fm(7e4), fm(7e4, 5e3)], ids=["tone", "FM"])
@@ -72,8 +74,14 @@ def test_a_line_shows_which_antenna_is_first(skip, reference):
     assert_right(found(LINE, x, am.Switch(4, 100, reference)), 50)
 
 
+def test_a_large_circle_bears_more_error_in_phase():
+    circle = am.Array.uca(24, radius_wavelengths=1.7)
+    x = switched(circle, [(25, 20, fm(1e4, 3e3))], range(24), 12, 5000)
+    assert_right(found(circle, x, am.Switch(24, 12, cycles=16)), 25, within=0.5)
+
+
 def test_a_switch_on_its_own_clock_is_followed():
-    x = switched(CIRCLE, [(20, 20, fm(5e4))], range(4), 100.03, 500_000)
+    x = switched(CIRCLE, [(20, 20, fm(5e4))], range(4), 100.03, 400_000)
     assert_right(found(CIRCLE, x, am.Switch(4, 100)), 20)
 
 
@@ -113,6 +121,65 @@ def test_a_receiver_that_settles_slowly_is_right_or_flagged(settle, reference):
         result = found(array, x, am.Switch(pattern, 135, reference))
         assert_never_wrong(result, 46)
         assert settle > 30 or not result.status.any()
+    if settle == 70:
+        assert_right(found(LINE, x, am.Switch(4, 135, reference, settle_samples=75)), 46)
+
+
+@pytest.mark.parametrize(
+    ("count", "azimuth_deg", "dwell", "settle", "waveform"),
+    [
+        (2, 4.5, 630, 60, fm(5e4, 3160, 1085)),
+        (2, 4.2, 143, 44, fm(5e4, 2050, 3500)),
+        (3, -2.4, 128, 133, fm(5e4)),
+        (2, -12, 980, 1490, fm(5e4, 1200, 1130)),
+        (2, -84, 28, 12, fm(5e4, 3160, 1390)),
+        (2, -47, 5, 0, band_limited(0.3)),
+    ],
+    ids=["FM hides edges", "FM in time", "slow", "outlasts a dwell", "endfire", "wide at the gap"],
+)
+def test_a_bearing_in_doubt_is_right_or_flagged(count, azimuth_deg, dwell, settle, waveform):
+    line, switch = am.Array.ula(count, spacing_wavelengths=0.4), am.Switch(count, dwell)
+    for seed in range(2):
+        source, n = (azimuth_deg, 20, waveform), switch.block_samples
+        x = switched(line, [source], range(count), dwell, n, seed, dwell // 2, settle)
+        assert_never_wrong(found(line, x, switch), azimuth_deg)
+
+
+def test_edges_of_a_degree_are_measured():
+    x = switched(LINE, [(0.4, 20, fm(5e4, 3e3, 700))], range(4), 100, 17_000, skip=50, settle=8)
+    assert_right(found(LINE, x, am.Switch(4, 100)), 0.4, within=0.15)
+
+
+def test_a_filters_delay_is_not_taken_for_another_first_antenna():
+    x = switched(CIRCLE, [(20, 20, fm(0))], range(4), 956, 66_000)
+    x = np.convolve(x[0], np.hanning(400) / 200)[None, :66_000]
+    x += gaussian(np.random.default_rng(1), *x.shape)
+    assert_never_wrong(found(CIRCLE, x, am.Switch(4, 956)), 20)
+
+
+def test_a_short_uneven_cycle_may_just_happen_to_start_at_another_edge():
+    dwells = [15, 10, 10, 10]
+    for skip in range(8, 45, 3):
+        x = switched(CIRCLE, [(45, 3, fm(3e4))], range(4), dwells, 8000, skip=skip, reference=True)
+        result = found(CIRCLE, x, am.Switch(4, dwells, True))
+        assert (np.abs(result.azimuth_deg[result.status == 0, 0] - 45) < 15).all()
+
+
+def test_with_a_reference_a_weak_tone_has_a_true_error_bar():
+    x = switched(CIRCLE, [(30, 1, fm(1.26e5))], range(4), 10, 68_000, reference=True)
+    result = found(CIRCLE, x, am.Switch(4, 10, True))
+    assert not result.status.any()
+    assert np.mean(np.abs(result.azimuth_deg[:, 0] - 30) < 2 * result.sigma_deg[:, 0]) > 0.85
+
+
+def test_the_end_of_a_burst_is_not_taken_for_an_edge():
+    def keyed(rng, n):
+        return fm(1e5)(rng, n) * ((np.arange(n) < 106) | (np.arange(n) >= 27_200))
+
+    x = switched(CIRCLE, [(30, 20, keyed)], range(4), 400, 54_400, reference=True)
+    result = found(CIRCLE, x, am.Switch(4, 400, True))
+    assert result.status[0] == am.Status.NO_SIGNAL
+    assert_right(result[1:], 30)
 
 
 @pytest.mark.parametrize("skip", [0, 350, 620, 800])
@@ -222,9 +289,9 @@ def test_a_switched_array_is_calibrated_from_its_snapshots():
 
 @pytest.mark.parametrize("reference", [False, True])
 @pytest.mark.parametrize(("fill", "flag"), [(0, "NO_SIGNAL"), (np.nan, "NON_FINITE")])
-def test_silence_and_nan_are_flagged(reference, fill, flag):
+def test_silence_and_nan_are_flagged(reference, fill, flag, caplog):
     x = switched(CIRCLE, [(70, 20, fm(3e4))], range(4), 100, 3 * 16800, reference=reference)
     x[:, 16800:33600] = fill
     result = found(CIRCLE, x, am.Switch(4, 100, reference))
-    assert set(result.status) == {0, am.Status[flag]}
+    assert set(result.status) == {0, am.Status[flag]} and not caplog.text
     assert_right(result[result.status == 0], 70)

@@ -9,23 +9,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..dsp.music import Music
-from ..dsp.response import Response
 from ..dsp.switched import Switch, ToneExtension
+from ..dsp.switched.edges import find_edges
 from ..dsp.switched.one_channel import measure, moved_down, strongest_turns
+from ..dsp.switched.plane_waves import MAX_ERROR_ANY_ARRAY, PlaneWaves
 from ..dsp.switched.reference import with_reference
-from ..dsp.switched.settling import unsettled_beside
-from ..dsp.switched.switch import Edges
+from ..dsp.switched.switch import ROUND_UP, Edges
 from .chunk import Break, Chunk, Chunker, Samples
 from .cutter import Cuts, Cutter
 from .snapshots import Snapshots
 
 REPORTS_A_BATCH = 16
-MAX_ERROR = np.radians(3)  # of an antenna's phase: with more, no bearing is given
 # One choice of first antenna wins if all others leave this many times its misfit, or a good fit's.
 DECISIVE, GOOD_FIT = 4.0, 0.015
-# A stream starts on the first antenna, or a receiver's latency before it: this share of a dwell,
-# and this many samples, at most.
-LATENCY_SHARE, LATENCY_SAMPLES = 1 / 8, 32
+LATENCY = 1 / 8  # of a dwell: a stream starts on the first antenna, or at most this long before it
+COINCIDENCE = 0.01  # the chance under which a stream did not just happen to start with the pattern
+LOST = (
+    "the samples do not show which antenna is first; a longer dwell on one antenna does, unless "
+    "its neighbour is in phase with it"
+)
+UNSURE = (
+    "there is no signal, or it is too short, weak or wide for one switched channel; check the "
+    "dwell and the settling, give more cycles, or add a reference channel"
+)
 
 Cut = tuple[Samples | None, float]  # snapshots, and the standard error of their phases
 log = logging.getLogger("aiemusic")
@@ -42,7 +48,8 @@ class SwitchFramer(Cutter):
         switch: The pattern, which starts with the stream.
         num_samples: In a snapshot. A `ToneExtension` may have fewer.
         music: Of the array. Where even dwells fit a plane wave from only one starting antenna,
-            as a line's mostly do, that is taken as the first.
+            as a line's mostly do, that is taken as the first. It also shows which error in phase
+            would put a bearing 2 degrees off. By default, that of a half-wave circle is taken.
         warn: Is told once of each cause of empty snapshots; by default the log is.
     """
 
@@ -55,7 +62,7 @@ class SwitchFramer(Cutter):
     ) -> None:
         if not isinstance(switch, Switch | ToneExtension):
             raise ValueError(f"switch must be a Switch, such as Switch(4, 100), got {switch!r}")
-        self.switch, self._music = switch, music
+        self.switch, self._waves = switch, music and PlaneWaves(music)
         self._warn, self._warned = warn or log.warning, set[str]()
         own = (
             min(switch.num_samples, num_samples)
@@ -66,9 +73,8 @@ class SwitchFramer(Cutter):
         self._chunker = Chunker(switch.num_channels)
         # Half of each dwell may go on settling, and a cycle is lost at each block's start.
         if isinstance(switch, Switch) and switch.num_channels > 1:
-            dwell = switch.dwells.min()
-            kept = int(dwell - max(dwell // 2, switch.settle_samples or 0))
-            cycles = 2 + 2 * self.num_samples // max(kept, 1)
+            kept = int(switch.dwells.min()) - switch.most_settling(1)
+            cycles = 2 + 2 * self.num_samples // kept
             self._block_samples = max(switch.block_samples, int(cycles * switch.cycle_samples))
         else:
             self._block_samples = switch.block_samples
@@ -83,15 +89,15 @@ class SwitchFramer(Cutter):
 
     def reset(self) -> None:
         super().reset()
-        self._edges: Edges | None = None  # as last seen, counted from the stream's start
-        self._is_lost = False
+        self._edges: Edges | None = None  # of the first antenna, counted from the stream's start
+        self._has_gap = self._was_full = False
 
     def _restart(self, index: int) -> None:
         self._index, self._held, self._count = index, list[Samples](), 0
 
     def _feed(self, chunk: Chunk) -> Iterator[Cuts]:
         if chunk.breaks & Break.GAP:
-            self._edges, self._is_lost = None, chunk.sample_index > 0
+            self._edges, self._has_gap = None, chunk.sample_index > 0
         self._held.append(chunk.samples.copy())
         self._count, self._step = self._count + len(chunk), chunk.step
         length = self._block_samples // chunk.step
@@ -113,84 +119,79 @@ class SwitchFramer(Cutter):
         switch, shape = self.switch, (1, self.num_elements, self.num_samples)
         if isinstance(switch, ToneExtension):
             reports = x.reshape(-1, switch.block_samples)
-            cut: Samples | None = switch.snapshots(reports)[..., -self.num_samples :]
+            cut: Samples | str = switch.snapshots(reports)[..., -self.num_samples :]
         elif np.isfinite(x).all():
             cut = self._snapshots(switch, x)
         else:
             cut = np.full(shape, np.nan, np.complex64)
-        if cut is None:
+        # One empty block is no cause to warn, since a signal may end or change within it.
+        was_full, self._was_full = self._was_full, not isinstance(cut, str)
+        if isinstance(cut, str):
+            if not was_full and cut not in self._warned:
+                self._warned.add(cut)
+                self._warn(f"some snapshots are left empty: {cut}")
             cut = np.zeros(shape, np.complex64)
-            self._tell_why()
         if len(cut):
             starts = self._index + np.arange(len(cut)) * x.shape[1] // len(cut)
             yield np.ascontiguousarray(cut), starts, np.zeros(len(cut), np.int64)
         self._index += x.shape[1]
 
-    def _snapshots(self, switch: Switch, x: Samples) -> Samples | None:
+    def _snapshots(self, switch: Switch, x: Samples) -> Samples | str:
+        """Those of one block, or the reason why there are none."""
         dwell = int(switch.dwells.min() / self._step)
         if dwell < 1:
             raise ValueError(f"a dwell must outlast the decimation by {self._step}; widen the band")
         if x.shape[1] < 3 * switch.cycle_samples / self._step:
-            return None
+            return UNSURE
         has_reference = switch.num_channels > 1
         turns = 0.0 if has_reference else strongest_turns(x[0], dwell)
-        z = x[1] * x[0].conj() if has_reference else moved_down(x[0], turns)
-        seen = switch.find_edges(z, self._step)
+        z = x if has_reference else moved_down(x[0], turns)[None]
+        if (seen := find_edges(switch, z, self._step, self._edges)) is None:
+            return UNSURE
+        seen = seen.later(self._index)
 
-        def cut(edges: Edges) -> Cut:
-            edges = edges._replace(first=edges.first - self._index)
-            starts, stops = switch.settled(edges, x.shape[1], self._step)
+        def cut(edges: Edges, doubt: float = 0.0) -> Cut:
+            dwells = switch.settled(edges.later(-self._index), x.shape[1], self._step)
             if has_reference:
-                error = unsettled_beside(x[0], z, starts, int((stops - starts).min()))
-                return with_reference(switch, x, starts, stops, self.num_samples), error
-            found = measure(switch, x[0], z, turns, (starts, stops), edges.hidden)
+                return with_reference(switch, x, *dwells, self.num_samples), doubt**0.5
+            found = measure(switch, x[0], z[0], turns, dwells, doubt)
             return (
                 (found.snapshot(self.num_samples)[None], found.error) if found else (None, np.nan)
             )
 
-        if seen is not None and seen.onset is not None:
-            self._follow(switch, seen.later(self._index), cut)
-        if self._is_lost or not (edges := self._edges or seen):
-            return None
-        snapshots, error = cut(edges)
-        return snapshots if error < MAX_ERROR else None
+        if seen.is_clear:
+            self._edges = self._first_edge(switch, seen, cut)
+        snapshots, error = cut(self._edges, seen.doubt) if self._edges else cut(seen, seen.blind)
+        if snapshots is None:
+            return UNSURE
+        # With a reference, the noise is each snapshot's own, and shows in its error bar.
+        waves = None if has_reference else self._waves
+        most_error = waves.most_error(snapshots) if waves else MAX_ERROR_ANY_ARRAY
+        if error < most_error * self.num_elements**0.5:
+            return snapshots
+        return LOST if seen.is_clear and not self._edges else UNSURE
 
-    def _follow(self, switch: Switch, seen: Edges, cut: Callable[[Edges], Cut]) -> None:
-        """Takes the edge that is the first antenna's. Where several may be, it counts along."""
+    def _first_edge(self, switch: Switch, seen: Edges, cut: Callable[[Edges], Cut]) -> Edges | None:
+        """The edge that is the first antenna's, if that can be told."""
         choices, cycle = [seen.later(k) for k in seen.shifts], switch.cycle_samples / self._step
-        dwell, onset = switch.dwells.min() / self._step, self._edges and self._edges.onset
-        latest = switch.starts[0] / self._step + min(LATENCY_SHARE * dwell, LATENCY_SAMPLES) + 0.25
-        latest = latest if onset is None else onset + dwell / 2
-        earlier = [(latest - (edges.onset or 0)) % cycle for edges in choices]
-        self._edges = choices[np.argmin(earlier)]
-        if len(choices) == 1:
-            self._is_lost = False
-        elif onset is None or self._is_lost:
-            # Uneven dwells may start anywhere, so only a start at the very edge tells anything.
-            self._is_lost |= not switch.is_even and min(earlier) > 2 * LATENCY_SHARE * dwell + 1
-            misfits = np.array([self._misfit(*cut(edges)) for edges in choices])
+        dwell, start = switch.dwells.min() / self._step, switch.starts[0] / self._step
+        latest = start + LATENCY * dwell + ROUND_UP
+        if self._edges:
+            latest = self._edges.onset + dwell / 2
+        earlier = [(latest - edges.onset) % cycle for edges in choices]
+        counted = choices[np.argmin(earlier)]
+        if self._edges or len(choices) == 1:
+            return counted
+        if self._waves:
+            misfits = np.array([self._waves.misfit(*cut(edges)) for edges in choices])
             best, second = np.sort(misfits)[:2]
             if np.isfinite(misfits).all() and second > DECISIVE * max(best, GOOD_FIT):
-                self._edges, self._is_lost = choices[misfits.argmin()], False
-
-    def _misfit(self, snapshots: Samples | None, error: float) -> float:
-        """The share of the strongest signal that no plane wave explains; NaN is unknown."""
-        if snapshots is None or (music := self._music) is None:
-            return error**2
-        response = Response(music.array, music.calibration)
-        strongest = np.linalg.eigh(music.covariance(snapshots).sum(axis=0))[1][:, -1]
-        waves = response(music.array.grid_deg(1024)) * response.gains
-        shares = np.abs(waves.conj() @ strongest / np.linalg.norm(waves, axis=1)) ** 2
-        return float(1 - shares.max() + error**2)
-
-    def _tell_why(self) -> None:
-        cause = (
-            "the samples do not show which antenna is first; a longer dwell on one antenna "
-            "does, unless its neighbour is in phase with it"
-            if self._is_lost
-            else "there is no signal, or it is too short, weak or wide for one switched channel; "
-            "check the dwell and the settling, give more cycles, or add a reference channel"
-        )
-        if cause not in self._warned:
-            self._warned.add(cause)
-            self._warn(f"some snapshots are left empty: {cause}")
+                return choices[misfits.argmin()]
+        if switch.is_even:
+            # An edge may truly begin a width before it shows, or as late as its middle. If that
+            # spans the latest onset, it is either antenna's, unless the stream's start is in it.
+            is_sure = min(seen.width / 2, LATENCY * dwell) <= min(earlier) <= dwell - seen.width + 1
+        else:
+            # Uneven dwells may start anywhere, so only a start at the very edge tells anything.
+            is_sure = 2 * abs(latest - min(earlier) - start) + seen.width + 1 < COINCIDENCE * cycle
+        return counted if is_sure and not self._has_gap else None

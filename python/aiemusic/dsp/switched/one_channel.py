@@ -9,13 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from .settling import unsettled_alone
 from .steps import MOST_VALUES, steps_across
-from .switch import Indices, Samples, Switch
+from .switch import Complex, Indices, Samples, Switch
 
-Complex = NDArray[np.complex128]
 MOST_TURN = 2.0  # radians, from one sum of samples to the next
 FOLLOWED = 0.7  # of the power beside the edges, whose phase must turn by less than that
 LEAST_CYCLES = 2.5  # that the signal must last, for their scatter to mean anything
@@ -62,11 +59,11 @@ def measure(
     z: Samples,
     turns: float,
     dwells: tuple[Indices, Indices],
-    hidden: float,
+    doubt: float,
 ) -> Measured | None:
     """None if the phase cannot be followed. `z` is the channel `x`, moved down by `turns`.
 
-    `dwells` are as `Switch.settled` gives them, and `hidden` is that of their `Edges`.
+    `dwells` are as `Switch.settled` gives them, and `doubt` is that of their `Edges`.
     """
     starts, stops = dwells
     if (kept := int((stops - starts).min())) < 2 or len(starts) < 1 + LEAST_CYCLES:
@@ -82,15 +79,16 @@ def measure(
     steps, step_variance, drift = found
     # The steps of a cycle add up to nothing. What is left is an error in the frequency.
     steps -= np.log(np.exp(steps.sum())) / len(steps)
-    at_visits = np.exp(np.cumsum(steps) - steps)
-    visits = switch.pattern == np.arange(switch.num_elements)[:, None]
-    response = visits @ at_visits / visits.sum(axis=1)
-    # The steps' errors add up, as in a walk back to its start.
-    variance = (
-        (step_variance + hidden) * len(steps) / 8
-        + np.mean(np.angle(at_visits / response[switch.pattern]) ** 2)
-        + unsettled_alone(z, starts, kept, np.abs(steps.imag).max()) ** 2
-    )
+    visits = np.eye(switch.num_elements)[switch.pattern]
+    joins = np.roll(visits, -1, axis=0) - visits
+    # Where an antenna is visited more than once, the steps are reconciled by least squares.
+    logs = (np.cumsum(steps) - steps)[visits.argmax(axis=0)]
+    misses = np.log(np.exp(steps - joins @ logs))
+    mends, _, _, strengths = np.linalg.lstsq(joins, misses, rcond=1e-9)
+    response = np.exp(logs + mends)
+    step_variance += np.mean(np.abs(misses - joins @ mends) ** 2)
+    # The steps' errors add up most in the weakest mode of the joins, which is mostly the bearing's.
+    variance = step_variance / strengths[-2] ** 2 + doubt
     response *= amplitude / np.sqrt(np.mean(np.abs(response) ** 2))
     return Measured(response, float(np.sqrt(variance)), turns + drift / (2 * np.pi))
 
@@ -126,11 +124,15 @@ def _steps(
     gap = round(gaps.mean() * width) / width
     rises, rise_variance = steps_across(levels, weights, gap)
     angles, angle_variance = steps_across(phases, weights, gap)
-    steps = np.sum(weights * rises, 0) + 1j * np.angle(np.sum(weights * np.exp(1j * angles), 0))
-    misses = np.array([rises - steps.real, np.angle(np.exp(1j * (angles - steps.imag)))])
-    scatter = np.sum((weights * misses) ** 2, axis=1).mean(axis=1).max() * cycles / (cycles - 1)
+    resultants = np.sum(weights * np.exp(1j * angles), axis=0)
+    steps = np.sum(weights * rises, axis=0) + 1j * np.angle(resultants)
+    # A mean direction is the less sure, the more evenly the angles lie round the circle.
+    misses = np.array([rises - steps.real, np.sin(angles - steps.imag) / np.abs(resultants)])
+    of_rises, of_angles = np.sum((weights * misses) ** 2, 1).mean(axis=1) * cycles / (cycles - 1)
     # The kriging counts the scatter twice: as it is, and as the part of it that is in the mean.
-    return steps, max(scatter, rise_variance - scatter, angle_variance - scatter), drift / width
+    # AM turns no bearing, but a level that moves alike in every cycle is a receiver still settling.
+    variance = max(of_angles, angle_variance - of_angles, rise_variance - 2 * of_rises)
+    return steps, variance, drift / width
 
 
 @lru_cache(maxsize=8)

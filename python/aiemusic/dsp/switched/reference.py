@@ -5,6 +5,7 @@ import numpy as np
 from .switch import Indices, Samples, Switch
 
 LEAST_PRODUCTS = 64  # behind the response at each frequency
+CHANCE = 8.0  # times the coherence that noise alone gives, from which there is a signal
 QUIET = 0.1  # of the mean power: a snapshot with less is left empty
 TRIMMED = 32  # one sample in so many is dropped at each end of a segment
 MAX_SEGMENT = 256  # samples; finer bins would only gather noise
@@ -32,14 +33,16 @@ def with_reference(
     num_groups = max(1, length // -(-LEAST_PRODUCTS // fixed.shape[1]))
     group = np.arange(length) * num_groups // length
     bounds = np.flatnonzero(np.diff(group, prepend=-1))
-    # Segments count by their power, or the noise between bursts would shrink the response.
-    weighted = fixed.conj() * np.mean(
-        np.abs(fixed / (np.abs(x[0]).max() or 1)) ** 2, axis=2, keepdims=True
+    cross, power, own = (
+        np.add.reduceat(np.mean(a * b.conj(), axis=1), bounds, axis=1) / np.bincount(group)
+        for a, b in ((switched, fixed), (fixed, fixed), (switched, switched))
     )
-    cross, power = (
-        np.add.reduceat(np.sum(y * weighted, axis=1), bounds, axis=1) for y in (switched, fixed)
-    )
-    response = (cross / (power.real + 1e-30))[:, None, group]
+    # The fixed channel's noise would shrink the response, and leave some of the old waveform in.
+    # It is no more than what the channels do not share, and is left in where they share nothing.
+    coherence = np.abs(cross) ** 2 / (power.real * own.real + 1e-60) + 1e-30
+    shared = np.maximum(1 - CHANCE * num_groups / fixed[0].size / coherence, 0)
+    noise = shared * np.minimum(length * _noise_power(x[0]), power.real * (1 - coherence))
+    response = (cross / (power.real - noise + 1e-30))[:, None, group]
     waveform = np.roll(fixed[0], 1, axis=0)  # of a time whose noise no antenna shares
     joined = np.vstack([switched + response * (waveform - fixed), waveform[None]])
     # Each segment wraps round at its ends.
@@ -52,3 +55,13 @@ def with_reference(
     return np.asarray(
         (snapshots[:-1] * (level * count > QUIET * level.sum())[:, None]).swapaxes(0, 1)
     )
+
+
+def _noise_power(x: Samples) -> float:
+    """From the median cell of a spectrogram, which narrow signals and short ones leave alone."""
+    from scipy import fft  # slow to import
+
+    window = np.hanning(min(MAX_SEGMENT, len(x)) + 2)[1:-1]
+    pieces = x[: len(x) // len(window) * len(window)].reshape(-1, len(window))
+    cells = np.abs(fft.fft(pieces[:: 1 + len(pieces) // 16] * window)) ** 2
+    return float(np.median(cells) / np.log(2) / np.sum(window**2))

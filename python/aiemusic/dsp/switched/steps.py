@@ -10,9 +10,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Values = NDArray[np.float64]
+from .switch import Values
+
 # Values are averaged in groups that grow away from the gap. These are their bounds.
 BOUNDS = np.unique(np.round(2 ** np.arange(0, 7.5, 0.5)).astype(int))
 MOST_VALUES = int(BOUNDS[-1])

@@ -66,7 +66,7 @@ PLUMBING = {
     "heading_sigma_deg is_off_clock",
     "StationBlock": "bearings_input learn_array",
     "Survey": "sort",
-    "Switch": "find_edges is_even settled",
+    "Switch": "is_even most_settling settled",
     "Targets": "none",
     "Tracker": "awaits_heading",
 }
