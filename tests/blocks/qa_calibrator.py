@@ -149,6 +149,24 @@ def test_a_sweep_grows_into_a_table_and_survives_a_wrong_angle(receiver):
     assert bench.block.calibration.table.azimuth_deg.tolist() == [-40, -10, 20, 35, 50]
 
 
+@pytest.mark.parametrize("is_reset", [False, True])
+def test_a_reset_forgets_the_other_angles_and_keeps_the_calibration(receiver, is_reset):
+    angles = [-40, -10, 20, 50]
+    tags = [tag(2100 * i, "calibrate", {"azimuth_deg": a}) for i, a in enumerate(angles)]
+    x = np.hstack(receiver.sweep(angles, samples=2100))
+    bench = Bench(x, tags=tags, azimuth_deg=35, table=True).run()
+    if is_reset:
+        bench.block.to_basic_block()._post(pmt.intern("reset"), pmt.PMT_T)
+    bench.source.rewind()
+    bench.source.set_data(receiver.capture(35.0, 2100).T.ravel(), [])
+    assert bench.run().block.calibration.table.azimuth_deg.tolist() == angles
+    bench.source.rewind()
+    bench.block.calibrate()
+    fitted = bench.run().block.calibration
+    assert len(bench.statuses) == 5 and receiver.phase_error_deg(fitted) < 0.5
+    assert fitted.table is None if is_reset else len(fitted.table.azimuth_deg) == 5
+
+
 def test_a_capture_skips_the_settling_time_and_starts_again_at_a_retune(receiver):
     other = Receiver(ARRAY, seed=9, phase_deg=180)
     x = np.hstack([other.capture(samples=1500), receiver.capture(samples=2500)])
