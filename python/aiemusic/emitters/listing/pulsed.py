@@ -140,7 +140,8 @@ class Deinterleaver:
     def _found(self, train: Train) -> PulsedEmitter:
         """A new train's emitter: one that has hopped, turned or been misread, or a new one."""
         radar = PulsedEmitter(train)
-        for slot in self._alike(radar.gate()):
+        gate = radar.gate()
+        for slot in self._alike(gate):
             known = self.radars[slot]
             if known.absorb(radar):
                 return known
@@ -149,7 +150,7 @@ class Deinterleaver:
             self._gates = np.delete(self._gates, slot)
             del self.radars[slot]
         self.radars.append(radar)
-        self._gates = np.append(self._gates, radar.gate())
+        self._gates = np.append(self._gates, gate)
         return radar
 
     def _alike(self, new: np.ndarray) -> list[int]:
