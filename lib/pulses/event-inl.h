@@ -62,7 +62,6 @@ class EventSplitter {
     Grow(residual_.raw, count), Grow(allowance_, count), Grow(peaks_, count);
     for (int n = 0; n < count; ++n) {
       residual_.raw[n] = frames[first + n], residual_.power[n] = frames.power(first + n);
-      // What stood out when it was tested may have joined the background since.
       for (int k = 0; k < kBins && first + n <= stale; k += kLanes) {
         if (!Any(residual_.power[n].Get(k) - background.clutter.Get(k) > level)) continue;
         R power = 0.0f;
