@@ -25,9 +25,9 @@ inline constexpr double kSignatureError = 1e-4;
 // How far a steady emitter strays, and how many times the threshold a pulse needs there.
 inline constexpr int kExcursionBins = 4;
 inline constexpr double kExcursionMargin = 8;
-// A bin is busy if under this share of its frames are quiet. Modulation has up to this many times
-// the mean power of its emitter.
-inline constexpr float kBusyBin = 0.85f, kModulationPeak = 2;
+// A bin is busy, or full, if under this share of its frames are quiet. Modulation has up to this
+// many times the mean power of its emitter.
+inline constexpr float kBusyBin = 0.85f, kFullBin = 0.6f, kModulationPeak = 2;
 // An IQ image or a harmonic is at least 12 dB under its pulse, and a product of mixing 20 dB.
 inline constexpr double kImage = 0.06, kMixingProduct = 0.01;
 
@@ -240,14 +240,17 @@ inline bool IsExcursion(const Pulse& p, double threshold) {
 
 // A steady emitter's echoes change its signature as it is modulated, and what escapes the null
 // looks like a pulse. Such pulses are no stronger than the emitter, and fill much of the time in
-// its bins.
+// its bins. Where they fill about half of it, as FSK's tones or a fast sweep do, they are
+// themselves most of the emitter.
 inline bool MayBeModulation(const Pulse& p, const Background& background) {
   const int bin = std::lround(p.waveform.freq * kBins);
-  float steady = 0, quiet = 1;
+  float steady = 0, gross = 0, quiet = 1;
   for (int k = bin - kExcursionBins / 2; k <= bin + kExcursionBins / 2; ++k) {
+    gross += background.gross_power()[k];
     steady += background.power()[k], quiet = std::min(quiet, background.quiet_share()[k]);
   }
-  return quiet < kBusyBin && p.power * kBins * kWindowEnergy < kModulationPeak * steady;
+  const float mean = quiet < kFullBin ? gross : steady;
+  return quiet < kBusyBin && p.power * kBins * kWindowEnergy < kModulationPeak * mean;
 }
 
 // Row i of F h, which is the beam that hears the pulse best.

@@ -57,6 +57,12 @@ struct Signature {
     return 1 - cosine - drift - scatter - other.scatter;
   }
 
+  void Add(const Signature& other) {
+    std::ranges::transform(row, other.row, row.begin(), std::plus());
+    length = std::sqrt(Product(row.data(), row.data(), pairs));
+    scatter = std::min(scatter, other.scatter);
+  }
+
   std::vector<float> row;
   int pairs = 0;
   float length = 0, scatter = 0;

@@ -7,6 +7,8 @@
 #define AIEMUSIC_SURVEY_LEAVES_INL_H_
 #endif
 
+#include <span>
+
 #include "survey/profile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -14,6 +16,8 @@ namespace aiemusic::HWY_NAMESPACE::survey {
 
 // Across a gap in frequency, only the strongest path of a signature stays alike.
 inline constexpr float kGapDrift = 0.6f;
+
+inline constexpr int kMostTiles = 5;  // of a leaf; each gives a bearing
 
 struct Leaf {
   Profile along[2];  // by `Axis`
@@ -32,8 +36,9 @@ struct Leaf {
 // Whether the weaker is a part of the stronger that another signal's band has cut off.
 // Or whether it is a line of the stronger's spectrum, less than `resolution` bins from the rest.
 inline bool Continues(const Leaf& strong, const Leaf& weak, const Slices& bins, float resolution) {
-  // Of a band: an unused subcarrier is narrower, and the guard between two channels is wider.
-  constexpr float kNotch = 0.02f;
+  // Of a band: the guard between two channels is wider. An unused subcarrier may be twice as wide,
+  // but its neighbours' sidelobes fill it to this share of their level.
+  constexpr float kNotch = 0.02f, kFilled = 0.02f;
   constexpr float kLine = 0.25f;  // of the resolution
   constexpr float kWindowBins = 1.5f;
   const Profile &ours = strong.along[kFrequency], &theirs = weak.along[kFrequency];
@@ -47,7 +52,8 @@ inline bool Continues(const Leaf& strong, const Leaf& weak, const Slices& bins, 
   const int gap_first = side ? ours.span.end : theirs.span.end;
   for (int i = 0; i < gap; ++i) lowest = std::min(lowest, bins.MostExcess(gap_first + i));
   const double between = std::abs(ours.Crossing(side) - theirs.Crossing(!side));
-  const bool is_notch = between < kNotch * std::abs(ours.Crossing(!side) - theirs.Crossing(side));
+  const float notch = lowest > kFilled * std::min(ours.level, theirs.level) ? 2 * kNotch : kNotch;
+  const bool is_notch = between < notch * std::abs(ours.Crossing(!side) - theirs.Crossing(side));
   // A strong line's skirts reach far, so the rest counts only where it is near this line's level.
   const float share = kDip * std::min(theirs.level / ours.level, 1.0f);
   const bool is_line =

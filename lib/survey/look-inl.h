@@ -10,9 +10,10 @@
 #include <deque>
 #include <valarray>
 
+#include "survey/combs-inl.h"
+#include "survey/envelope-inl.h"
 #include "survey/floor-inl.h"
 #include "survey/images-inl.h"
-#include "survey/leaves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace aiemusic::HWY_NAMESPACE::survey {
@@ -38,8 +39,10 @@ class Look {
     RemoveImages(cells_, bins, floor_);
     bins.SetNoise(floor_, all[kFrequency]);
     if (floor_[0] > 0) Divide(all, 0, {});
+    JoinCombs(leaves_, bins, cells_);
     JoinAcrossFrequency(leaves_, bins, shape_.resolution);
     DropSidelobes(leaves_, cells_, shape_.num_elements);
+    JoinByEnvelope(leaves_, bins, cells_);
     Describe(found);
   }
 
@@ -48,7 +51,7 @@ class Look {
   // A box is shared if its second signal has this much of its first's power, in its bins and in its
   // frames. Echoes raise only the frames' share, and motion only the bins'.
   static constexpr float kSecondSignal = 0.02f;
-  static constexpr int kMostTiles = 5, kLeastTileBins = 40;
+  static constexpr int kLeastTileBins = 40;
   static constexpr double kLeastTileSnr = 1000;  // at which the noise costs well under a degree
 
   // `slices_[depth]` holds the box's slices, and `leaf` its profile along the other axis.

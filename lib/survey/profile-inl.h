@@ -61,6 +61,8 @@ struct Profile {
     return span.first + i - 0.5 + (excess[i] > 0 ? std::min(left / excess[i], 1.0) : 0);
   }
 
+  int Peak() const { return span.first + (std::ranges::max_element(excess) - excess.begin()); }
+
   // The mean place of the energy, and its variance about that.
   std::pair<double, double> Moments() const {
     double mean = 0, squares = 0;

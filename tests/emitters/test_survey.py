@@ -186,7 +186,26 @@ def square_bpsk(baud):
     return lambda band: band.rng.choice([-1, 1], band.size)[(band.time_s * baud).astype(int)]
 
 
+def manchester_fsk(band):
+    halves = np.where(band.time_s * 1e4 % 1 < 0.5, 1, -1)
+    return band.modulated(3.5e4 * halves * square_bpsk(1e4)(band))
+
+
+def sweep(period, shape=lambda phase: phase):
+    return lambda band: band.modulated(4e5 * (shape(np.arange(band.size) % period / period) - 0.5))
+
+
+def wifi(band):
+    """52 of 64 subcarriers, at an eighth of the sample rate, with a quarter as the prefix."""
+    used = np.isin(np.abs(fft.fftfreq(512, 1 / 512)), range(1, 27))
+    symbols = fft.ifft(used * 1j ** band.rng.integers(4, size=(band.size // 640 + 1, 512)))
+    return np.c_[symbols[:, -128:], symbols].ravel()[: band.size] / symbols.std()
+
+
 WAVEFORMS = {
+    "AM with a tone": lambda band: 1 + 0.8 * np.sin(4e4 * np.pi * band.time_s),
+    "a short code": lambda band: band.rng.choice([-1, 1], 15)[np.arange(band.size) // 8 % 15],
+    "Wi-Fi": wifi,
     "pager": fsk(1200, 4500),
     "wide FSK": fsk(9600, 2e4),
     "fast FSK": fsk(5e4, 2.5e4),
@@ -208,6 +227,53 @@ def test_a_waveform_and_its_echoes_are_one_row(kind):
     (row,), _ = band.add(WAVEFORMS[kind](band), 3e5, 50, 10, echoes).survey()
     assert abs(row.freq_hz - 145.3e6) < row.bandwidth_hz / 4 + 100
     assert row.azimuth_deg == pytest.approx(50, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("waveform", "width_hz"),
+    [
+        (manchester_fsk, 1e5),
+        (sweep(48), 5e5),
+        (sweep(240), 4e5),
+        (sweep(360, lambda phase: np.abs(2 * phase - 1)), 4e5),
+    ],
+)
+def test_what_swings_in_frequency_within_a_frame_is_one_row(waveform, width_hz):
+    band = Band(9)
+    (row,), _ = band.add(waveform(band), 3e5, 50, 0, [(-40, 10, 2e-6)]).survey()
+    assert row.freq_hz == pytest.approx(145.3e6, abs=width_hz / 4)
+    assert row.bandwidth_hz == pytest.approx(width_hz, rel=0.4)
+    assert row.azimuth_deg == pytest.approx(50, abs=3)
+
+
+def test_evenly_spaced_carriers_from_different_directions_are_no_comb():
+    band, truths = Band(3), [(3e5 + 5e4 * k, 12 * k) for k in range(-3, 4)]
+    for offset_hz, azimuth_deg in truths:
+        band.add(np.ones(band.size), offset_hz, azimuth_deg, 0)
+    assert_rows(band, band.survey()[0], truths)
+
+
+def test_the_channels_of_a_base_station_are_separate_rows_though_they_share_a_clock():
+    band, truths = Band(4), [(3e5 + 2.5e4 * k, 70) for k in range(4)]
+    shape = np.cos(np.pi / 2 * np.clip((np.abs(band.offsets_hz) / 15e3 - 0.325) / 0.35, 0, 1))
+    for offset_hz, azimuth_deg in truths:
+        symbols = 1j ** band.rng.integers(4, size=band.size) * (np.arange(band.size) % 160 == 0)
+        qpsk = fft.ifft(fft.fft(symbols) * shape)
+        band.add(qpsk / qpsk.std(), offset_hz, azimuth_deg, 5)
+    assert_rows(band, band.survey()[0], truths)
+
+
+def test_key_clicks_are_no_radar():
+    band = Band(2, 1 << 19, 20e6, 3e9, ring_m(8, 0.06))
+    (row,), _ = band.add(square_bpsk(2e4)(band), 2e6, -50, 20).survey()
+    assert row.kind == "steady" and row.azimuth_deg == pytest.approx(-50, abs=1)
+
+
+def test_a_radar_and_its_own_jammer_are_two_rows():
+    band = Band(2, 1 << 19, 20e6, 3e9, ring_m(8, 0.06))
+    band.add(band.keyed(band.time_s % 1e-3 > 9.95e-4, 5e-7), 2e6, -50, 35)
+    rows, _ = band.add(band.noise_like(2e6), 2e6, -50, 5).survey()
+    assert sorted(row.kind for row in rows) == ["pulsed", "steady"]
 
 
 def test_a_strong_radar_leaves_no_row_beside_a_station_in_its_own_direction():

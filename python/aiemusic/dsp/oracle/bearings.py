@@ -89,7 +89,7 @@ def without_leaks(bearings: list[Bearing], model: Model) -> list[Bearing]:
         if i not in kept or j not in kept:
             continue
         b, path = kept[i], kept[j]
-        gaps_deg = wrap_deg(b.azimuth_deg - path.azimuth_deg), b.elevation_deg - path.elevation_deg
+        gaps_deg = wrap_deg(np.subtract(b[:2], path[:2]))  # in azimuth and in elevation
         if b.power_db >= path.power_db or np.abs(gaps_deg).max() >= near_deg:
             continue
         faint = b.power_db - path.power_db < 10 * np.log10(CRITERIA.echo_share)

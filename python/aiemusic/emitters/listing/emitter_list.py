@@ -11,6 +11,7 @@ from ...stream.clock import NO_TIME
 from ...stream.report import Report
 from ..pulses.words import NO_EMITTER, PulseWords
 from ..transmission import Transmission, from_words
+from .doubles import without_doubles
 from .pulsed import Deinterleaver
 from .reported import reported
 from .row import ListedEmitter
@@ -55,7 +56,7 @@ class EmitterList:
     def emitters(self) -> list[ListedEmitter]:
         """As of the last block of words sorted, or of `flush`, in order of their identities."""
         rows = [radar.row(self._origin_ns or 0) for radar in self._pulsed.radars if radar.identity]
-        return sorted([*rows, *self._steady.rows], key=lambda row: row.emitter)
+        return sorted(without_doubles(rows, self._steady.rows), key=lambda row: row.emitter)
 
     def feed(self, words: PulseWords | Report) -> PulseWords:
         """Takes the next words; gives those now sorted, in order, with `emitter` filled in.
