@@ -134,8 +134,9 @@ def test_a_receiver_that_settles_slowly_is_right_or_flagged(settle, reference):
         (2, -12, 980, 1490, fm(5e4, 1200, 1130)),
         (2, -84, 28, 12, fm(5e4, 3160, 1390)),
         (2, -47, 5, 0, band_limited(0.3)),
+        (6, 24.6, 48, 20, fm(5e4, 28e3, 490)),
     ],
-    ids=["FM hides edges", "FM in time", "slow", "outlasts a dwell", "endfire", "wide at the gap"],
+    ids=["hidden", "FM in time", "slow", "outlasts a dwell", "endfire", "wide", "equal steps"],
 )
 def test_a_bearing_in_doubt_is_right_or_flagged(count, azimuth_deg, dwell, settle, waveform):
     line, switch = am.Array.ula(count, spacing_wavelengths=0.4), am.Switch(count, dwell)

@@ -77,8 +77,9 @@ def measure(
     if (found := _steps(z, starts, stops, kept)) is None:
         return None
     steps, step_variance, drift = found
-    # The steps of a cycle add up to nothing. What is left is an error in the frequency.
-    steps -= np.log(np.exp(steps.sum())) / len(steps)
+    # The steps of a cycle add up to nothing. What is left shows that each is that far off.
+    closure = np.log(np.exp(steps.sum())) / len(steps)
+    steps -= closure
     visits = np.eye(switch.num_elements)[switch.pattern]
     joins = np.roll(visits, -1, axis=0) - visits
     # Where an antenna is visited more than once, the steps are reconciled by least squares.
@@ -86,6 +87,7 @@ def measure(
     misses = np.log(np.exp(steps - joins @ logs))
     mends, _, _, strengths = np.linalg.lstsq(joins, misses, rcond=1e-9)
     response = np.exp(logs + mends)
+    step_variance = max(step_variance, abs(closure) ** 2)
     step_variance += np.mean(np.abs(misses - joins @ mends) ** 2)
     # The steps' errors add up most in the weakest mode of the joins, which is mostly the bearing's.
     variance = step_variance / strengths[-2] ** 2 + doubt
