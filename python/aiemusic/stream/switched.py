@@ -47,9 +47,8 @@ class SwitchFramer(Cutter):
     Args:
         switch: The pattern, which starts with the stream.
         num_samples: In a snapshot. A `ToneExtension` may have fewer.
-        music: Of the array. Where even dwells fit a plane wave from only one starting antenna,
-            as a line's mostly do, that is taken as the first. It also shows which error in phase
-            would put a bearing 2 degrees off. By default, that of a half-wave circle is taken.
+        music: Of the array, which shows what error in phase puts a bearing 2 degrees off. Where
+            even dwells fit a plane wave from only one starting antenna, that is taken as the first.
         warn: Is told once of each cause of empty snapshots; by default the log is.
     """
 

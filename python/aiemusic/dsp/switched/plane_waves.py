@@ -8,7 +8,7 @@ from ..music import Music
 from ..response import Response
 from .switch import Samples, Values
 
-# A bearing is given if this error is so many sigmas, which is a chance of 1% at the very most.
+# A bearing is given if this error is so many sigmas, a chance of about 1% at the very most.
 LIMIT_DEG, SIGMAS = 2.0, 2.5
 # The most error in each antenna's phase, over the root of their number: for any bearing; and for
 # an unknown array, which is taken for a circle half a wavelength across.
