@@ -173,6 +173,17 @@ def test_with_a_reference_a_weak_tone_has_a_true_error_bar():
     assert np.mean(np.abs(result.azimuth_deg[:, 0] - 30) < 2 * result.sigma_deg[:, 0]) > 0.85
 
 
+@pytest.mark.parametrize(
+    ("waveform", "offset"),
+    [(fm(2500), 3), (fm(0, 5e3), 30), (band_limited(0.5), 30), (fm(0), 0)],
+    ids=["in time with the switch", "FM at 0 Hz", "wide", "a carrier at 0 Hz is no offset"],
+)
+def test_with_a_reference_dc_offsets_turn_no_bearing(waveform, offset):
+    x = switched(CIRCLE, [(50, 20, waveform)], range(4), 100, 17_000, settle=4, reference=True)
+    x += offset * np.array([[1], [0.3 - 0.8j]])
+    assert_right(found(CIRCLE, x, am.Switch(4, 100, True)), 50, within=1.5)
+
+
 def test_the_end_of_a_burst_is_not_taken_for_an_edge():
     def keyed(rng, n):
         return fm(1e5)(rng, n) * ((np.arange(n) < 106) | (np.arange(n) >= 27_200))

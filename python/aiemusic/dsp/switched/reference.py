@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .switch import Indices, Samples, Switch
+from .switch import Indices, Samples, Switch, Values
 
 LEAST_PRODUCTS = 64  # behind the response at each frequency
 CHANCE = 8.0  # times the coherence that noise alone gives, from which there is a signal
@@ -29,20 +29,21 @@ def with_reference(
     firsts = starts.T[[own[:most] for own in visits]].swapaxes(1, 2)[..., None]
     firsts = (firsts + length * np.arange(segments)).reshape(len(visits), -1)
     windows = np.lib.stride_tricks.sliding_window_view(x, length, axis=1)
-    fixed, switched = fft.fft(windows[:, firsts])  # each (elements, segments, bins)
-    num_groups = max(1, length // -(-LEAST_PRODUCTS // fixed.shape[1]))
+    spectra = fft.fft(windows[:, firsts])  # (channels, elements, segments, bins)
+    num_groups = max(1, length // -(-LEAST_PRODUCTS // firsts.shape[1]))
     group = np.arange(length) * num_groups // length
-    bounds = np.flatnonzero(np.diff(group, prepend=-1))
-    cross, power, own = (
-        np.add.reduceat(np.mean(a * b.conj(), axis=1), bounds, axis=1) / np.bincount(group)
-        for a, b in ((switched, fixed), (fixed, fixed), (switched, switched))
-    )
+    # DC offsets go with each antenna's mean, which keeps the ratio of the channels. If nothing
+    # else is there, the mean may be a carrier at 0 Hz, and the estimator must judge it.
+    centred = spectra.copy()
+    centred[..., 0] -= centred[..., 0].mean(axis=2, keepdims=True)
+    for fixed, switched in centred, spectra:
+        cross, power, coherence, shared = _cross_spectra(fixed, switched, group)
+        if shared.all(axis=0).any():
+            break
     # The fixed channel's noise would shrink the response, and leave some of the old waveform in.
     # It is no more than what the channels do not share, and is left in where they share nothing.
-    coherence = np.abs(cross) ** 2 / (power.real * own.real + 1e-60) + 1e-30
-    shared = np.maximum(1 - CHANCE * num_groups / fixed[0].size / coherence, 0)
-    noise = shared * np.minimum(length * _noise_power(x[0]), power.real * (1 - coherence))
-    response = (cross / (power.real - noise + 1e-30))[:, None, group]
+    noise = shared * np.minimum(length * _noise_power(x[0]), power * (1 - coherence))
+    response = (cross / (power - noise + 1e-30))[:, None, group]
     waveform = np.roll(fixed[0], 1, axis=0)  # of a time whose noise no antenna shares
     joined = np.vstack([switched + response * (waveform - fixed), waveform[None]])
     # Each segment wraps round at its ends.
@@ -55,6 +56,21 @@ def with_reference(
     return np.asarray(
         (snapshots[:-1] * (level * count > QUIET * level.sum())[:, None]).swapaxes(0, 1)
     )
+
+
+def _cross_spectra(
+    fixed: Samples, switched: Samples, group: Indices
+) -> tuple[Samples, Values, Values, Values]:
+    """For each antenna and group of bins: the cross power, the fixed channel's power, their
+    coherence, and the share of that which chance would not give."""
+    bounds = np.flatnonzero(np.diff(group, prepend=-1))
+    cross, power, own = (
+        np.add.reduceat(np.mean(a * b.conj(), axis=1), bounds, axis=1) / np.bincount(group)
+        for a, b in ((switched, fixed), (fixed, fixed), (switched, switched))
+    )
+    coherence = np.abs(cross) ** 2 / (power.real * own.real + 1e-60) + 1e-30
+    shared = np.maximum(1 - CHANCE * len(bounds) / fixed[0].size / coherence, 0)
+    return cross, power.real, coherence, shared
 
 
 def _noise_power(x: Samples) -> float:
