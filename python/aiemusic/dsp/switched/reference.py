@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .switch import Indices, Samples, Switch, Values
+from .switch import Complex, Indices, Samples, Switch, Values
 
 LEAST_PRODUCTS = 64  # behind the response at each frequency
 CHANCE = 8.0  # times the coherence that noise alone gives, from which there is a signal
@@ -60,7 +60,7 @@ def with_reference(
 
 def _cross_spectra(
     fixed: Samples, switched: Samples, group: Indices
-) -> tuple[Samples, Values, Values, Values]:
+) -> tuple[Complex, Values, Values, Values]:
     """For each antenna and group of bins: the cross power, the fixed channel's power, their
     coherence, and the share of that which chance would not give."""
     bounds = np.flatnonzero(np.diff(group, prepend=-1))
@@ -70,7 +70,7 @@ def _cross_spectra(
     )
     coherence = np.abs(cross) ** 2 / (power.real * own.real + 1e-60) + 1e-30
     shared = np.maximum(1 - CHANCE * len(bounds) / fixed[0].size / coherence, 0)
-    return cross, power.real, coherence, shared
+    return np.asarray(cross, complex), power.real, coherence, shared
 
 
 def _noise_power(x: Samples) -> float:
