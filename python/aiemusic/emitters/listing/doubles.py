@@ -44,10 +44,14 @@ def _directions(rows: list[ListedEmitter]) -> Gaussians:
     return {DIRECTION.name: (deg, np.hypot(sigma_deg, HOP_BEARING_DEG / 2))}
 
 
-def _overlap(a: ListedEmitter, b: ListedEmitter) -> bool:
-    apart_hz = max(a.freq_low_hz - b.freq_high_hz, b.freq_low_hz - a.freq_high_hz)
-    is_together = a.first_ns <= b.last_ns and b.first_ns <= a.last_ns
-    return is_together and apart_hz < max(a.bandwidth_hz, b.bandwidth_hz) / 2
+def _overlap(pulses: ListedEmitter, signal: ListedEmitter) -> bool:
+    apart_hz = max(
+        pulses.freq_low_hz - signal.freq_high_hz, signal.freq_low_hz - pulses.freq_high_hz
+    )
+    is_together = pulses.first_ns <= signal.last_ns and signal.first_ns <= pulses.last_ns
+    is_in_band = apart_hz < max(pulses.bandwidth_hz, signal.bandwidth_hz) / 2
+    # A click's measured frequency may lie anywhere in its main lobe.
+    return is_together and (is_in_band or apart_hz * pulses.width_s < 1)
 
 
 def _mean_db(row: ListedEmitter) -> float:
