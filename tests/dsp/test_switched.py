@@ -22,7 +22,7 @@ def assert_right(result, azimuth_deg, within=2):
     np.testing.assert_allclose(result.azimuth_deg[:, 0], azimuth_deg, atol=within)
 
 
-@pytest.mark.parametrize("dwell", [4, 100.4, 1000])
+@pytest.mark.parametrize("dwell", [4, 100.4, 250, 1000])
 @pytest.mark.parametrize(
     "waveform",
     [fm(1e3), fm(-437e3), fm(20e3, 5e3), fm(0, 2.5e3, 440)],
@@ -31,10 +31,8 @@ def assert_right(result, azimuth_deg, within=2):
 def test_one_channel_finds_a_narrow_signal_at_any_offset(dwell, waveform):
     for array, azimuth_deg in (LINE, 50), (CIRCLE, -140):
         flaws = {"skip": int(0.6 * dwell), "settle": min(int(dwell) // 8, 6)}
-        switch = am.Switch(4, dwell)
-        n = max(switch.block_samples, 34_000)
-        x = switched(array, [(azimuth_deg, 20, waveform)], range(4), dwell, n, **flaws)
-        assert_right(found(array, x, switch), azimuth_deg)
+        x = switched(array, [(azimuth_deg, 20, waveform)], range(4), dwell, 68_000, **flaws)
+        assert_right(found(array, x, am.Switch(4, dwell)), azimuth_deg)
 
 
 @pytest.mark.parametrize("waveform", [fm(7e4), fm(7e4, 5e3)], ids=["tone", "FM"])
@@ -81,7 +79,7 @@ def test_a_large_circle_bears_more_error_in_phase():
 
 
 def test_a_switch_on_its_own_clock_is_followed():
-    x = switched(CIRCLE, [(20, 20, fm(5e4))], range(4), 100.03, 400_000)
+    x = switched(CIRCLE, [(20, 20, fm(5e4))], range(4), 100.03, 500_000)
     assert_right(found(CIRCLE, x, am.Switch(4, 100)), 20)
 
 
