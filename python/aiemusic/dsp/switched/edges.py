@@ -30,6 +30,8 @@ def find_edges(switch: Switch, x: Samples, step: int, known: Edges | None) -> Ed
 
     A receiver's settling does not change, so only widths near that of `known` edges are tried.
     """
+    from scipy.special import softmax  # slow to import
+
     cycle, dwell = switch.cycle_samples / step, switch.dwells.min() / step
     starts = (switch.starts - switch.starts[0]) / step
     # The pattern is hardest to place where it puts one edge on another.
@@ -59,13 +61,13 @@ def find_edges(switch: Switch, x: Samples, step: int, known: Edges | None) -> Ed
     )
     is_slow = widths > widest
     logs += math.log(SLOW_PRIOR) * is_slow
-    odds, best = _odds(logs), np.argmax(np.where(is_slow, -np.inf, logs))
+    odds, best = softmax(logs), np.argmax(np.where(is_slow, -np.inf, logs))
     width, middles = (widths[best] - 1) * size, (onsets + widths / 2) * size
     apart = np.abs((middles - middles[best] - shifts[:, None] + cycle / 2) % cycle - cycle / 2)
     # Antennas that are in phase make no step, so other shifts may fit as well. Their edges fall
     # otherwise on the bins, so they are also given one width more.
     roomy = tried[min(np.searchsorted(tried, widths[best]) + 1, np.sum(tried <= widest) - 1)]
-    chances = (apart < dwell / 4) @ (odds + _odds(np.where(widths == roomy, logs, -np.inf)))
+    chances = (apart < dwell / 4) @ (odds + softmax(np.where(widths == roomy, logs, -np.inf)))
     is_alike = switch.is_even | (chances > UNLIKELY) | (shifts == 0)
     # As much is dropped to each side as leaves no likely edge out, as far as there is room.
     most = max(switch.most_settling(step) - width, 0) // 2
@@ -79,11 +81,6 @@ def find_edges(switch: Switch, x: Samples, step: int, known: Edges | None) -> Ed
     blind = np.minimum(errors, RUINOUS) @ odds
     onset, alike = onsets[best] * size, tuple(shifts[is_alike])
     return Edges(onset, width, guards[k], is_clear, alike, doubts[k] if is_clear else blind, blind)
-
-
-def _odds(logs: Values) -> Values:
-    odds = np.exp(logs - logs.max())
-    return np.asarray(odds / odds.sum())
 
 
 def _harmonics(changes: Values) -> tuple[Complex, Values]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..music import Music
 from ..response import Response
+from ..signature import unit
 from .switch import Samples, Values
 
 # A bearing is given if this error is so many sigmas, a chance of about 1% at the very most.
@@ -20,8 +21,7 @@ class PlaneWaves:
     def __init__(self, music: Music) -> None:
         response = Response(music.array, music.calibration)
         self._music, self._grid_deg = music, music.array.grid_deg(2048)
-        waves = response(self._grid_deg) * response.gains
-        self._waves = waves / np.linalg.norm(waves, axis=1, keepdims=True)
+        self._waves = unit(response(self._grid_deg) * response.gains)
 
     def misfit(self, snapshots: Samples | None, error: float) -> float:
         """The share of the strongest signal that no plane wave explains; NaN is unknown."""

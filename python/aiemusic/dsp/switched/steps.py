@@ -37,6 +37,8 @@ def steps_across(values: Values, weights: Values, gap: float) -> tuple[Values, f
         weights: (repeats, edges), which add up to 1 for each edge.
         gap: from the last value before it to the first one after, in their spacing.
     """
+    from scipy.special import softmax  # slow to import
+
     models = _models(values.shape[2] // 2, gap)
     changes = values @ models.changes.T
     across, others = changes[..., 0], changes[..., 1:]
@@ -46,8 +48,7 @@ def steps_across(values: Values, weights: Values, gap: float) -> tuple[Values, f
     misfits = np.tensordot(models.precisions, parts.T @ parts) / means.size + 1e-30
     # Neighbouring edges may share a dwell, so each counts as half.
     costs = (means.size * np.log(misfits) + len(means) * models.log_dets) / 4
-    odds = np.exp(costs.min() - costs)
-    odds /= odds.sum()
+    odds = softmax(-costs)
     predictions = models.predictors @ means.T
     spread = np.mean((predictions - odds @ predictions) ** 2, axis=1)
     return across - others @ (odds @ models.predictors), odds @ (

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..association import Associator, Gaussians
 from .row import ListedEmitter
-from .steady import DIRECTION, HOP_BEARING_DEG, MAX_SIGMA_DEG
+from .steady import BEARING_DEG, DIRECTION, MAX_SIGMA_DEG
 
 TRANSIENT_DB = 6.0  # a signal that reverses its phase steps by twice its amplitude
 MISSED_DB = 3.0  # for the error in the mean power of pulses, when some were missed
@@ -41,7 +41,7 @@ def without_doubles(
 def _directions(rows: list[ListedEmitter]) -> Gaussians:
     deg = [row.azimuth_deg if math.isnan(row.bearing_deg) else -row.bearing_deg for row in rows]
     sigma_deg = np.fmin([row.sigma_deg for row in rows], MAX_SIGMA_DEG)
-    return {DIRECTION.name: (deg, np.hypot(sigma_deg, HOP_BEARING_DEG / 2))}
+    return {DIRECTION.name: (deg, np.hypot(sigma_deg, BEARING_DEG))}
 
 
 def _overlap(pulses: ListedEmitter, signal: ListedEmitter) -> bool:
